@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(armada VERSION 0.1.0 LANGUAGES CXX)
+
+option(ARMADA_TESTS "Build the unit tests" OFF)
+option(ARMADA_WERROR "Treat compiler warnings as errors" OFF)
+option(ARMADA_STATIC "Link gRPC, protobuf and Abseil statically, for a fast start" ON)
+set(ARMADA_SANITIZE "" CACHE STRING "Sanitisers to build with, as -fsanitize takes them")
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(core)
+
+if(ARMADA_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

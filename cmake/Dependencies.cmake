@@ -1,0 +1,45 @@
+# System packages, as interface targets named dep::<name>. scripts/install-deps installs them.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 2 REQUIRED)
+find_package(SQLite3 3.37 REQUIRED)
+find_program(PROTOC_PROGRAM protoc REQUIRED)
+
+# armada_dependency(<name> <pkg-config module>...)
+#
+# Loading some eighty shared libraries triples the run time of a short command, so with
+# ARMADA_STATIC each library that has an archive is linked from it. OpenSSL stays shared, so that
+# the system's security updates reach it.
+function(armada_dependency name)
+  pkg_check_modules(PC_${name} REQUIRED QUIET ${ARGN})
+  set(libraries ${PC_${name}_LIBRARIES})
+  list(REMOVE_DUPLICATES libraries)
+  set(files)
+  foreach(library IN LISTS libraries)
+    if(ARMADA_STATIC AND NOT library MATCHES "^(ssl|crypto|rt|m|dl|pthread|atomic)$")
+      find_library(ARCHIVE_${library} "lib${library}.a" HINTS ${PC_${name}_LIBRARY_DIRS})
+      mark_as_advanced(ARCHIVE_${library})
+    endif()
+    if(ARMADA_STATIC AND ARCHIVE_${library})
+      list(APPEND files "${ARCHIVE_${library}}")
+    else()
+      list(APPEND files "-l${library}")
+    endif()
+  endforeach()
+  list(JOIN files "," group)
+  add_library(dep::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(dep::${name} INTERFACE ${PC_${name}_INCLUDE_DIRS})
+  target_link_directories(dep::${name} INTERFACE ${PC_${name}_LIBRARY_DIRS})
+  target_link_libraries(dep::${name} INTERFACE "-Wl,--start-group,${group},--end-group"
+                        Threads::Threads)
+endfunction()
+
+armada_dependency(absl absl_statusor absl_flat_hash_map absl_flat_hash_set absl_btree
+                  absl_inlined_vector absl_strings)
+armada_dependency(protobuf protobuf)
+armada_dependency(grpc grpc++ protobuf)
+armada_dependency(yaml yaml-0.1)
+armada_dependency(zlib zlib)

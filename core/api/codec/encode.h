@@ -1,0 +1,24 @@
+#pragma once
+
+// Messages as text, in the forms that Armada's clients read: lowerCamel names, zero values left
+// out, enums as numbers, Kubernetes types as in manifests. Bytes that are not UTF-8 become U+FFFD.
+
+#include <string>
+#include <string_view>
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace armada {
+
+// On one line.
+std::string ToJson(const google::protobuf::Message& message);
+
+// Block style, keys sorted, ending in a newline.
+std::string ToYaml(const google::protobuf::Message& message);
+
+// `text` as a JSON string, quotes included.
+std::string JsonString(std::string_view text);
+
+}  // namespace armada

@@ -1,0 +1,4 @@
+// fmt is packaged only as a shared library, whose loading would slow every command. This compiles
+// its few functions once, so that other files need only the light <fmt/core.h>.
+
+#include <fmt/format-inl.h>

@@ -1,0 +1,14 @@
+#pragma once
+
+// Bounds on what a user can submit. docs/job-files.md lists them.
+
+#include <cstddef>
+
+namespace armada {
+
+inline constexpr std::size_t kMaxJobsPerSubmit = 250'000;
+inline constexpr std::size_t kMaxSubmitBytes = std::size_t{256} << 20U;  // Jobs, as messages.
+inline constexpr std::size_t kMaxJobFileBytes = std::size_t{256} << 20U;
+inline constexpr std::size_t kMaxJobBytes = std::size_t{2} << 20U;  // One job, as a message.
+
+}  // namespace armada
