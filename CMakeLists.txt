@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(core)
+add_subdirectory(daemon)
 
 if(ARMADA_TESTS)
   enable_testing()

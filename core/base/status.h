@@ -53,19 +53,20 @@ Status WithContext(const Status& status, std::string_view context);
 
 }  // namespace armada
 
-#define RETURN_IF_ERROR(expression)                                          \
-  do {                                                                       \
-    if (::absl::Status returned_status = (expression); !returned_status.ok()) \
-      return returned_status;                                                \
+#define ARMADA_PASTE_INNER(a, b) a##b
+#define ARMADA_UNIQUE_INNER(a, b) ARMADA_PASTE_INNER(a, b)
+#define ARMADA_UNIQUE(prefix) ARMADA_UNIQUE_INNER(prefix, __COUNTER__)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): some arguments are declared.
+#define RETURN_IF_ERROR(expression) ARMADA_RETURN_IF_ERROR(ARMADA_UNIQUE(status_), expression)
+#define ARMADA_RETURN_IF_ERROR(status, expression)                         \
+  do {                                                                     \
+    if (::absl::Status status = (expression); !status.ok()) return status; \
   } while (false)
 
-#define ARMADA_PASTE_INNER(a, b) a##b
-#define ARMADA_PASTE(a, b) ARMADA_PASTE_INNER(a, b)
-
 // ASSIGN_OR_RETURN(auto value, MayFail());
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define ASSIGN_OR_RETURN(target, expression) \
-  ARMADA_ASSIGN_OR_RETURN(ARMADA_PASTE(result_, __COUNTER__), target, expression)
+  ARMADA_ASSIGN_OR_RETURN(ARMADA_UNIQUE(result_), target, expression)
 #define ARMADA_ASSIGN_OR_RETURN(result, target, expression) \
   auto result = (expression);                               \
   if (!result.ok()) return result.status();                 \

@@ -1,5 +1,12 @@
+# Apart from the rest, so that the engine and the supervisor never compile the pod spec.
+armada_protos(common_protos SOURCES armada/common.proto armadad/types.proto)
+
 armada_protos(armada_protos
   SOURCES
     k8s/ingress.proto k8s/intstr.proto k8s/meta.proto k8s/pod.proto k8s/quantity.proto
     k8s/service.proto k8s/volumes.proto
-    armada/common.proto armada/event.proto armada/job.proto armada/queue.proto armada/submit.proto)
+    armada/event.proto armada/job.proto armada/queue.proto armada/submit.proto
+  PUBLIC common_protos)
+
+armada_protos(control_protos SOURCES armadad/control.proto PUBLIC common_protos)
+armada_protos(log_protos SOURCES armadad/log.proto PUBLIC common_protos)

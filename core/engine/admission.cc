@@ -1,0 +1,154 @@
+#include "core/engine/admission.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+constexpr std::size_t kMostWarnings = 10;
+
+struct Candidate {
+  logv1::Gang definition;
+  std::vector<JobNumber> members;
+  Demand demand;
+};
+
+Candidate CandidateOf(const JobDb& db, const Gang& gang) {
+  Candidate candidate{gang.definition, gang.members, {{}, gang.definition.uniformity_label()}};
+  for (const JobNumber member : gang.members) {
+    candidate.demand.shapes.push_back(&db.shape(db.jobs().at(member).shape).definition);
+  }
+  return candidate;
+}
+
+// Sorts the jobs of a submit into gangs, new ones or those that still lack members. Once a gang is
+// complete its id is free again, so a job file can be submitted twice.
+class GangSorter {
+ public:
+  explicit GangSorter(const JobDb& db) : db_(db) {}
+
+  // Gives the gang's number, or nothing if the job is at odds with the other members.
+  std::optional<JobNumber> Add(const std::string& queue, const logv1::Gang& wanted, JobNumber job,
+                               const logv1::Shape& shape) {
+    const auto [entry, first_seen] = newest_.try_emplace({queue, wanted.id()}, gangs_.size());
+    if (const Gang* forming = first_seen ? db_.FindFormingGang(queue, wanted.id()) : nullptr) {
+      gangs_.push_back(CandidateOf(db_, *forming));
+    } else if (first_seen || IsComplete(gangs_[entry->second])) {
+      entry->second = gangs_.size();
+      gangs_.push_back({wanted, {}, {{}, wanted.uniformity_label()}});
+      gangs_.back().definition.set_number(job);
+    }
+
+    Candidate& gang = gangs_[entry->second];
+    if (gang.definition.cardinality() != wanted.cardinality() ||
+        gang.definition.uniformity_label() != wanted.uniformity_label() ||
+        (!gang.members.empty() &&
+         gang.demand.shapes.front()->priority_class() != shape.priority_class())) {
+      return std::nullopt;
+    }
+    gang.members.push_back(job);
+    gang.demand.shapes.push_back(&shape);
+    return gang.definition.number();
+  }
+
+  void Judge(const Scheduler& scheduler, Admission& admission) const {
+    for (const Candidate& gang : gangs_) {
+      if (auto reason = scheduler.WhyNever(db_, gang.demand)) {
+        admission.rejections.push_back({gang.members, *std::move(reason), /*about_gang=*/true});
+      } else if (!IsComplete(gang) && admission.warnings.size() < kMostWarnings) {
+        admission.warnings.push_back(fmt::format(
+            "gang {} has {} of {} members; none starts until the rest are submitted",
+            Excerpt(gang.definition.id()), gang.members.size(), gang.definition.cardinality()));
+      }
+    }
+  }
+
+ private:
+  static bool IsComplete(const Candidate& gang) {
+    return gang.members.size() >= gang.definition.cardinality();
+  }
+
+  const JobDb& db_;
+  std::vector<Candidate> gangs_;
+  std::map<std::pair<std::string, std::string>, std::size_t> newest_;
+};
+
+void AdmitGroup(const JobDb& db, const Scheduler& scheduler, logv1::JobsSubmitted& group,
+                GangSorter& gangs, Admission& admission) {
+  std::map<std::uint32_t, std::vector<JobNumber>> by_shape;
+  JobNumber number = group.first_job();
+  for (logv1::JobsSubmitted::Job& job : *group.mutable_jobs()) {
+    const std::uint32_t shape = group.specs(static_cast<int>(job.spec())).shape();
+    if (!job.has_gang()) {
+      by_shape[shape].push_back(number);
+    } else if (const std::optional<JobNumber> gang = gangs.Add(
+                   group.queue(), job.gang(), number, group.shapes(static_cast<int>(shape)))) {
+      job.mutable_gang()->set_number(*gang);
+    } else {
+      admission.rejections.push_back(
+          {{number},
+           fmt::format("gang {} already has members with another cardinality, priority class or "
+                       "uniformity label; match them, or use another gangId",
+                       Excerpt(job.gang().id())),
+           /*about_gang=*/true});
+      job.clear_gang();
+    }
+    ++number;
+  }
+  for (auto& [shape, jobs] : by_shape) {
+    if (auto reason = scheduler.WhyNever(db, {{&group.shapes(static_cast<int>(shape))}})) {
+      admission.rejections.push_back({std::move(jobs), *std::move(reason)});
+    }
+  }
+}
+
+}  // namespace
+
+Admission Admit(const JobDb& db, const Scheduler& scheduler, Submission& submission) {
+  Admission admission{.first_job = db.last_job() + 1};
+  GangSorter gangs(db);
+  JobNumber next = admission.first_job;
+  for (logv1::JobsSubmitted& group : submission.groups) {
+    group.set_first_job(next);
+    next += group.jobs_size();
+    AdmitGroup(db, scheduler, group, gangs, admission);
+  }
+  gangs.Judge(scheduler, admission);
+  submission.opening.set_first_job(admission.first_job);
+  submission.opening.set_job_count(next - admission.first_job);
+  return admission;
+}
+
+std::vector<Admission::Rejection> Readmit(const JobDb& db, const Scheduler& scheduler) {
+  std::map<ShapeId, std::vector<JobNumber>> by_shape;
+  std::map<JobNumber, const Gang*> gangs;
+  for (const auto& [number, job] : db.jobs()) {
+    if (db.FindRun(number) != nullptr) continue;
+    if (job.gang == 0) {
+      by_shape[job.shape].push_back(number);
+    } else {
+      gangs.emplace(job.gang, &db.gang(job.gang));
+    }
+  }
+
+  std::vector<Admission::Rejection> rejections;
+  for (auto& [shape, jobs] : by_shape) {
+    if (auto reason = scheduler.WhyNever(db, {{&db.shape(shape).definition}})) {
+      std::ranges::sort(jobs);
+      rejections.push_back({std::move(jobs), *std::move(reason)});
+    }
+  }
+  for (const auto& [number, gang] : gangs) {
+    if (auto reason = scheduler.WhyNever(db, CandidateOf(db, *gang).demand)) {
+      rejections.push_back({gang->members, *std::move(reason), /*about_gang=*/true});
+    }
+  }
+  return rejections;
+}
+
+}  // namespace armada

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/scheduler/scheduler.h"
+
+namespace armada {
+
+// Valid, de-duplicated jobs. The engine fills in their numbers, ids and gang numbers.
+struct Submission {
+  logv1::SubmitOpened opening;
+  std::vector<logv1::JobsSubmitted> groups;
+};
+
+struct Admission {
+  struct Rejection {
+    std::vector<JobNumber> jobs;  // A gang's may include jobs of earlier submits.
+    std::string reason;
+    bool about_gang = false;
+  };
+
+  JobNumber first_job = 0;
+  std::vector<Rejection> rejections;  // Jobs that could never run.
+  std::vector<std::string> warnings;
+};
+
+// Numbers the jobs as the next in `db`, sorts them into gangs and judges whether they could run.
+Admission Admit(const JobDb& db, const Scheduler& scheduler, Submission& submission);
+
+// The queued jobs that could never run on the nodes that there are now.
+std::vector<Admission::Rejection> Readmit(const JobDb& db, const Scheduler& scheduler);
+
+}  // namespace armada

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/engine/admission.h"
+#include "core/engine/journal.h"
+#include "core/engine/runs.h"
+
+namespace armada {
+
+// Decides what happens. Each command becomes events, which are applied at once and handed out by
+// TakeOutput. It does no I/O, starts no thread and reads no clock, so the same seed, times and
+// commands give the same log. Not thread-safe.
+class Engine {
+ public:
+  Engine(JobDb db, std::unique_ptr<Scheduler> scheduler, std::uint64_t seed);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  const JobDb& db() const { return journal_.db(); }
+
+  // The time of the commands that follow.
+  void SetTime(Time now);
+
+  // Judges a submit and changes nothing.
+  Admission Check(Submission& submission) const;
+  // Queues the jobs of a submit that was just checked, creating their queues if need be, and
+  // rejects those that can never run. The ids are consecutive; this returns the first.
+  Id Submit(Submission submission, const Admission& admission);
+
+  // Both pass over jobs that have ended, and return how many had not. Cancel needs
+  // !HasLeasesAhead(), since a job with such a lease could start at any moment.
+  std::size_t Cancel(std::span<const JobNumber> jobs, const std::string& requestor,
+                     const std::string& reason);
+  std::size_t Reprioritize(std::span<const JobNumber> jobs, std::uint32_t priority,
+                           const std::string& requestor);
+
+  void UpsertQueue(logv1::QueueUpserted queue);
+  void DeleteQueue(const std::string& name);
+
+  // Replaces an executor's nodes, and rejects the queued jobs that no longer fit anywhere.
+  void DeclareNodes(logv1::NodesDeclared nodes);
+
+  // Ends every job as lost. For a log whose end is missing, where a queued job may have run.
+  void AbandonJobs(const std::string& reason);
+
+  // While paused, no job is leased. Those that run go on.
+  void SetPaused(bool paused) { paused_ = paused; }
+
+  // One round of scheduling; true if another should follow at once. Leases ahead are recalled
+  // unless `may_lease_ahead`.
+  bool Schedule(bool may_lease_ahead) { return runs_.Schedule(!paused_, may_lease_ahead); }
+
+  // Empty unless the job is queued.
+  std::string WhyWaiting(JobNumber job);
+
+  Runs& runs() { return runs_; }
+  Output TakeOutput() { return journal_.Take(); }
+
+ private:
+  std::vector<JobNumber> Live(std::span<const JobNumber> jobs) const;
+  void Reject(std::span<const Admission::Rejection> rejections);
+
+  Journal journal_;
+  std::unique_ptr<Scheduler> scheduler_;
+  IdSource ids_;
+  Runs runs_;
+  bool paused_ = false;
+};
+
+}  // namespace armada

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/engine/messages.h"
+#include "core/jobdb/job_db.h"
+
+namespace armada {
+
+// What the engine has decided since it was last asked. The records must be stored together, and
+// the orders sent only once they and all earlier records are durable.
+struct Output {
+  std::vector<std::string> records;  // Each a logv1::Record.
+  std::vector<Order> orders;
+  std::size_t changes = 0;
+};
+
+// About how much work it is to replay the event.
+std::size_t CountChanges(const logv1::Event& event);
+
+// The one way to change a JobDb: each event is applied at once and kept for the log.
+class Journal {
+ public:
+  explicit Journal(JobDb db) : db_(std::move(db)), now_(db_.time()) {}
+
+  const JobDb& db() const { return db_; }
+
+  // The time of the events that follow. It never goes back, though the clock may.
+  Time now() const { return now_; }
+  void SetTime(Time now);
+
+  void Emit(logv1::Event event);
+  void Send(const Order& order) { output_.orders.push_back(order); }
+
+  // The jobs must have no run.
+  void EndJobs(std::span<const JobNumber> jobs, api::JobState state, const std::string& reason);
+
+  Output Take();
+
+ private:
+  void Seal(bool continued);
+
+  JobDb db_;
+  Time now_;
+  logv1::Record record_;
+  std::size_t record_bytes_ = 0;
+  Output output_;
+};
+
+}  // namespace armada

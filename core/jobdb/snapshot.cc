@@ -1,0 +1,129 @@
+// JobDb as a snapshot: its queues and nodes, its jobs in order, then its runs.
+
+#include <algorithm>
+#include <span>
+
+#include "core/jobdb/job_db.h"
+
+namespace armada {
+namespace {
+
+constexpr std::size_t kJobsPerPart = 10'000;
+
+void SaveQueues(const JobDb& db, logv1::SnapshotPart& part) {
+  for (const Queue& queue : db.queues()) {
+    logv1::QueueUpserted& event = *part.add_events()->mutable_queue_upserted();
+    event.set_name(queue.name);
+    event.set_priority_factor(queue.priority_factor);
+    event.set_cordoned(queue.cordoned);
+    if (!queue.exists) part.add_events()->mutable_queue_deleted()->set_name(queue.name);
+  }
+}
+
+void SaveNodes(const JobDb& db, logv1::SnapshotPart& part) {
+  // Nodes that are gone may still have runs, so all are declared, and then those that remain.
+  for (const bool present_only : {false, true}) {
+    std::map<std::string, logv1::NodesDeclared> executors;
+    for (const Node& node : db.nodes()) {
+      logv1::NodesDeclared& event = executors[node.executor];
+      event.set_executor(node.executor);
+      if (node.present || !present_only) *event.add_nodes() = node.definition;
+    }
+    for (auto& [name, event] : executors) {
+      *part.add_events()->mutable_nodes_declared() = std::move(event);
+    }
+  }
+}
+
+logv1::SnapshotPart SaveJobs(const JobDb& db, std::span<const JobNumber> numbers) {
+  logv1::SnapshotPart part;
+  absl::flat_hash_map<QueueId, int> queues;
+  absl::flat_hash_map<ShapeId, int> shapes;
+  for (const JobNumber number : numbers) {
+    const Job& job = db.jobs().at(number);
+    const auto [queue, new_queue] = queues.try_emplace(job.queue, part.queues_size());
+    if (new_queue) part.add_queues(db.queues()[job.queue].name);
+    const auto [shape, new_shape] = shapes.try_emplace(job.shape, part.shapes_size());
+    if (new_shape) *part.add_shapes() = db.shape(job.shape).definition;
+
+    logv1::SnapshotPart::Job& saved = *part.add_jobs();
+    saved.set_number(number);
+    saved.set_id(job.id.Bytes());
+    saved.set_queue(queue->second);
+    saved.set_shape(shape->second);
+    saved.set_priority(job.priority);
+    saved.set_attempts(job.attempts);
+    if (job.gang != 0) *saved.mutable_gang() = db.gang(job.gang).definition;
+  }
+  return part;
+}
+
+void SaveRun(JobNumber number, const Job& job, const Run& run, logv1::SnapshotPart& part) {
+  const bool ahead = run.phase == Run::Phase::kAhead;
+  logv1::Event& event = *part.add_events();
+  logv1::Lease& lease = ahead ? *event.mutable_leased_ahead() : *event.mutable_run_leased();
+  lease.set_job(number);
+  lease.set_run(run.id.Bytes());
+  lease.set_node(run.node);
+  lease.set_attempt(job.attempts + (ahead ? 1 : 0));
+  if (run.phase == Run::Phase::kRunning) part.add_events()->mutable_run_started()->set_job(number);
+  if (run.cancel_requested) part.add_events()->mutable_cancel_requested()->add_jobs(number);
+}
+
+}  // namespace
+
+std::vector<std::string> JobDb::Snapshot() const {
+  logv1::SnapshotPart first;
+  first.set_time_us(ToMicros(time_));
+  first.set_last_job(last_job_);
+  first.set_last_id(last_id_.Bytes());
+  SaveQueues(*this, first);
+  SaveNodes(*this, first);
+  for (const auto& [executor, epoch] : epochs_) {
+    logv1::EpochStarted& event = *first.add_events()->mutable_epoch_started();
+    event.set_executor(executor);
+    event.set_epoch(epoch);
+  }
+  std::vector<std::string> parts = {first.SerializeAsString()};
+
+  std::vector<JobNumber> numbers;
+  numbers.reserve(jobs_.size());
+  for (const auto& [number, job] : jobs_) numbers.push_back(number);
+  std::ranges::sort(numbers);
+  for (std::span<const JobNumber> rest = numbers; !rest.empty();) {
+    const std::size_t count = std::min(rest.size(), kJobsPerPart);
+    parts.push_back(SaveJobs(*this, rest.first(count)).SerializeAsString());
+    rest = rest.subspan(count);
+  }
+
+  logv1::SnapshotPart last;
+  for (const JobNumber number : numbers) {
+    if (const Run* run = FindRun(number)) SaveRun(number, jobs_.at(number), *run, last);
+  }
+  parts.push_back(last.SerializeAsString());
+  return parts;
+}
+
+void JobDb::Restore(const logv1::SnapshotPart& part) {
+  time_ = std::max(time_, FromMicros(part.time_us()));
+  last_job_ = std::max(last_job_, part.last_job());
+  last_id_ = std::max(last_id_, Id::FromBytes(part.last_id()));
+
+  std::vector<QueueId> queues;
+  for (const std::string& name : part.queues()) queues.push_back(InternQueue(name));
+  std::vector<ShapeId> shapes;
+  for (const logv1::Shape& definition : part.shapes()) shapes.push_back(InternShape(definition));
+  for (const logv1::SnapshotPart::Job& job : part.jobs()) {
+    AddJob(job.number(),
+           {.id = Id::FromBytes(job.id()),
+            .gang = job.gang().number(),
+            .queue = queues.at(job.queue()),
+            .shape = shapes.at(job.shape()),
+            .priority = job.priority(),
+            .attempts = job.attempts()},
+           job.has_gang() ? &job.gang() : nullptr);
+  }
+  for (const logv1::Event& event : part.events()) Apply(event, time_);
+}
+
+}  // namespace armada

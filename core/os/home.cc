@@ -1,0 +1,84 @@
+#include "core/os/home.h"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "core/base/files.h"
+#include "core/os/system.h"
+
+namespace armada {
+namespace {
+
+constexpr std::string_view kFix = "set ARMADA_HOME to a folder of your own on a local disk";
+
+std::string DefaultFolder() {
+  if (std::string folder = GetEnv("ARMADA_HOME"); !folder.empty()) return folder;
+  // The XDG specification has relative values ignored.
+  if (const std::string state = GetEnv("XDG_STATE_HOME"); state.starts_with('/')) {
+    return state + "/armada";
+  }
+  const std::string home = UserFolder();
+  return home.empty() ? "" : home + "/.local/state/armada";
+}
+
+bool IsNetworkFileSystem(const std::string& path) {
+  struct statfs info {};
+  if (statfs(path.c_str(), &info) != 0) return false;
+  switch (static_cast<std::uint32_t>(info.f_type)) {
+    case NFS_SUPER_MAGIC:
+    case SMB_SUPER_MAGIC:
+    case SMB2_SUPER_MAGIC:
+    case CIFS_SUPER_MAGIC:
+    case AFS_SUPER_MAGIC:
+    case AFS_FS_MAGIC:
+    case CEPH_SUPER_MAGIC:
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+StatusOr<Home> Home::Locate(const std::string& folder) {
+  std::string path = folder.empty() ? DefaultFolder() : folder;
+  if (path.empty()) return FailedPrecondition("this user has no home folder; {}", kFix);
+  if (!path.starts_with('/')) {
+    ASSIGN_OR_RETURN(const std::string current, CurrentFolder());
+    path = current + "/" + path;
+  }
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return Home(std::move(path));
+}
+
+Status Home::Prepare() const {
+  if (const Status made = MakeFolders(folder_); !made.ok()) {
+    return FailedPrecondition("{}; {}", Message(made), kFix);
+  }
+  struct stat info {};
+  if (stat(folder_.c_str(), &info) != 0 || !S_ISDIR(info.st_mode)) {
+    return FailedPrecondition("the state folder {} is not a folder; {}", folder_, kFix);
+  }
+  // Whoever can write here can run commands as us. The sticky bit marks a shared folder like /tmp.
+  if (info.st_uid != geteuid() || (info.st_mode & S_ISVTX) != 0) {
+    return FailedPrecondition("the state folder {} is shared or belongs to another user; {}",
+                              folder_, kFix);
+  }
+  if (IsNetworkFileSystem(folder_)) {
+    return FailedPrecondition(
+        "the state folder {} is on a network file system, where the event log is not safe; {}, "
+        "such as /var/tmp/armada-{}",
+        folder_, kFix, geteuid());
+  }
+  if ((info.st_mode & 0777U) != 0700 && chmod(folder_.c_str(), 0700) != 0) {
+    const int error = errno;
+    return SystemError(error, fmt::format("cannot make {} private", folder_));
+  }
+  return OkStatus();
+}
+
+}  // namespace armada

@@ -1,0 +1,7 @@
+add_subdirectory(sqlite)
+add_subdirectory(log)
+add_subdirectory(notify)
+add_subdirectory(blobs)
+add_subdirectory(views)
+add_subdirectory(host)
+add_subdirectory(supervisor)

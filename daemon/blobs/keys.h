@@ -1,0 +1,17 @@
+#pragma once
+
+// The names of blobs. They are part of the stored format.
+
+#include <cstdint>
+#include <string>
+
+#include "core/base/ids.h"
+
+namespace armada {
+
+// `container` counts through a pod's init containers and then the others, so that no user's text
+// becomes part of a path.
+std::string JobLogKey(std::uint64_t job, Id id, std::uint32_t attempt, std::size_t container,
+                      bool standard_error);
+
+}  // namespace armada

@@ -1,0 +1,224 @@
+#include "daemon/host/engine_host.h"
+
+#include <algorithm>
+#include <future>
+#include <iterator>
+#include <utility>
+
+#include <spdlog/spdlog.h>
+
+#include "core/os/system.h"
+
+namespace armada {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A snapshot is taken when replay would cost more than this, and more than twice its own size.
+constexpr std::size_t kChangesPerSnapshot = 50'000;
+constexpr auto kRecallTimeout = std::chrono::seconds(10);
+constexpr auto kRebuildRetryDelay = std::chrono::seconds(1);
+
+template <typename T>
+void Append(std::vector<T>& to, std::vector<T>& from) {
+  std::ranges::move(from, std::back_inserter(to));
+  from.clear();
+}
+
+}  // namespace
+
+EngineHost::EngineHost(EventLog& log, Recovered state, Listeners listeners)
+    : log_(log),
+      listeners_(std::move(listeners)),
+      engine_(std::make_unique<Engine>(std::move(state.db), MakeFairScheduler(), RandomSeed())),
+      changes_since_snapshot_(state.changes_replayed),
+      position_(state.position),
+      engine_thread_([this] { RunEngine(); }),
+      commit_thread_([this] { RunCommits(); }) {}
+
+EngineHost::~EngineHost() {
+  const auto raise = [this](bool& flag, std::condition_variable& wanted) {
+    const std::scoped_lock lock(mutex_);
+    flag = true;
+    wanted.notify_one();
+  };
+  raise(stopping_, engine_wanted_);
+  engine_thread_.join();
+  raise(engine_stopped_, commit_wanted_);
+  commit_thread_.join();
+}
+
+Status EngineHost::Execute(Command command) { return Await({std::move(command)}); }
+
+Status EngineHost::ExecuteAfterRecall(Command command) {
+  return Await({.command = std::move(command), .recall_deadline = Clock::now() + kRecallTimeout});
+}
+
+void EngineHost::Post(Command command) { Enqueue({std::move(command)}); }
+
+Status EngineHost::Await(Request request) {
+  auto promise = std::make_shared<std::promise<Status>>();
+  request.done = [promise](const Status& status) { promise->set_value(status); };
+  std::future<Status> result = promise->get_future();
+  Enqueue(std::move(request));
+  return result.get();
+}
+
+void EngineHost::Enqueue(Request request) {
+  {
+    const std::scoped_lock lock(mutex_);
+    requests_.push_back(std::move(request));
+  }
+  engine_wanted_.notify_one();
+}
+
+void EngineHost::RunEngine() {
+  bool again = false;
+  for (bool last = false; !last;) {
+    std::unique_lock lock(mutex_);
+    const auto wanted = [&] { return again || stopping_ || !requests_.empty() || !failure_.ok(); };
+    if (const std::optional<Duration> delay = engine_->runs().NextRoundDelay()) {
+      engine_wanted_.wait_for(lock, *delay, wanted);
+    } else {
+      engine_wanted_.wait(lock, wanted);
+    }
+
+    last = stopping_;
+    if (const Status failure = failure_; !failure.ok()) {
+      lock.unlock();
+      if (!last) Rebuild(failure);
+      continue;
+    }
+    std::vector<Request> requests = std::exchange(requests_, {});
+    lock.unlock();
+    again = RunRound(std::move(requests), last);
+  }
+}
+
+bool EngineHost::RunRound(std::vector<Request> requests, bool last) {
+  engine_->SetTime(Now());
+  Batch batch;
+  const auto run = [&](Request& request) {
+    request.command(*engine_);
+    if (request.done) batch.waiters.push_back(std::move(request.done));
+  };
+
+  for (Request& request : requests) {
+    if (request.recall_deadline) {
+      awaiting_recall_.push_back(std::move(request));
+    } else {
+      run(request);
+    }
+  }
+  if (!engine_->runs().HasLeasesAhead()) {
+    for (Request& request : std::exchange(awaiting_recall_, {})) run(request);
+  }
+  std::erase_if(awaiting_recall_, [](const Request& request) {
+    if (Clock::now() < *request.recall_deadline) return false;
+    request.done(Error(StatusCode::kDeadlineExceeded,
+                       "nothing was changed, because the job supervisor does not answer; see "
+                       "`armadactl daemon logs`"));
+    return true;
+  });
+
+  const bool again = !last && engine_->Schedule(/*may_lease_ahead=*/awaiting_recall_.empty());
+  batch.output = engine_->TakeOutput();
+  changes_since_snapshot_ += batch.output.changes;
+  if (changes_since_snapshot_ >
+      (last ? 0 : std::max(kChangesPerSnapshot, 2 * engine_->db().jobs().size()))) {
+    batch.snapshot = engine_->db().Snapshot();
+    changes_since_snapshot_ = 0;
+  }
+
+  if (!batch.output.records.empty() || !batch.output.orders.empty() || !batch.waiters.empty() ||
+      !batch.snapshot.empty()) {
+    {
+      const std::scoped_lock lock(mutex_);
+      batches_.push_back(std::move(batch));
+    }
+    commit_wanted_.notify_one();
+  }
+  return again;
+}
+
+void EngineHost::Rebuild(const Status& failure) {
+  StatusOr<Recovered> state = Recover(log_);
+  if (state.ok()) {
+    position_ = state->position;
+    changes_since_snapshot_ = state->changes_replayed;
+    engine_ = std::make_unique<Engine>(std::move(state->db), MakeFairScheduler(), RandomSeed());
+    listeners_.on_commit(position_);
+    listeners_.on_rebuild();
+  }
+
+  // Only now, so that a client who resends finds out whether the first try was stored after all.
+  std::unique_lock lock(mutex_);
+  for (const Batch& batch : std::exchange(batches_, {})) {
+    for (const Done& done : batch.waiters) done(failure);
+  }
+  if (state.ok()) {
+    failure_ = OkStatus();
+    return;
+  }
+
+  spdlog::error("cannot read the event log: {}", Message(state.status()));
+  Append(requests_, awaiting_recall_);
+  for (const Request& request : std::exchange(requests_, {})) {
+    if (request.done) request.done(state.status());
+  }
+  engine_wanted_.wait_for(lock, kRebuildRetryDelay, [&] { return stopping_; });
+}
+
+void EngineHost::RunCommits() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    const auto ready = [&] { return failure_.ok() && !batches_.empty(); };
+    commit_wanted_.wait(lock, [&] { return ready() || engine_stopped_; });
+    if (!ready()) return;
+
+    std::vector<Batch> batches = std::exchange(batches_, {});
+    lock.unlock();
+    const Status status = Commit(batches);
+    if (status.ok()) batches.clear();
+    lock.lock();
+
+    if (!status.ok()) {
+      spdlog::error("cannot write the event log: {}", Message(status));
+      failure_ = status;
+      Append(batches_, batches);  // Rebuild answers their waiters.
+      engine_wanted_.notify_one();
+    }
+  }
+}
+
+Status EngineHost::Commit(std::vector<Batch>& batches) {
+  std::vector<std::string> records;
+  std::vector<Order> orders;
+  const Batch* with_snapshot = nullptr;
+  Position snapshot_position = 0;
+  for (Batch& batch : batches) {
+    Append(records, batch.output.records);
+    Append(orders, batch.output.orders);
+    if (batch.snapshot.empty()) continue;
+    with_snapshot = &batch;
+    snapshot_position = position_ + records.size();
+  }
+
+  if (!records.empty()) {
+    ASSIGN_OR_RETURN(position_, log_.Append(records));
+    listeners_.on_commit(position_);
+  }
+  if (!orders.empty()) listeners_.on_orders(std::move(orders));
+  for (const Batch& batch : batches) {
+    for (const Done& done : batch.waiters) done(OkStatus());
+  }
+
+  if (with_snapshot != nullptr) {
+    // Without it the next start is slower, and that is all.
+    const Status saved = log_.SaveSnapshot(snapshot_position, with_snapshot->snapshot);
+    if (!saved.ok()) spdlog::warn("cannot save a snapshot: {}", Message(saved));
+  }
+  return OkStatus();
+}
+
+}  // namespace armada

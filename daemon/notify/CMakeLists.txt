@@ -1,0 +1,3 @@
+armada_library(daemon_notify
+  SOURCES doorbell.cc notifier.cc
+  PUBLIC core_base)

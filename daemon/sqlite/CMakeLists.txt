@@ -1,0 +1,4 @@
+armada_library(daemon_sqlite
+  SOURCES database.cc
+  PUBLIC core_base
+  PRIVATE SQLite::SQLite3)

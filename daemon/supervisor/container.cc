@@ -1,0 +1,135 @@
+#include "daemon/supervisor/container.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+constexpr auto kLookInterval = std::chrono::milliseconds(50);
+// Too short a time for process ids to wrap around, which MayHaveMembers relies on.
+constexpr auto kYoung = std::chrono::milliseconds(100);
+constexpr int kSignalExitBase = 128;
+
+}  // namespace
+
+bool Container::failed() const {
+  return state_ == State::kEnded &&
+         (outcome_.cause() != v1::CAUSE_EXITED || outcome_.exit_code() != 0);
+}
+
+bool Container::needs_sampling() const {
+  return has_processes() && spec_->memory_limit_bytes() > 0 && cgroup_ == nullptr;
+}
+
+void Container::Start(mode_t mask, const MemoryCgroups& cgroups, Instant now) {
+  *this = Container(*spec_, family_.tag);
+  started_at_ = now;
+  outcome_.set_name(spec_->name());
+  if (spec_->memory_limit_bytes() > 0) {
+    cgroup_ = cgroups.Create(family_.tag, spec_->memory_limit_bytes());
+  }
+  SpawnResult result = Spawn(*spec_, mask, family_.tag, cgroup_ ? cgroup_->members_fd() : -1);
+  if (result.cgroup_refused) {
+    cgroup_.reset();
+    result = Spawn(*spec_, mask, family_.tag, -1);
+  }
+
+  if (result.pid != 0) {
+    family_.leader = result.pid;
+    state_ = State::kRunning;
+    return;
+  }
+  outcome_.set_cause(v1::CAUSE_FAILED_TO_START);
+  outcome_.set_exit_code(result.exit_code);
+  outcome_.set_message("failed to start: " + result.message);
+  Finish(now);
+}
+
+void Container::OnExit(int status, Instant now, Instant kill_at) {
+  if (WIFSIGNALED(status)) {
+    signal_ = WTERMSIG(status);
+    const char* name = sigabbrev_np(signal_);
+    outcome_.set_cause(v1::CAUSE_SIGNAL);
+    outcome_.set_exit_code(kSignalExitBase + signal_);
+    outcome_.set_message(fmt::format("killed by signal {}{}", signal_,
+                                     name == nullptr ? "" : fmt::format(" (SIG{})", name)));
+  } else {
+    outcome_.set_cause(v1::CAUSE_EXITED);
+    outcome_.set_exit_code(WEXITSTATUS(status));
+    if (outcome_.exit_code() != 0) {
+      outcome_.set_message(fmt::format("exited with code {}", outcome_.exit_code()));
+    }
+  }
+
+  state_ = State::kDraining;
+  if (now - started_at_ < kYoung && !MayHaveMembers(family_)) return Finish(now);
+  Advance(now);
+  if (state_ == State::kDraining) Terminate(kill_at);
+}
+
+void Container::Terminate(Instant kill_at) {
+  if (!has_processes()) return;
+  if (!kill_at_) {
+    const std::vector<pid_t> members = FindMembers(family_);
+    SignalMembers(family_, members, SIGTERM);
+    SignalMembers(family_, members, SIGCONT);  // A stopped process could not act on the TERM.
+  }
+  kill_at_ = std::min(kill_at, kill_at_.value_or(kill_at));
+}
+
+void Container::KillForMemory(std::int64_t limit_bytes, Instant now) {
+  if (!has_processes()) return;
+  exceeded_limit_ = limit_bytes;
+  kill_at_ = now;
+  Advance(now);
+}
+
+void Container::CheckMemory(std::span<const pid_t> members, std::int64_t resident_bytes,
+                            Instant now) {
+  const std::int64_t limit = spec_->memory_limit_bytes();
+  if (limit == 0) return;
+  // The kernel kills one process; the container fails as a whole.
+  if (cgroup_ ? cgroup_->KilledForMemory()
+              : resident_bytes > limit && OwnedBytes(members) > limit) {
+    KillForMemory(limit, now);
+  }
+}
+
+void Container::Advance(Instant now) {
+  const bool kill = kill_at_ && now >= *kill_at_;
+  if (state_ != State::kDraining && !(state_ == State::kRunning && kill)) return;
+  looked_at_ = now;
+  const std::vector<pid_t> members = FindMembers(family_);
+  if (kill) SignalMembers(family_, members, SIGKILL);
+  if (members.empty() && state_ == State::kDraining) Finish(now);
+}
+
+std::optional<Instant> Container::NextAdvance() const {
+  if (!has_processes() || !kill_at_) return std::nullopt;
+  const Instant next_look = looked_at_ + kLookInterval;
+  if (looked_at_ >= *kill_at_) return next_look;
+  return state_ == State::kRunning ? *kill_at_ : std::min(*kill_at_, next_look);
+}
+
+void Container::Finish(Instant now) {
+  if (cgroup_ && cgroup_->KilledForMemory()) exceeded_limit_ = spec_->memory_limit_bytes();
+  if (exceeded_limit_ > 0) {
+    signal_ = SIGKILL;
+    outcome_.set_cause(v1::CAUSE_OUT_OF_MEMORY);
+    outcome_.set_exit_code(kSignalExitBase + SIGKILL);
+    outcome_.set_message(
+        fmt::format("out of memory (OOM): killed for passing its limit of {}; raise the limit",
+                    HumanBytes(exceeded_limit_)));
+  }
+  cgroup_.reset();
+  state_ = State::kEnded;
+  ended_at_ = now;
+}
+
+}  // namespace armada

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "daemon/supervisor/cgroups.h"
+#include "daemon/supervisor/processes.h"
+#include "daemon/supervisor/spawn.h"
+
+namespace armada {
+
+namespace v1 = ::armadad::v1;
+
+using Instant = std::chrono::steady_clock::time_point;
+
+// One container of a pod: a first process and all that it starts. Like a real container it lasts as
+// long as that first process; what is left then is stopped too.
+class Container {
+ public:
+  enum class State : std::uint8_t {
+    kWaiting,
+    kRunning,
+    kDraining,  // The first process has ended and others have not.
+    kEnded,
+  };
+
+  // `spec` must outlive this.
+  Container(const supervisor::ContainerSpec& spec, Tag tag) : spec_(&spec), family_{tag} {}
+
+  const supervisor::ContainerSpec& spec() const { return *spec_; }
+  State state() const { return state_; }
+  bool has_processes() const { return state_ == State::kRunning || state_ == State::kDraining; }
+  const Family& family() const { return family_; }
+  // Once it has ended.
+  const v1::ContainerOutcome& outcome() const { return outcome_; }
+  int signal() const { return signal_; }
+  bool failed() const;
+  Instant ended_at() const { return ended_at_; }
+
+  // Whether only sampling stands between it and its memory limit.
+  bool needs_sampling() const;
+
+  // Goes from kWaiting or kEnded to kRunning, or to kEnded if it cannot start.
+  void Start(mode_t mask, const MemoryCgroups& cgroups, Instant now);
+
+  // The first process was reaped with this status.
+  void OnExit(int status, Instant now, Instant kill_at);
+
+  // TERM now, unless that was sent before, and KILL at `kill_at` or an earlier time already set.
+  void Terminate(Instant kill_at);
+  void KillForMemory(std::int64_t limit_bytes, Instant now);
+
+  // Enforces the memory limit, given the container's processes and their ResidentBytes.
+  void CheckMemory(std::span<const pid_t> members, std::int64_t resident_bytes, Instant now);
+
+  // Sends KILL when it is due, and notices when nothing is left.
+  void Advance(Instant now);
+  std::optional<Instant> NextAdvance() const;
+
+ private:
+  void Finish(Instant now);
+
+  const supervisor::ContainerSpec* spec_;
+  Family family_;
+  State state_ = State::kWaiting;
+  std::unique_ptr<MemoryCgroup> cgroup_;
+  Instant started_at_;
+  Instant ended_at_;
+  Instant looked_at_;
+  std::optional<Instant> kill_at_;
+  std::int64_t exceeded_limit_ = 0;
+  v1::ContainerOutcome outcome_;
+  int signal_ = 0;
+};
+
+}  // namespace armada

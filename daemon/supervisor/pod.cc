@@ -1,0 +1,199 @@
+#include "daemon/supervisor/pod.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.h"
+#include "core/os/system.h"
+
+namespace armada {
+namespace {
+
+using Spec = supervisor::ContainerSpec;
+using State = Container::State;
+
+// Further off than this, a time would overflow the clock.
+std::chrono::seconds Seconds(std::int64_t count) {
+  constexpr std::int64_t kCentury = 100LL * 365 * 24 * 3600;
+  return std::chrono::seconds(std::min(count, kCentury));
+}
+
+std::int64_t Micros(const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; }
+
+bool IsSidecar(const Container& container) { return container.spec().role() == Spec::SIDECAR; }
+
+// A sidecar may come and go, so long as it can start.
+bool FailsThePod(const Container& container) {
+  return container.failed() &&
+         (!IsSidecar(container) || container.outcome().cause() == v1::CAUSE_FAILED_TO_START);
+}
+
+}  // namespace
+
+Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
+         std::function<void(pid_t)> on_spawn, Instant now)
+    : spec_(std::move(spec)), cgroups_(cgroups), on_spawn_(std::move(on_spawn)) {
+  containers_.reserve(spec_.containers_size());
+  for (const Spec& container : spec_.containers()) {
+    containers_.emplace_back(container, TagFor(run, containers_.size()));
+    if (spec_.scratch().empty()) continue;
+    if (const Status made = MakeFolders(container.folder()); !made.ok()) {
+      Stop(v1::CAUSE_FAILED_TO_START, fmt::format("failed to start: {}", Message(made)), now);
+    }
+  }
+  if (spec_.deadline_seconds() > 0) deadline_ = now + Seconds(spec_.deadline_seconds());
+}
+
+void Pod::Advance(Instant now) {
+  for (Container& container : containers_) container.Advance(now);
+  if (!kill_at_ && !StartWhatIsDue(now)) kill_at_ = AfterGrace(now);
+  if (!kill_at_ && deadline_ && now >= *deadline_) {
+    Stop(v1::CAUSE_DEADLINE_EXCEEDED,
+         fmt::format("deadline exceeded: stopped at its time limit of {}",
+                     HumanDuration(Seconds(spec_.deadline_seconds()))),
+         now);
+  }
+  if (kill_at_) WindDown();
+}
+
+std::optional<Instant> Pod::NextAdvance() const {
+  std::optional<Instant> next = kill_at_ ? std::nullopt : deadline_;
+  for (const Container& container : containers_) {
+    for (const std::optional<Instant>& time : {container.NextAdvance(), RestartTime(container)}) {
+      if (time && (!next || *time < *next)) next = time;
+    }
+  }
+  return next;
+}
+
+void Pod::Stop(v1::Cause cause, std::string message, Instant now) {
+  if (kill_at_) return;
+  stop_cause_ = cause;
+  stop_message_ = std::move(message);
+  kill_at_ = AfterGrace(now);
+}
+
+void Pod::OnExit(pid_t pid, int status, const rusage& usage, Instant now) {
+  cpu_time_us_ += Micros(usage.ru_utime) + Micros(usage.ru_stime);
+  peak_bytes_ = std::max(peak_bytes_, usage.ru_maxrss * 1024);
+  for (Container& container : containers_) {
+    if (container.state() == State::kRunning && container.family().leader == pid) {
+      container.OnExit(status, now, AfterGrace(now));
+    }
+  }
+}
+
+void Pod::SampleMemory(const Census& census, Instant now) {
+  std::vector<pid_t> all;
+  std::int64_t total = 0;
+  for (Container& container : containers_) {
+    if (!container.has_processes()) continue;
+    const auto tagged = census.find(container.family().tag);
+    const std::vector<pid_t> members =
+        tagged != census.end() ? tagged->second : FindMembers(container.family());
+    const std::int64_t resident = ResidentBytes(members);
+    container.CheckMemory(members, resident, now);
+    all.insert(all.end(), members.begin(), members.end());
+    total += resident;
+  }
+  peak_bytes_ = std::max(peak_bytes_, total);
+
+  const std::int64_t limit = spec_.memory_limit_bytes();
+  if (limit > 0 && total > limit && OwnedBytes(all) > limit) {
+    for (Container& container : containers_) container.KillForMemory(limit, now);
+  }
+}
+
+bool Pod::needs_sampling() const {
+  return spec_.memory_limit_bytes() > 0 ||
+         std::ranges::any_of(containers_, &Container::needs_sampling);
+}
+
+bool Pod::ended() const {
+  return kill_at_ && std::ranges::none_of(containers_, &Container::has_processes);
+}
+
+v1::Outcome Pod::outcome() const {
+  v1::Outcome outcome;
+  outcome.set_cause(v1::CAUSE_EXITED);
+  outcome.set_exit_code(0);
+  if (const Container* culprit = Culprit()) {
+    const v1::ContainerOutcome& failure = culprit->outcome();
+    outcome.set_cause(failure.cause());
+    outcome.set_exit_code(failure.exit_code());
+    outcome.set_signal(culprit->signal());
+    outcome.set_message(containers_.size() == 1 ? failure.message()
+                                                : fmt::format("container {}: {}",
+                                                              Excerpt(failure.name()),
+                                                              failure.message()));
+  }
+  if (stop_cause_ != v1::CAUSE_UNSPECIFIED) {
+    outcome.set_cause(stop_cause_);
+    outcome.set_message(stop_message_);
+    if (containers_.front().state() == State::kWaiting) outcome.clear_exit_code();
+  }
+  for (const Container& container : containers_) {
+    if (container.state() == State::kEnded) *outcome.add_containers() = container.outcome();
+  }
+  outcome.set_peak_memory_bytes(peak_bytes_);
+  outcome.set_cpu_time_us(cpu_time_us_);
+  outcome.set_ended_us(ToMicros(Now()));
+  return outcome;
+}
+
+bool Pod::StartWhatIsDue(Instant now) {
+  bool working = false;
+  for (Container& container : containers_) {
+    const std::optional<Instant> restart = RestartTime(container);
+    if (restart && now >= *restart) ++sidecar_restarts_;
+    if (container.state() == State::kWaiting || (restart && now >= *restart)) Start(container, now);
+
+    if (container.spec().role() == Spec::MAIN) {
+      working = working || container.has_processes();
+    } else if (FailsThePod(container)) {
+      return false;
+    } else if (!IsSidecar(container) && container.has_processes()) {
+      return true;
+    }
+  }
+  return working;
+}
+
+void Pod::Start(Container& container, Instant now) {
+  container.Start(spec_.umask(), cgroups_, now);
+  if (container.has_processes()) on_spawn_(container.family().leader);
+}
+
+void Pod::WindDown() {
+  bool busy = false;
+  for (Container& container : containers_) {
+    if (IsSidecar(container)) continue;
+    container.Terminate(*kill_at_);
+    busy = busy || container.has_processes();
+  }
+  // The others may need the sidecars to the last, as each sidecar may need those before it.
+  for (auto sidecar = containers_.rbegin(); !busy && sidecar != containers_.rend(); ++sidecar) {
+    sidecar->Terminate(*kill_at_);
+    busy = sidecar->has_processes();
+  }
+}
+
+std::optional<Instant> Pod::RestartTime(const Container& container) const {
+  if (kill_at_ || !IsSidecar(container) || container.state() != State::kEnded) return std::nullopt;
+  constexpr int kMostDoublings = 8;
+  return container.ended_at() + Seconds(1 << std::min(sidecar_restarts_, kMostDoublings));
+}
+
+const Container* Pod::Culprit() const {
+  const Container* first = nullptr;
+  for (const Container& container : containers_) {
+    if (FailsThePod(container) && (first == nullptr || container.ended_at() < first->ended_at())) {
+      first = &container;
+    }
+  }
+  return first;
+}
+
+Instant Pod::AfterGrace(Instant now) const { return now + Seconds(spec_.grace_seconds()); }
+
+}  // namespace armada

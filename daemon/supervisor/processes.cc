@@ -1,0 +1,189 @@
+#include "daemon/supervisor/processes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <string>
+
+#include "core/base/files.h"
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+// Tags have these top bits, so that they are far above any real limit and below "unlimited".
+constexpr unsigned kMarkShift = 60;
+constexpr Tag kMark = 0x4;
+
+// The most process ids that are tried one by one rather than listed from /proc.
+constexpr pid_t kMostProbes = 512;
+
+std::string ReadSmallFile(int fd) {
+  std::array<char, 4096> buffer;
+  const ssize_t size = pread(fd, buffer.data(), buffer.size(), 0);
+  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+// Empty if the process is gone.
+std::string ReadProc(pid_t pid, std::string_view file) {
+  const Fd fd(open(fmt::format("/proc/{}/{}", pid, file).c_str(), O_RDONLY | O_CLOEXEC));
+  return fd ? ReadSmallFile(fd.get()) : "";
+}
+
+// The first number after `label`.
+std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view label) {
+  const std::size_t at = text.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  text = Trim(text.substr(at + label.size()));
+  return ParseInt(text.substr(0, text.find(' ')));
+}
+
+struct Stat {
+  bool alive = false;
+  std::uint64_t start_ticks = 0;
+};
+
+Stat ReadStat(pid_t pid) {
+  // proc(5) numbers the fields from 1. The second is the command, which may hold any character.
+  constexpr std::size_t kState = 3 - 3, kThreads = 20 - 3, kStartTime = 22 - 3;
+  const std::string text = ReadProc(pid, "stat");
+  const std::size_t command_end = text.rfind(") ");
+  if (command_end == std::string::npos) return {};
+  const auto fields = Split(std::string_view(text).substr(command_end + 2), ' ');
+  if (fields.size() <= kStartTime) return {};
+  // A process shows as a zombie once its first thread has ended, though others go on.
+  return {(fields[kState] != "Z" && fields[kState] != "X") || ParseInt(fields[kThreads]) > 1,
+          static_cast<std::uint64_t>(ParseInt(fields[kStartTime]).value_or(0))};
+}
+
+std::vector<pid_t> ListProcesses() {
+  std::vector<pid_t> pids;
+  DIR* folder = opendir("/proc");
+  if (folder == nullptr) return pids;
+  while (const dirent* entry = readdir(folder)) {
+    if (const auto pid = ParseInt(entry->d_name)) pids.push_back(static_cast<pid_t>(*pid));
+  }
+  closedir(folder);
+  return pids;
+}
+
+// The id most recently given to a process or thread, or 0 if the system does not say.
+pid_t NewestPid() {
+  static const int kLoadAverage = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+  const std::string text = ReadSmallFile(kLoadAverage);
+  return static_cast<pid_t>(ParseInt(Trim(text.substr(text.rfind(' ') + 1))).value_or(0));
+}
+
+bool Belongs(pid_t pid, const Family& family) {
+  const pid_t session = getsid(pid);
+  return session >= 0 && ((family.leader != 0 && session == family.leader) || TagOf(pid) == family.tag);
+}
+
+// Whether a member has an id above `after`, or that cannot be ruled out. It follows new ids until
+// none appear, so a process cannot hide by forking and exiting while we look.
+bool MayHaveMemberAfter(pid_t after, const Family& family) {
+  const pid_t start = after;
+  for (pid_t newest = NewestPid(); newest != after; newest = NewestPid()) {
+    if (newest < after || newest - start > kMostProbes) return true;
+    while (after < newest) {
+      if (Belongs(++after, family)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Tag TagFor(Id run, std::size_t container) {
+  return kMark << kMarkShift | ((run.low + container) & ((Tag{1} << kMarkShift) - 1));
+}
+
+std::optional<Tag> TagOf(pid_t pid) {
+  rlimit limit{};
+  if (prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) != 0) {
+    // A process that changed its user may refuse this call, though we could signal it.
+    if (errno != EPERM || kill(pid, 0) != 0) return std::nullopt;
+    limit.rlim_cur = NumberAfter(ReadProc(pid, "limits"), "Max file locks").value_or(0);
+  }
+  return limit.rlim_cur >> kMarkShift == kMark ? std::optional(limit.rlim_cur) : std::nullopt;
+}
+
+void TagThisProcess(Tag tag) {
+  const rlimit limit{tag, RLIM_INFINITY};
+  setrlimit(RLIMIT_LOCKS, &limit);
+}
+
+void UntagThisProcess() { TagThisProcess(RLIM_INFINITY); }
+
+std::vector<pid_t> FindMembers(const Family& family) {
+  constexpr int kMostScans = 4;
+  std::vector<pid_t> members;
+  for (int scan = 0; scan < kMostScans; ++scan) {
+    const pid_t newest = NewestPid();
+    for (const pid_t pid : ListProcesses()) {
+      if (Belongs(pid, family) && kill(pid, 0) == 0 && ReadStat(pid).alive) members.push_back(pid);
+    }
+    if (!members.empty() || !MayHaveMemberAfter(newest, family)) break;
+  }
+  return members;
+}
+
+bool MayHaveMembers(const Family& family) { return MayHaveMemberAfter(family.leader, family); }
+
+void SignalMembers(const Family& family, std::span<const pid_t> members, int signal) {
+  // A signal to the group also reaches the children that its members are forking right now.
+  bool in_group = false;
+  for (const pid_t pid : members) {
+    if (family.leader != 0 && getpgid(pid) == family.leader) {
+      in_group = true;
+    } else {
+      kill(pid, signal);
+    }
+  }
+  if (in_group) kill(-family.leader, signal);
+}
+
+Census TakeCensus() {
+  Census census;
+  for (const pid_t pid : ListProcesses()) {
+    if (const std::optional<Tag> tag = TagOf(pid)) census[*tag].push_back(pid);
+  }
+  return census;
+}
+
+std::uint64_t StartTicks(pid_t pid) { return ReadStat(pid).start_ticks; }
+
+std::int64_t ResidentBytes(std::span<const pid_t> pids) {
+  std::int64_t private_pages = 0;
+  std::int64_t shared_pages = 0;  // Mostly the same libraries in each, so counted once.
+  for (const pid_t pid : pids) {
+    const std::string text = ReadProc(pid, "statm");
+    const auto fields = Split(text, ' ');
+    if (fields.size() < 3) continue;
+    const std::int64_t shared = ParseInt(fields[2]).value_or(0);
+    private_pages += ParseInt(fields[1]).value_or(0) - shared;
+    shared_pages = std::max(shared_pages, shared);
+  }
+  return (private_pages + shared_pages) * sysconf(_SC_PAGESIZE);
+}
+
+std::int64_t OwnedBytes(std::span<const pid_t> pids) {
+  std::int64_t bytes = 0;
+  for (const pid_t pid : pids) {
+    const std::string text = ReadProc(pid, "smaps_rollup");
+    if (const std::optional<std::int64_t> anonymous = NumberAfter(text, "Pss_Anon:")) {
+      bytes += (*anonymous + NumberAfter(text, "Pss_Shmem:").value_or(0)) * 1024;
+    } else {
+      bytes += ResidentBytes({&pid, 1});  // Linux before 5.3, or a process closed to us.
+    }
+  }
+  return bytes;
+}
+
+}  // namespace armada

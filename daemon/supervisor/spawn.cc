@@ -1,0 +1,173 @@
+#include "daemon/supervisor/spawn.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+#include <vector>
+
+#include "core/base/files.h"
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+// The codes that a shell gives.
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
+
+struct Failure {
+  enum class Step : std::uint8_t { kCgroup, kFolder, kExec };
+  Step step;
+  int error;
+};
+
+// All that the child needs, made beforehand: it shares our memory and must not allocate.
+struct Launch {
+  std::vector<std::string> programs;  // Tried in order.
+  std::vector<char*> argv;
+  std::vector<char*> environment;
+  const char* folder;
+  mode_t mask;
+  Tag tag;
+  int cgroup;
+  int output;
+  int error;
+  int failures;
+};
+
+std::vector<std::string> Candidates(const std::string& program, std::string_view path) {
+  if (program.empty() || program.find('/') != std::string::npos) return {program};
+  std::vector<std::string> candidates;
+  for (const std::string_view folder : Split(path, ':')) {
+    candidates.push_back(fmt::format("{}/{}", folder.empty() ? "." : folder, program));
+  }
+  return candidates;
+}
+
+[[noreturn]] void Fail(const Launch& launch, Failure::Step step, int error) {
+  const Failure failure{step, error};
+  const bool told = write(launch.failures, &failure, sizeof failure) > 0;
+  _exit(told ? 0 : kCannotRun);
+}
+
+[[noreturn]] void BecomeJob(const Launch& launch) {
+  setsid();
+  TagThisProcess(launch.tag);
+  if (launch.cgroup >= 0 && write(launch.cgroup, "0", 1) != 1) {
+    Fail(launch, Failure::Step::kCgroup, errno);
+  }
+  if (chdir(launch.folder) != 0) Fail(launch, Failure::Step::kFolder, errno);
+  umask(launch.mask);
+  dup2(launch.output, STDOUT_FILENO);
+  dup2(launch.error, STDERR_FILENO);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  int error = ENOENT;
+  for (const std::string& program : launch.programs) {
+    execve(program.c_str(), launch.argv.data(), launch.environment.data());
+    if (errno == ENOENT || errno == ENOTDIR) continue;
+    // A folder on the PATH that we may not search does not make the program exist.
+    if (errno != EACCES) Fail(launch, Failure::Step::kExec, errno);
+    if (launch.programs.size() == 1 || access(program.c_str(), F_OK) == 0) error = EACCES;
+  }
+  Fail(launch, Failure::Step::kExec, error);
+}
+
+// vfork rather than posix_spawn, which can neither join a cgroup nor set a limit before the exec.
+// This is sound because the supervisor has one thread and no signal handlers.
+[[gnu::noinline]] pid_t Fork(const Launch& launch) {
+  const pid_t pid = vfork();
+  if (pid == 0) BecomeJob(launch);
+  return pid;
+}
+
+SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spec) {
+  const std::string cause = std::generic_category().message(failure.error);
+  if (failure.step == Failure::Step::kCgroup) return {.cgroup_refused = true};
+  if (failure.step == Failure::Step::kFolder) {
+    return {.exit_code = kCannotRun,
+            .message = fmt::format("cannot enter the job's working folder: {}; create it, or "
+                                   "change workingDir",
+                                   cause)};
+  }
+
+  const std::string& program = spec.argv(0);
+  std::string detail = cause;
+  if (failure.error == ENOENT) {
+    const std::string path = program.starts_with('/') ? program : spec.folder() + "/" + program;
+    if (program.find('/') == std::string::npos) {
+      detail = "command not found on the job's PATH";
+    } else if (Exists(path)) {
+      detail = "its interpreter was not found; check its #! line, and that its lines end in LF";
+    }
+    if (program.find(' ') != std::string::npos) {
+      detail += "; no shell is implied, so write sh -c '...' for a command line";
+    }
+  } else if (failure.error == EACCES) {
+    detail += "; make it executable with chmod +x";
+  } else if (failure.error == ENOEXEC) {
+    detail = "it is not a program; start a script with a line such as #!/bin/sh";
+  }
+  return {.exit_code = failure.error == ENOENT ? kNotFound : kCannotRun,
+          .message = fmt::format("cannot run '{}': {}", Excerpt(program, 200), detail)};
+}
+
+SpawnResult Refused(std::string_view action, int error) {
+  return {.exit_code = kCannotRun, .message = std::string(Message(SystemError(error, action)))};
+}
+
+}  // namespace
+
+SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, int cgroup_fd) {
+  if (spec.argv().empty()) {
+    return {.exit_code = kCannotRun,
+            .message = "the container has neither command nor args, and the process runtime does "
+                       "not use its image's entry point; add a command"};
+  }
+  constexpr int kLogFlags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+  const Fd output(open(spec.output_file().c_str(), kLogFlags, 0600));
+  if (!output) return Refused("cannot create the job's log", errno);
+  const Fd error(open(spec.error_file().c_str(), kLogFlags, 0600));
+  if (!error) return Refused("cannot create the job's log", errno);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return Refused("cannot start a process", errno);
+  const Fd failures(ends[0]);
+  Fd failures_in_child(ends[1]);
+
+  Launch launch{.folder = spec.folder().c_str(),
+                .mask = mask,
+                .tag = tag,
+                .cgroup = cgroup_fd,
+                .output = output.get(),
+                .error = error.get(),
+                .failures = failures_in_child.get()};
+  for (const std::string& word : spec.argv()) launch.argv.push_back(const_cast<char*>(word.c_str()));
+  launch.argv.push_back(nullptr);
+  std::string_view path = kDefaultPath;
+  for (const std::string_view entry : Split(spec.environment(), '\0')) {
+    if (!entry.empty()) launch.environment.push_back(const_cast<char*>(entry.data()));
+    if (entry.starts_with("PATH=")) path = entry.substr(5);
+  }
+  launch.environment.push_back(nullptr);
+  launch.programs = Candidates(spec.argv(0), path);
+
+  const pid_t pid = Fork(launch);
+  if (pid < 0) return Refused("cannot start a process", errno);
+  failures_in_child.Close();
+  Failure failure{};
+  if (TEMP_FAILURE_RETRY(read(failures.get(), &failure, sizeof failure)) <= 0) return {.pid = pid};
+  TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  return Explain(failure, spec);
+}
+
+}  // namespace armada

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "daemon/supervisor/processes.h"
+#include "daemon/supervisor/supervisor.pb.h"
+
+namespace armada {
+
+namespace supervisor = ::armadad::supervisor::v1;
+
+struct SpawnResult {
+  pid_t pid = 0;  // 0 if it did not start; the rest says why.
+  int exit_code = 0;
+  std::string message;
+  bool cgroup_refused = false;
+};
+
+// Starts the container's process as the leader of a new session, with its tag, and inside the
+// cgroup whose member list is open as `cgroup_fd` (or -1). Our standard input becomes its own.
+SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, int cgroup_fd);
+
+}  // namespace armada

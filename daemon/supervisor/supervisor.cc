@@ -1,0 +1,388 @@
+#include "daemon/supervisor/supervisor.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <deque>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "core/base/text.h"
+#include "core/os/sockets.h"
+#include "core/os/system.h"
+#include "daemon/supervisor/channel.h"
+#include "daemon/supervisor/pod.h"
+#include "daemon/supervisor/records.h"
+#include "daemon/supervisor/scratch.h"
+
+namespace armada {
+namespace {
+
+using std::chrono::milliseconds;
+using supervisor::Order;
+
+// How often memory is read: to enforce a limit, or only to record the peak.
+constexpr milliseconds kEnforceInterval(50);
+constexpr milliseconds kObserveInterval(500);
+
+// While runs follow each other from a good supply of leases, their reports are sent together.
+constexpr milliseconds kLongestReportDelay(10);
+
+Instant SteadyNow() { return std::chrono::steady_clock::now(); }
+
+void Earliest(std::optional<Instant>& earliest, std::optional<Instant> time) {
+  if (time && (!earliest || *time < *earliest)) earliest = time;
+}
+
+void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgroups& cgroups) {
+  std::vector<Family> families;
+  for (std::size_t i = 0; i < record.containers(); ++i) families.push_back({TagFor(run, i)});
+  for (const supervisor::RunRecord::Process& process : record.processes()) {
+    if (StartTicks(process.pid()) == process.start_ticks()) {
+      families.push_back({.leader = process.pid()});
+    }
+  }
+  // They are not our children, so there is nothing to wait on. One that is stuck in the kernel must
+  // not keep every later job from running.
+  const Instant give_up = SteadyNow() + std::chrono::seconds(5);
+  for (const Family& family : families) {
+    for (std::vector<pid_t> members; !(members = FindMembers(family)).empty();) {
+      SignalMembers(family, members, SIGKILL);
+      if (SteadyNow() > give_up) break;
+      std::this_thread::sleep_for(milliseconds(2));
+    }
+  }
+  for (const Family& family : families) cgroups.Remove(family.tag);
+}
+
+class Supervisor {
+ public:
+  Supervisor(Records records, Fd listener, Fd signals)
+      : records_(std::move(records)),
+        listener_(std::move(listener)),
+        signals_(std::move(signals)),
+        cgroups_(OwnCgroup("memory")) {}
+
+  void Run(Fd first_daemon) {
+    EndInheritedRuns();
+    Greet(std::move(first_daemon));
+    while (!IsDone()) {
+      std::array<pollfd, 3> fds = {{daemon_ ? daemon_->poll_request() : pollfd{-1, 0, 0},
+                                    {listener_.get(), POLLIN, 0},
+                                    {signals_.get(), POLLIN, 0}}};
+      poll(fds.data(), fds.size(), PollTimeoutMs());
+      // Orders first, so that a recall that has arrived beats the exit that would start its run.
+      if (fds[0].revents != 0) TakeOrders();
+      if (fds[1].revents != 0) Accept();
+      if (fds[2].revents != 0) TakeSignals();
+      RunTimers();
+      SendReports();
+    }
+  }
+
+ private:
+  struct Running {
+    std::unique_ptr<Pod> pod;
+    std::uint32_t slot = 0;  // 0 if nothing may take its place.
+  };
+
+  bool IsDone() {
+    return running_.empty() && (terminating_ || (!daemon_ && records_.Repair().ok()));
+  }
+
+  // A supervisor before us died, and nobody can know how its runs would have ended.
+  void EndInheritedRuns() {
+    for (auto [run, record] : std::map(records_.runs())) {
+      if (record.report().has_outcome()) continue;
+      if (records_.from_this_boot()) KillSurvivors(run, record, cgroups_);
+      RemoveScratch(record.scratch());
+      v1::Outcome& outcome = *record.mutable_report()->mutable_outcome();
+      outcome.set_cause(v1::CAUSE_LOST);
+      outcome.set_message(records_.from_this_boot()
+                              ? "lost: the job supervisor died, and the job's processes were killed"
+                              : "lost: the machine restarted");
+      outcome.set_ended_us(ToMicros(Now()));
+      records_.Put(record).IgnoreError();
+    }
+  }
+
+  void Accept() {
+    Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (socket && PeerOf(socket.get()).uid == geteuid()) Greet(std::move(socket));
+  }
+
+  void Greet(Fd socket) {
+    DropDaemon();
+    daemon_.emplace(std::move(socket));
+    supervisor::Reports greeting;
+    greeting.mutable_hello()->set_epoch(records_.epoch());
+    greeting.mutable_hello()->set_pid(getpid());
+    greeting.mutable_hello()->set_memory_enforcement(std::string(cgroups_.method()));
+    for (const auto& [run, record] : records_.runs()) *greeting.add_reports() = record.report();
+    daemon_->Send(greeting);
+  }
+
+  void DropDaemon() {
+    daemon_.reset();
+    unsent_.Clear();
+    send_by_.reset();
+    waiting_.clear();
+    for (auto& [run, running] : running_) running.slot = 0;  // Slots are one daemon's numbers.
+  }
+
+  void TakeOrders() {
+    const bool connected = daemon_->Transfer();
+    for (supervisor::Orders message; daemon_->Receive(message);) {
+      for (Order& order : *message.mutable_orders()) Obey(std::move(order));
+    }
+    if (!connected) DropDaemon();
+  }
+
+  void Obey(Order order) {
+    const Id run = Id::FromBytes(order.run());
+    const auto withdraw = [&] {
+      return std::erase_if(waiting_, [&](const Order& w) { return w.run() == order.run(); });
+    };
+    const bool started = records_.runs().contains(run);
+    switch (order.kind()) {
+      case Order::START:
+        withdraw();
+        if (!started && !terminating_) Advance(Start(std::move(order)));
+        break;
+      case Order::START_WHEN_FREE:
+        withdraw();
+        if (!started && !terminating_) waiting_.push_back(std::move(order));
+        break;
+      case Order::RECALL:
+        withdraw();
+        if (!started) AddReport(order.run()).set_recalled(true);
+        send_by_ = Instant();
+        break;
+      case Order::STOP:
+        if (const auto found = running_.find(run); found != running_.end()) {
+          found->second.pod->Stop(v1::CAUSE_STOPPED, "stopped", SteadyNow());
+          Advance(run);
+        }
+        break;
+      case Order::FORGET:
+        if (!running_.contains(run)) records_.Forget(run);
+        break;
+      default:
+        break;
+    }
+  }
+
+  Id Start(Order order) {
+    const Id run = Id::FromBytes(order.run());
+    supervisor::RunRecord record;
+    record.mutable_report()->set_run(order.run());
+    record.set_containers(order.pod().containers_size());
+    record.set_scratch(order.pod().scratch());
+    const Status recorded = records_.Put(record);
+
+    auto pod = std::make_unique<Pod>(
+        run, std::move(*order.mutable_pod()), cgroups_,
+        [this, run](pid_t pid) { OnSpawn(run, pid); }, SteadyNow());
+    if (!recorded.ok()) {
+      // Unrecorded, it could be started a second time.
+      pod->Stop(v1::CAUSE_FAILED_TO_START,
+                fmt::format("failed to start: {}", Printable(Message(recorded))), SteadyNow());
+    }
+    for (const Container& container : pod->containers()) run_of_tag_[container.family().tag] = run;
+    running_[run] = {std::move(pod), order.slot()};
+    return run;
+  }
+
+  void OnSpawn(Id run, pid_t pid) {
+    run_of_leader_[pid] = run;
+    supervisor::RunRecord record = records_.runs().at(run);
+    supervisor::RunRecord::Process& process = *record.add_processes();
+    process.set_pid(pid);
+    process.set_start_ticks(StartTicks(pid));
+    if (record.report().started_us() == 0) {
+      record.mutable_report()->set_started_us(ToMicros(Now()));
+      AddReport(record.report().run()) = record.report();
+    }
+    records_.Put(record).IgnoreError();  // The intent is on disk, and that is what matters.
+  }
+
+  // Advances the run and, each time one ends, the one that takes its place.
+  void Advance(Id run) {
+    while (true) {
+      Running& running = running_.at(run);
+      running.pod->Advance(SteadyNow());
+      if (!running.pod->ended()) {
+        const milliseconds delay =
+            running.pod->needs_sampling() ? kEnforceInterval : kObserveInterval;
+        Earliest(sample_at_, SteadyNow() + delay);
+        return;
+      }
+      const std::uint32_t slot = running.slot;
+      End(run);
+      if (waiting_.empty() || waiting_.front().slot() != slot) {
+        send_by_ = Instant();
+        return;
+      }
+      Order next = std::move(waiting_.front());
+      waiting_.pop_front();
+      run = Start(std::move(next));
+    }
+  }
+
+  void End(Id run) {
+    const Pod& pod = *running_.at(run).pod;
+    supervisor::RunRecord record = records_.runs().at(run);
+    *record.mutable_report()->mutable_outcome() = pod.outcome();
+    record.clear_processes();
+    records_.Put(record).IgnoreError();  // We stay until a write succeeds or the daemon has it.
+    AddReport(record.report().run()) = record.report();
+    RemoveScratch(record.scratch());
+    for (const Container& container : pod.containers()) run_of_tag_.erase(container.family().tag);
+    running_.erase(run);
+  }
+
+  void TakeSignals() {
+    std::array<signalfd_siginfo, 4> signals{};
+    const ssize_t size = read(signals_.get(), signals.data(), sizeof signals);
+    for (std::size_t i = 0; std::cmp_less(i * sizeof signals[0], size); ++i) {
+      if (signals[i].ssi_signo != SIGCHLD) Terminate();
+    }
+    // A child is looked at before it is reaped, while its tag can still be read.
+    for (siginfo_t child{};
+         waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0;
+         child = {}) {
+      Reap(child.si_pid);
+    }
+  }
+
+  void Reap(pid_t pid) {
+    std::optional<Id> run;
+    if (const auto leader = run_of_leader_.extract(pid)) {
+      run = leader.mapped();
+    } else if (const auto orphan = run_of_tag_.find(TagOf(pid).value_or(0));
+               orphan != run_of_tag_.end()) {
+      run = orphan->second;
+    }
+    int status = 0;
+    rusage usage{};
+    wait4(pid, &status, 0, &usage);
+    if (!run) return;
+    running_.at(*run).pod->OnExit(pid, status, usage, SteadyNow());
+    Advance(*run);
+  }
+
+  void Terminate() {
+    terminating_ = true;
+    waiting_.clear();
+    for (const Id run : RunsWhere([](const Pod&) { return true; })) {
+      running_.at(run).pod->Stop(v1::CAUSE_STOPPED,
+                                 "stopped: the job supervisor was told to exit, as at a shutdown",
+                                 SteadyNow());
+      Advance(run);
+    }
+  }
+
+  void RunTimers() {
+    const Instant now = SteadyNow();
+    const bool sample = sample_at_ && now >= *sample_at_;
+    if (sample) {
+      sample_at_.reset();
+      const Census census = running_.empty() ? Census() : TakeCensus();
+      for (auto& [run, running] : running_) running.pod->SampleMemory(census, now);
+    }
+    for (const Id run : RunsWhere([&](const Pod& pod) {
+           return sample || pod.NextAdvance().value_or(Instant::max()) <= now;
+         })) {
+      Advance(run);
+    }
+  }
+
+  template <typename Test>
+  std::vector<Id> RunsWhere(const Test& test) const {
+    std::vector<Id> runs;
+    for (const auto& [run, running] : running_) {
+      if (test(*running.pod)) runs.push_back(run);
+    }
+    return runs;
+  }
+
+  int PollTimeoutMs() const {
+    std::optional<Instant> next = send_by_;
+    Earliest(next, sample_at_);
+    for (const auto& [run, running] : running_) Earliest(next, running.pod->NextAdvance());
+    if (!next) return -1;
+    const milliseconds delay = std::chrono::ceil<milliseconds>(*next - SteadyNow());
+    return static_cast<int>(std::clamp<std::int64_t>(delay.count(), 0, 3'600'000));
+  }
+
+  supervisor::Report& AddReport(const std::string& run) {
+    Earliest(send_by_, SteadyNow() + kLongestReportDelay);
+    supervisor::Report& report = *unsent_.add_reports();
+    report.set_run(run);
+    return report;
+  }
+
+  void SendReports() {
+    // A run makes two reports, so the daemon hears by the time a third of the supply is used.
+    if (!send_by_ ||
+        (SteadyNow() < *send_by_ && std::cmp_less(unsent_.reports_size(), waiting_.size()))) {
+      return;
+    }
+    if (daemon_ && !unsent_.reports().empty()) daemon_->Send(unsent_);
+    unsent_.Clear();
+    send_by_.reset();
+  }
+
+  Records records_;
+  const Fd listener_;
+  const Fd signals_;
+  const MemoryCgroups cgroups_;
+  std::optional<Channel> daemon_;
+  supervisor::Reports unsent_;
+  std::optional<Instant> send_by_;
+  std::optional<Instant> sample_at_;
+  std::deque<Order> waiting_;  // For a run with their slot to end.
+  std::map<Id, Running> running_;
+  absl::flat_hash_map<pid_t, Id> run_of_leader_;
+  absl::flat_hash_map<Tag, Id> run_of_tag_;
+  bool terminating_ = false;
+};
+
+}  // namespace
+
+Status Supervise(const Home& home, int first_daemon) {
+  fcntl(first_daemon, F_SETFD, FD_CLOEXEC);
+  Fd daemon(first_daemon);
+  prctl(PR_SET_NAME, std::string(kSupervisorName).c_str());
+  // Orphans of jobs become our children, so that we learn when the last has gone.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  UntagThisProcess();
+
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
+  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  Fd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals) return SystemError(errno, "cannot make a signalfd");
+
+  // Waits for a supervisor that is on its way out.
+  ASSIGN_OR_RETURN(const Fd lock, OpenFile(home.supervisor_lock(), O_RDWR | O_CREAT));
+  if (flock(lock.get(), LOCK_EX) != 0) return SystemError(errno, "cannot lock the state folder");
+
+  const std::string boot_id(Trim(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
+  ASSIGN_OR_RETURN(Records records, Records::Open(home.supervisor_records(), boot_id));
+  ASSIGN_OR_RETURN(Fd listener, ListenAt(home.supervisor_socket()));
+  Supervisor(std::move(records), std::move(listener), std::move(signals)).Run(std::move(daemon));
+  return OkStatus();
+}
+
+}  // namespace armada

@@ -1,0 +1,301 @@
+#include "daemon/views/projection.h"
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include <spdlog/spdlog.h>
+
+namespace armada {
+namespace {
+
+using sqlite::Blob;
+using sqlite::Database;
+using sqlite::Row;
+using Kind = EventRow::Kind;
+
+constexpr std::size_t kBytesPerTransaction = std::size_t{4} << 20U;
+
+constexpr std::array kMigrations = {R"(
+  CREATE TABLE progress(log_id TEXT, position INTEGER, last_event INTEGER);
+  INSERT INTO progress VALUES ('', 0, 0);
+  CREATE TABLE queues(name TEXT PRIMARY KEY, priority_factor REAL, cordoned INTEGER, definition BLOB);
+  CREATE TABLE nodes(id INTEGER PRIMARY KEY, name TEXT, executor TEXT, pool TEXT, definition BLOB);
+  CREATE TABLE job_sets(id INTEGER PRIMARY KEY, name TEXT, queue TEXT, unfinished INTEGER,
+                        UNIQUE(name, queue));
+  CREATE TABLE submits(first_job INTEGER PRIMARY KEY, job_count INTEGER, id TEXT, owner TEXT,
+                       context BLOB);
+  CREATE INDEX submits_by_id ON submits(id) WHERE id IS NOT NULL;
+  CREATE TABLE specs(id INTEGER PRIMARY KEY, name TEXT, item BLOB);
+  CREATE TABLE jobs(number INTEGER PRIMARY KEY, id BLOB, job_set INTEGER, submit INTEGER,
+                    spec INTEGER, client_id TEXT, external_uri TEXT, state INTEGER,
+                    priority INTEGER, attempts INTEGER, submitted_us INTEGER, changed_us INTEGER,
+                    cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT);
+  CREATE INDEX jobs_by_id ON jobs(id);
+  CREATE INDEX jobs_by_set ON jobs(job_set);
+  CREATE INDEX jobs_by_state ON jobs(state);
+  CREATE INDEX jobs_by_client_id ON jobs(client_id) WHERE client_id IS NOT NULL;
+  CREATE INDEX jobs_by_uri ON jobs(external_uri, job_set) WHERE external_uri IS NOT NULL;
+  CREATE TABLE runs(job INTEGER, attempt INTEGER, id BLOB, node INTEGER, leased_us INTEGER,
+                    started_us INTEGER, outcome BLOB, PRIMARY KEY(job, attempt)) WITHOUT ROWID;
+  CREATE INDEX runs_by_id ON runs(id);
+  CREATE TABLE events(job_set INTEGER, number INTEGER, kind INTEGER, job INTEGER, time_us INTEGER,
+                      value INTEGER, requestor TEXT, PRIMARY KEY(job_set, number)) WITHOUT ROWID;
+)"};
+
+std::optional<std::string_view> NullIfEmpty(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+}  // namespace
+
+std::string JobSetTopic(const std::string& queue, const std::string& job_set) {
+  return queue + '\0' + job_set;
+}
+
+StatusOr<std::unique_ptr<Projection>> Projection::Open(const std::string& path,
+                                                       const std::string& log_id,
+                                                       Position log_end) {
+  StatusOr<std::unique_ptr<Projection>> existing = OpenExisting(path, log_id, log_end);
+  if (!absl::IsDataLoss(existing.status()) && !absl::IsFailedPrecondition(existing.status())) {
+    return existing;
+  }
+  spdlog::warn("rebuilding the views from the log: {}", Message(existing.status()));
+  Database::Remove(path);
+  return OpenExisting(path, log_id, log_end);
+}
+
+StatusOr<std::unique_ptr<Projection>> Projection::OpenExisting(const std::string& path,
+                                                               const std::string& log_id,
+                                                               Position log_end) {
+  ASSIGN_OR_RETURN(auto db, Database::Open(path, Database::Mode::kRebuildable));
+  RETURN_IF_ERROR(db->Migrate(kMigrations));
+  std::string followed;
+  Position position = 0;
+  RETURN_IF_ERROR(db->Query("SELECT log_id, position FROM progress", [&](Row row) {
+    followed = row.String();
+    position = row.Int();
+  }));
+  if (followed.empty()) {
+    RETURN_IF_ERROR(db->Run("UPDATE progress SET log_id = ?", log_id));
+  } else if (followed != log_id || position > log_end) {
+    return FailedPrecondition("{} was made from another log", path);
+  }
+  std::unique_ptr<Projection> projection(new Projection(std::move(db)));
+  projection->position_ = position;
+  return projection;
+}
+
+StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position through) {
+  Position reached = position_;
+  std::vector<std::string> topics;
+  unfinished_changes_.clear();
+  RETURN_IF_ERROR(db_->Transact([&]() -> Status {
+    ASSIGN_OR_RETURN(last_event_, db_->QueryInt("SELECT last_event FROM progress"));
+    std::size_t bytes = 0;
+    logv1::Record record;
+    const Status read = log.Read(position_, through, [&](Position at, std::string_view body) {
+      if (!record.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
+        return Error(StatusCode::kDataLoss, "record {} of the log cannot be read", at);
+      }
+      time_us_ = record.time_us();
+      for (const logv1::Event& event : record.events()) RETURN_IF_ERROR(Apply(event));
+      reached = at;
+      bytes += body.size();
+      const bool enough = bytes >= kBytesPerTransaction && !record.continued();
+      return enough ? absl::CancelledError() : OkStatus();
+    });
+    if (!read.ok() && !absl::IsCancelled(read)) return read;
+    ASSIGN_OR_RETURN(topics, SaveJobSets());
+    return db_->Run("UPDATE progress SET position = ?, last_event = ?", reached, last_event_);
+  }));
+  position_ = reached;
+  return topics;
+}
+
+Status Projection::Apply(const logv1::Event& event) {
+  switch (event.kind_case()) {
+    case logv1::Event::kQueueUpserted:
+      return OnQueueUpserted(event.queue_upserted());
+    case logv1::Event::kQueueDeleted:
+      return db_->Run("DELETE FROM queues WHERE name = ?", event.queue_deleted().name());
+    case logv1::Event::kNodesDeclared:
+      return OnNodesDeclared(event.nodes_declared());
+    case logv1::Event::kSubmitOpened:
+      return OnSubmitOpened(event.submit_opened());
+    case logv1::Event::kJobsSubmitted:
+      return OnJobsSubmitted(event.jobs_submitted());
+    case logv1::Event::kJobsReprioritized:
+      return OnJobsReprioritized(event.jobs_reprioritized());
+    case logv1::Event::kCancelRequested:
+      return OnCancelRequested(event.cancel_requested());
+    case logv1::Event::kRunLeased:
+      return OnRunLeased(event.run_leased());
+    case logv1::Event::kRunStarted:
+      return OnRunStarted(event.run_started());
+    case logv1::Event::kRunEnded:
+      return db_->Run("UPDATE runs SET outcome = ? WHERE job = ? AND outcome IS NULL",
+                      Blob{event.run_ended().outcome().SerializeAsString()},
+                      event.run_ended().job());
+    case logv1::Event::kJobsEnded:
+      return OnJobsEnded(event.jobs_ended());
+    case logv1::Event::kEpochStarted:
+    case logv1::Event::kLeasedAhead:
+    case logv1::Event::kLeaseRevoked:
+    case logv1::Event::KIND_NOT_SET:
+      break;
+  }
+  return OkStatus();
+}
+
+Status Projection::OnQueueUpserted(const logv1::QueueUpserted& event) {
+  return db_->Run(
+      "INSERT INTO queues VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+      " SET priority_factor = ?2, cordoned = ?3, definition = coalesce(?4, definition)",
+      event.name(), event.priority_factor(), event.cordoned(),
+      event.has_definition() ? std::optional(Blob{event.definition()}) : std::nullopt);
+}
+
+Status Projection::OnNodesDeclared(const logv1::NodesDeclared& event) {
+  for (const logv1::Node& node : event.nodes()) {
+    RETURN_IF_ERROR(db_->Run("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?)", node.id(),
+                             node.name(), event.executor(), node.pool(),
+                             Blob{node.SerializeAsString()}));
+  }
+  return OkStatus();
+}
+
+Status Projection::OnSubmitOpened(const logv1::SubmitOpened& event) {
+  submit_ = event.first_job();
+  return db_->Run("INSERT INTO submits VALUES (?, ?, ?, ?, ?)", submit_, event.job_count(),
+                  NullIfEmpty(event.submit_id()), event.owner(),
+                  Blob{event.context().SerializeAsString()});
+}
+
+Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
+  RETURN_IF_ERROR(db_->Run("INSERT OR IGNORE INTO job_sets VALUES (NULL, ?, ?, 0)", event.job_set(),
+                           event.queue()));
+  ASSIGN_OR_RETURN(const JobSetId job_set,
+                   db_->QueryInt("SELECT id FROM job_sets WHERE name = ? AND queue = ?",
+                                 event.job_set(), event.queue()));
+  unfinished_changes_[job_set] += event.jobs_size();
+
+  std::vector<SpecId> specs;
+  for (const logv1::JobsSubmitted::Spec& spec : event.specs()) {
+    RETURN_IF_ERROR(
+        db_->Run("INSERT INTO specs VALUES (NULL, ?, ?)", spec.name(), Blob{spec.item()}));
+    specs.push_back(db_->last_row_id());
+  }
+
+  const Id first_id = Id::FromBytes(event.first_id());
+  for (int i = 0; i < event.jobs_size(); ++i) {
+    const logv1::JobsSubmitted::Job& job = event.jobs(i);
+    const JobNumber number = event.first_job() + i;
+    RETURN_IF_ERROR(db_->Run(
+        "INSERT INTO jobs(number, id, job_set, submit, spec, client_id, external_uri, state,"
+        " priority, attempts, submitted_us, changed_us)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10)",
+        number, Blob{(first_id + i).Bytes()}, job_set, submit_, specs.at(job.spec()),
+        NullIfEmpty(job.client_id()),
+        NullIfEmpty(event.specs(static_cast<int>(job.spec())).external_uri()), api::QUEUED,
+        job.priority(), time_us_));
+    RETURN_IF_ERROR(AddEvent(job_set, Kind::kSubmitted, number, job.priority()));
+  }
+  return OkStatus();
+}
+
+Status Projection::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
+  for (const JobNumber job : event.jobs()) {
+    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
+    RETURN_IF_ERROR(
+        db_->Run("UPDATE jobs SET priority = ? WHERE number = ?", event.priority(), job));
+    RETURN_IF_ERROR(AddEvent(
+        facts.job_set,
+        facts.priority == event.priority() ? Kind::kPriorityUnchanged : Kind::kReprioritized, job,
+        event.priority(), event.requestor()));
+  }
+  return OkStatus();
+}
+
+Status Projection::OnCancelRequested(const logv1::CancelRequested& event) {
+  for (const JobNumber job : event.jobs()) {
+    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
+    RETURN_IF_ERROR(db_->Run(
+        "UPDATE jobs SET cancelled_us = ?, cancel_user = ?, cancel_reason = ? WHERE number = ?",
+        time_us_, event.requestor(), event.reason(), job));
+    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kCancelRequested, job, facts.attempts));
+  }
+  return OkStatus();
+}
+
+Status Projection::OnRunLeased(const logv1::Lease& event) {
+  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
+  RETURN_IF_ERROR(db_->Run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, NULL)", event.job(),
+                           event.attempt(), Blob{event.run()}, event.node(), time_us_));
+  RETURN_IF_ERROR(
+      db_->Run("UPDATE jobs SET state = ?, attempts = ?, changed_us = ? WHERE number = ?",
+               api::LEASED, event.attempt(), time_us_, event.job()));
+  return AddEvent(facts.job_set, Kind::kLeased, event.job(), event.attempt());
+}
+
+Status Projection::OnRunStarted(const logv1::RunStarted& event) {
+  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
+  RETURN_IF_ERROR(db_->Run("UPDATE runs SET started_us = ? WHERE job = ? AND attempt = ?",
+                           event.started_us(), event.job(), facts.attempts));
+  RETURN_IF_ERROR(db_->Run("UPDATE jobs SET state = ?, changed_us = ? WHERE number = ?",
+                           api::RUNNING, time_us_, event.job()));
+  return AddEvent(facts.job_set, Kind::kStarted, event.job(), facts.attempts);
+}
+
+Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {
+  for (const JobNumber job : event.jobs()) {
+    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
+    --unfinished_changes_[facts.job_set];
+    RETURN_IF_ERROR(
+        db_->Run("UPDATE jobs SET state = ?, changed_us = ?, end_reason = ? WHERE number = ?",
+                 event.state(), time_us_, NullIfEmpty(event.reason()), job));
+    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kEnded, job, facts.attempts));
+  }
+  return OkStatus();
+}
+
+StatusOr<Projection::JobFacts> Projection::LookUp(JobNumber job) {
+  JobFacts facts;
+  RETURN_IF_ERROR(db_->Query(
+      "SELECT job_set, priority, attempts FROM jobs WHERE number = ?",
+      [&](Row row) {
+        facts.job_set = row.Int();
+        facts.priority = row.Int();
+        facts.attempts = row.Int();
+      },
+      job));
+  if (facts.job_set != 0) return facts;
+  return Error(StatusCode::kDataLoss, "{} is damaged (job {} is missing)", db_->path(), job);
+}
+
+Status Projection::AddEvent(JobSetId job_set, Kind kind, JobNumber job, std::uint32_t value,
+                            std::string_view requestor) {
+  unfinished_changes_.try_emplace(job_set);
+  return db_->Run("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", job_set, ++last_event_, kind,
+                  job, time_us_, value, NullIfEmpty(requestor));
+}
+
+StatusOr<std::vector<std::string>> Projection::SaveJobSets() {
+  std::vector<std::string> topics;
+  for (const auto& [job_set, change] : unfinished_changes_) {
+    if (change != 0) {
+      RETURN_IF_ERROR(db_->Run("UPDATE job_sets SET unfinished = unfinished + ? WHERE id = ?",
+                               change, job_set));
+    }
+    RETURN_IF_ERROR(db_->Query(
+        "SELECT queue, name FROM job_sets WHERE id = ?",
+        [&](Row row) {
+          const std::string queue = row.String();
+          topics.push_back(JobSetTopic(queue, row.String()));
+        },
+        job_set));
+  }
+  return topics;
+}
+
+}  // namespace armada

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/api/proto/armadad/log.pb.h"
+#include "daemon/log/event_log.h"
+#include "daemon/sqlite/database.h"
+#include "daemon/views/rows.h"
+
+namespace armada {
+
+namespace logv1 = ::armadad::log::v1;
+
+// The topic that is notified when a job set has new events.
+std::string JobSetTopic(const std::string& queue, const std::string& job_set);
+
+// Writes the views' tables from the log's records. Not thread-safe.
+class Projection {
+ public:
+  // Tables that are damaged, of another version or of another log are thrown away, to be rebuilt.
+  static StatusOr<std::unique_ptr<Projection>> Open(const std::string& path,
+                                                    const std::string& log_id, Position log_end);
+
+  Position position() const { return position_; }
+
+  // Projects the next records, up to `through`, in one transaction of bounded size that never splits
+  // records that count together. Returns the topics of the job sets that changed.
+  StatusOr<std::vector<std::string>> Advance(LogReader& log, Position through);
+
+ private:
+  explicit Projection(std::unique_ptr<sqlite::Database> db) : db_(std::move(db)) {}
+
+  static StatusOr<std::unique_ptr<Projection>> OpenExisting(const std::string& path,
+                                                            const std::string& log_id,
+                                                            Position log_end);
+
+  Status Apply(const logv1::Event& event);
+  Status OnQueueUpserted(const logv1::QueueUpserted& event);
+  Status OnNodesDeclared(const logv1::NodesDeclared& event);
+  Status OnSubmitOpened(const logv1::SubmitOpened& event);
+  Status OnJobsSubmitted(const logv1::JobsSubmitted& event);
+  Status OnJobsReprioritized(const logv1::JobsReprioritized& event);
+  Status OnCancelRequested(const logv1::CancelRequested& event);
+  Status OnRunLeased(const logv1::Lease& event);
+  Status OnRunStarted(const logv1::RunStarted& event);
+  Status OnJobsEnded(const logv1::JobsEnded& event);
+
+  struct JobFacts {
+    JobSetId job_set = 0;
+    std::uint32_t priority = 0;
+    std::uint32_t attempts = 0;
+  };
+  StatusOr<JobFacts> LookUp(JobNumber job);
+  Status AddEvent(JobSetId job_set, EventRow::Kind kind, JobNumber job, std::uint32_t value,
+                  std::string_view requestor = {});
+  StatusOr<std::vector<std::string>> SaveJobSets();
+
+  std::unique_ptr<sqlite::Database> db_;
+  Position position_ = 0;
+
+  // Within one transaction:
+  EventNumber last_event_ = 0;
+  std::int64_t time_us_ = 0;
+  JobNumber submit_ = 0;
+  std::map<JobSetId, std::int64_t> unfinished_changes_;
+};
+
+}  // namespace armada

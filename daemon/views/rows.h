@@ -1,0 +1,104 @@
+#pragma once
+
+// What the views hold.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/api/proto/armada/common.pb.h"
+#include "core/api/proto/armadad/types.pb.h"
+#include "core/base/ids.h"
+
+namespace armada {
+
+namespace v1 = ::armadad::v1;
+
+using JobNumber = std::uint64_t;
+using JobSetId = std::int64_t;
+using SpecId = std::int64_t;
+// Numbers the events that clients see, in the order of the log.
+using EventNumber = std::uint64_t;
+
+constexpr bool HasEnded(api::JobState state) {
+  return state == api::SUCCEEDED || state == api::FAILED || state == api::CANCELLED ||
+         state == api::PREEMPTED || state == api::REJECTED;
+}
+
+struct QueueRow {
+  std::string name;
+  double priority_factor = 1;
+  bool cordoned = false;
+  std::string definition;  // The rest of the api.Queue.
+};
+
+struct JobSetRow {
+  JobSetId id = 0;
+  std::string queue;
+  std::string name;
+  std::uint64_t unfinished = 0;
+};
+
+struct SubmitRow {
+  JobNumber first_job = 0;
+  std::uint64_t job_count = 0;
+  std::string owner;
+};
+
+struct RunRow {
+  Id id;
+  JobNumber job = 0;
+  std::uint32_t attempt = 0;
+  std::uint32_t node_id = 0;
+  std::string node;
+  std::string executor;
+  std::string pool;
+  std::int64_t leased_us = 0;
+  std::int64_t started_us = 0;
+  std::optional<v1::Outcome> outcome;
+};
+
+struct JobRow {
+  JobNumber number = 0;
+  Id id;
+  JobSetId job_set_id = 0;
+  std::string queue;
+  std::string job_set;
+  JobNumber submit = 0;  // The first job of its submit.
+  SpecId spec = 0;
+  std::string name;
+  std::string client_id;
+  api::JobState state = api::QUEUED;
+  std::uint32_t priority = 0;
+  std::uint32_t attempts = 0;
+  std::int64_t submitted_us = 0;
+  std::int64_t changed_us = 0;  // Of its state.
+  std::int64_t cancelled_us = 0;
+  std::string cancel_user;
+  std::string cancel_reason;
+  std::string end_reason;  // When no run's outcome explains its end.
+  // Of the last attempt:
+  std::int64_t started_us = 0;
+  std::optional<v1::Outcome> outcome;
+};
+
+struct EventRow {
+  enum class Kind : std::uint8_t {
+    kSubmitted,
+    kLeased,
+    kStarted,
+    kEnded,
+    kCancelRequested,
+    kReprioritized,
+    kPriorityUnchanged,
+  };
+
+  EventNumber number = 0;
+  Kind kind = Kind::kSubmitted;
+  JobNumber job = 0;
+  std::int64_t time_us = 0;
+  std::uint32_t value = 0;  // The priority, or the attempt, as the kind has it.
+  std::string requestor;
+};
+
+}  // namespace armada

@@ -1,0 +1,264 @@
+#include "daemon/views/view_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace armada {
+namespace {
+
+using sqlite::Blob;
+using sqlite::Row;
+
+// Each list of columns stands beside the function that reads it.
+
+#define SELECT_QUEUES "SELECT name, priority_factor, cordoned, definition FROM queues "
+QueueRow ReadQueue(Row row) { return {row.String(), row.Real(), row.Int() != 0, row.String()}; }
+
+#define SELECT_JOB_SETS "SELECT id, queue, name, unfinished FROM job_sets "
+JobSetRow ReadJobSet(Row row) {
+  return {row.Int(), row.String(), row.String(), static_cast<std::uint64_t>(row.Int())};
+}
+
+#define SELECT_SUBMITS "SELECT first_job, job_count, owner FROM submits "
+SubmitRow ReadSubmit(Row row) {
+  return {static_cast<JobNumber>(row.Int()), static_cast<std::uint64_t>(row.Int()), row.String()};
+}
+
+std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
+  v1::Outcome outcome;
+  if (bytes.empty() || !outcome.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return std::nullopt;
+  }
+  return outcome;
+}
+
+#define SELECT_JOBS                                                                               \
+  "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id,"   \
+  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"              \
+  " cancel_reason, end_reason, started_us, outcome FROM jobs"                                     \
+  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                         \
+  " LEFT JOIN runs ON job = number AND attempt = attempts "
+JobRow ReadJob(Row row) {
+  return {.number = static_cast<JobNumber>(row.Int()),
+          .id = Id::FromBytes(row.Bytes()),
+          .job_set_id = row.Int(),
+          .queue = row.String(),
+          .job_set = row.String(),
+          .submit = static_cast<JobNumber>(row.Int()),
+          .spec = row.Int(),
+          .name = row.String(),
+          .client_id = row.String(),
+          .state = static_cast<api::JobState>(row.Int()),
+          .priority = static_cast<std::uint32_t>(row.Int()),
+          .attempts = static_cast<std::uint32_t>(row.Int()),
+          .submitted_us = row.Int(),
+          .changed_us = row.Int(),
+          .cancelled_us = row.Int(),
+          .cancel_user = row.String(),
+          .cancel_reason = row.String(),
+          .end_reason = row.String(),
+          .started_us = row.Int(),
+          .outcome = ReadOutcome(row.Bytes())};
+}
+
+#define SELECT_RUNS                                                                           \
+  "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome" \
+  " FROM runs JOIN nodes ON nodes.id = node "
+RunRow ReadRun(Row row) {
+  return {.id = Id::FromBytes(row.Bytes()),
+          .job = static_cast<JobNumber>(row.Int()),
+          .attempt = static_cast<std::uint32_t>(row.Int()),
+          .node_id = static_cast<std::uint32_t>(row.Int()),
+          .node = row.String(),
+          .executor = row.String(),
+          .pool = row.String(),
+          .leased_us = row.Int(),
+          .started_us = row.Int(),
+          .outcome = ReadOutcome(row.Bytes())};
+}
+
+#define SELECT_EVENTS "SELECT number, kind, job, time_us, value, requestor FROM events "
+EventRow ReadEvent(Row row) {
+  return {.number = static_cast<EventNumber>(row.Int()),
+          .kind = static_cast<EventRow::Kind>(row.Int()),
+          .job = static_cast<JobNumber>(row.Int()),
+          .time_us = row.Int(),
+          .value = static_cast<std::uint32_t>(row.Int()),
+          .requestor = row.String()};
+}
+
+std::string ReadString(Row row) { return row.String(); }
+std::int64_t ReadInt(Row row) { return row.Int(); }
+
+// Only numbers and fixed text go into the statement, and few different ones.
+std::string SelectionSql(const JobFilter& filter) {
+  std::vector<api::JobState> states = filter.states;
+  std::ranges::sort(states);
+  states.erase(std::unique(states.begin(), states.end()), states.end());
+
+  // Jobs that have not ended are few beside history, so their states make the better index.
+  const bool live = !states.empty() && std::ranges::none_of(states, HasEnded);
+  const bool in_sets = !filter.queue.empty() || !filter.job_set.empty();
+  std::string sql = "SELECT number FROM jobs";
+  if (live) {
+    sql += " INDEXED BY jobs_by_state";
+  } else if (in_sets) {
+    sql += " INDEXED BY jobs_by_set";
+  }
+  sql += " WHERE 1";
+  if (!states.empty()) {
+    sql += " AND state IN (-1";
+    for (const api::JobState state : states) sql += fmt::format(",{}", static_cast<int>(state));
+    sql += ")";
+  }
+  if (in_sets) {
+    sql += " AND job_set IN (SELECT id FROM job_sets WHERE (?1 = '' OR queue = ?1)";
+    sql += filter.job_set.empty() ? ")" : " AND name = ?2)";
+  }
+  return sql + " ORDER BY number DESC LIMIT ?3";
+}
+
+}  // namespace
+
+template <typename T, typename Read, typename... Values>
+StatusOr<std::vector<T>> ViewReader::All(std::string_view sql, const Read& read,
+                                         const Values&... values) {
+  std::vector<T> rows;
+  RETURN_IF_ERROR(db_.Query(sql, [&](Row row) { rows.push_back(read(row)); }, values...));
+  return rows;
+}
+
+template <typename T, typename Read, typename... Values>
+StatusOr<std::optional<T>> ViewReader::AtMostOne(std::string_view sql, const Read& read,
+                                                 const Values&... values) {
+  std::optional<T> found;
+  RETURN_IF_ERROR(db_.Query(sql, [&](Row row) { found = read(row); }, values...));
+  return found;
+}
+
+template <typename T, typename Read, typename... Values>
+StatusOr<T> ViewReader::One(std::string_view sql, const Read& read, const Values&... values) {
+  ASSIGN_OR_RETURN(std::optional<T> found, AtMostOne<T>(sql, read, values...));
+  if (found) return *std::move(found);
+  return Error(StatusCode::kDataLoss, "{} is damaged (a row is missing)", db_.path());
+}
+
+StatusOr<std::optional<QueueRow>> ViewReader::FindQueue(const std::string& name) {
+  return AtMostOne<QueueRow>(SELECT_QUEUES "WHERE name = ?", ReadQueue, name);
+}
+
+StatusOr<std::vector<QueueRow>> ViewReader::Queues() {
+  return All<QueueRow>(SELECT_QUEUES "ORDER BY name", ReadQueue);
+}
+
+StatusOr<std::vector<std::string>> ViewReader::ActiveQueues() {
+  return All<std::string>(
+      "SELECT DISTINCT queue FROM jobs INDEXED BY jobs_by_state"
+      " JOIN job_sets ON job_sets.id = job_set WHERE state IN (?, ?, ?) ORDER BY queue",
+      ReadString, api::LEASED, api::PENDING, api::RUNNING);
+}
+
+StatusOr<std::vector<JobSetRow>> ViewReader::FindJobSets(const std::string& queue,
+                                                         const std::string& name) {
+  return All<JobSetRow>(SELECT_JOB_SETS "WHERE name = ?2 AND (?1 = '' OR queue = ?1)", ReadJobSet,
+                        queue, name);
+}
+
+StatusOr<JobSetRow> ViewReader::JobSet(JobSetId id) {
+  return One<JobSetRow>(SELECT_JOB_SETS "WHERE id = ?", ReadJobSet, id);
+}
+
+StatusOr<std::optional<SubmitRow>> ViewReader::FindSubmit(const std::string& id) {
+  return AtMostOne<SubmitRow>(SELECT_SUBMITS "WHERE id = ?", ReadSubmit, id);
+}
+
+StatusOr<SubmitRow> ViewReader::Submit(JobNumber first_job) {
+  return One<SubmitRow>(SELECT_SUBMITS "WHERE first_job = ?", ReadSubmit, first_job);
+}
+
+StatusOr<v1::SubmitterContext> ViewReader::Context(JobNumber submit) {
+  ASSIGN_OR_RETURN(
+      const std::string bytes,
+      One<std::string>("SELECT context FROM submits WHERE first_job = ?", ReadString, submit));
+  v1::SubmitterContext context;
+  if (context.ParseFromString(bytes)) return context;
+  return Error(StatusCode::kDataLoss, "{} is damaged (a submit cannot be read)", db_.path());
+}
+
+StatusOr<std::string> ViewReader::Spec(SpecId id) {
+  return One<std::string>("SELECT item FROM specs WHERE id = ?", ReadString, id);
+}
+
+StatusOr<std::string> ViewReader::NodeDefinition(std::uint32_t id) {
+  return One<std::string>("SELECT definition FROM nodes WHERE id = ?", ReadString, id);
+}
+
+StatusOr<bool> ViewReader::HasJob(JobNumber number) {
+  ASSIGN_OR_RETURN(const auto found, db_.QueryInt("SELECT 1 FROM jobs WHERE number = ?", number));
+  return found != 0;
+}
+
+StatusOr<JobRow> ViewReader::Job(JobNumber number) {
+  return One<JobRow>(SELECT_JOBS "WHERE number = ?", ReadJob, number);
+}
+
+StatusOr<std::optional<JobRow>> ViewReader::FindJob(std::string_view id) {
+  const std::optional<Id> parsed = Id::FromUlid(id);
+  if (!parsed) return std::nullopt;
+  return AtMostOne<JobRow>(SELECT_JOBS "WHERE jobs.id = ?", ReadJob, Blob{parsed->Bytes()});
+}
+
+StatusOr<std::optional<Id>> ViewReader::FindByClientId(const std::string& queue,
+                                                       const std::string& client_id,
+                                                       std::int64_t since_us, JobNumber before) {
+  return AtMostOne<Id>(
+      "SELECT jobs.id FROM jobs INDEXED BY jobs_by_client_id"
+      " JOIN job_sets ON job_sets.id = job_set"
+      " WHERE client_id = ? AND queue = ? AND submitted_us >= ? AND number < ?"
+      " ORDER BY number LIMIT 1",
+      [](Row row) { return Id::FromBytes(row.Bytes()); }, client_id, queue, since_us, before);
+}
+
+StatusOr<std::vector<JobNumber>> ViewReader::FindByExternalUri(JobSetId job_set,
+                                                               const std::string& uri) {
+  return All<JobNumber>(
+      "SELECT number FROM jobs INDEXED BY jobs_by_uri WHERE external_uri = ? AND job_set = ?",
+      ReadInt, uri, job_set);
+}
+
+StatusOr<std::vector<JobSetId>> ViewReader::JobSetsOf(JobNumber first, JobNumber end) {
+  return All<JobSetId>(
+      "SELECT DISTINCT job_set FROM jobs NOT INDEXED WHERE number >= ? AND number < ?", ReadInt,
+      first, end);
+}
+
+StatusOr<std::vector<JobNumber>> ViewReader::SelectJobs(const JobFilter& filter,
+                                                        std::size_t newest) {
+  ASSIGN_OR_RETURN(std::vector<JobNumber> numbers,
+                   All<JobNumber>(SelectionSql(filter), ReadInt, filter.queue, filter.job_set,
+                                  newest == 0 ? -1 : static_cast<std::int64_t>(newest)));
+  std::ranges::reverse(numbers);
+  return numbers;
+}
+
+StatusOr<std::vector<RunRow>> ViewReader::Runs(JobNumber job) {
+  return All<RunRow>(SELECT_RUNS "WHERE job = ? ORDER BY attempt", ReadRun, job);
+}
+
+StatusOr<std::optional<RunRow>> ViewReader::FindRun(std::string_view id) {
+  const std::optional<Id> parsed = Id::FromUuid(id);
+  if (!parsed) return std::nullopt;
+  return AtMostOne<RunRow>(SELECT_RUNS "WHERE runs.id = ?", ReadRun, Blob{parsed->Bytes()});
+}
+
+StatusOr<std::vector<EventRow>> ViewReader::Events(JobSetId job_set, EventNumber after,
+                                                   std::size_t limit) {
+  return All<EventRow>(SELECT_EVENTS "WHERE job_set = ? AND number > ? ORDER BY number LIMIT ?",
+                       ReadEvent, job_set, after, limit);
+}
+
+StatusOr<EventNumber> ViewReader::LastEvent() {
+  return One<EventNumber>("SELECT last_event FROM progress", ReadInt);
+}
+
+}  // namespace armada

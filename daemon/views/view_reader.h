@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/sqlite/database.h"
+#include "daemon/views/rows.h"
+
+namespace armada {
+
+struct JobFilter {
+  std::string queue;    // Empty for any.
+  std::string job_set;  // Empty for any.
+  std::vector<api::JobState> states;
+};
+
+// Queries on one consistent state of the views. What is looked up by number must exist.
+class ViewReader {
+ public:
+  explicit ViewReader(sqlite::Database& db) : db_(db) {}
+
+  StatusOr<std::optional<QueueRow>> FindQueue(const std::string& name);
+  StatusOr<std::vector<QueueRow>> Queues();
+  // Those with a job that holds resources.
+  StatusOr<std::vector<std::string>> ActiveQueues();
+
+  // The job sets of this name, in `queue` or, if that is empty, in any.
+  StatusOr<std::vector<JobSetRow>> FindJobSets(const std::string& queue, const std::string& name);
+  StatusOr<JobSetRow> JobSet(JobSetId id);
+
+  StatusOr<std::optional<SubmitRow>> FindSubmit(const std::string& id);
+  StatusOr<SubmitRow> Submit(JobNumber first_job);
+  // Without a folder if the submitter gave none. For the local executor alone.
+  StatusOr<v1::SubmitterContext> Context(JobNumber submit);
+  // A serialised api.JobSubmitRequestItem.
+  StatusOr<std::string> Spec(SpecId id);
+  // A serialised logv1::Node.
+  StatusOr<std::string> NodeDefinition(std::uint32_t id);
+
+  StatusOr<bool> HasJob(JobNumber number);
+  StatusOr<JobRow> Job(JobNumber number);
+  // Nothing if `id` is unknown or malformed.
+  StatusOr<std::optional<JobRow>> FindJob(std::string_view id);
+  // The first job given this client id since `since_us`, of those numbered below `before`.
+  StatusOr<std::optional<Id>> FindByClientId(const std::string& queue, const std::string& client_id,
+                                             std::int64_t since_us, JobNumber before);
+  StatusOr<std::vector<JobNumber>> FindByExternalUri(JobSetId job_set, const std::string& uri);
+  // The job sets of the jobs numbered from `first` up to, but not including, `end`.
+  StatusOr<std::vector<JobSetId>> JobSetsOf(JobNumber first, JobNumber end);
+
+  // In order. Numbers alone, so that a long listing can be read a page at a time.
+  StatusOr<std::vector<JobNumber>> SelectJobs(const JobFilter& filter, std::size_t newest = 0);
+
+  StatusOr<std::vector<RunRow>> Runs(JobNumber job);
+  StatusOr<std::optional<RunRow>> FindRun(std::string_view id);
+
+  StatusOr<std::vector<EventRow>> Events(JobSetId job_set, EventNumber after, std::size_t limit);
+  StatusOr<EventNumber> LastEvent();
+
+ private:
+  template <typename T, typename Read, typename... Values>
+  StatusOr<std::vector<T>> All(std::string_view sql, const Read& read, const Values&... values);
+  template <typename T, typename Read, typename... Values>
+  StatusOr<std::optional<T>> AtMostOne(std::string_view sql, const Read& read,
+                                       const Values&... values);
+  template <typename T, typename Read, typename... Values>
+  StatusOr<T> One(std::string_view sql, const Read& read, const Values&... values);
+
+  sqlite::Database& db_;
+};
+
+}  // namespace armada
