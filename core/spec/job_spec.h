@@ -14,6 +14,8 @@ namespace armada {
 
 namespace k8s = ::k8s::io::api::core::v1;
 
+inline constexpr std::string_view kDefaultPriorityClass = "armada-default";
+
 // What is wrong with a job.
 struct Problem {
   // A path from the job, with a job file's names: "podSpec.containers[0].resources.limits.cpu".
