@@ -1,2 +1,8 @@
 add_subdirectory(base)
 add_subdirectory(api/proto)
+add_subdirectory(api/codec)
+add_subdirectory(spec)
+add_subdirectory(jobdb)
+add_subdirectory(scheduler)
+add_subdirectory(engine)
+add_subdirectory(os)
