@@ -9,6 +9,7 @@
 #include "core/api/codec/decode.h"
 #include "core/api/codec/diagnostics.h"
 #include "core/api/codec/schema.h"
+#include "core/api/codec/syntax_errors.h"
 #include "core/api/codec/unicode.h"
 #include "core/api/codec/yaml_reader.h"
 #include "core/base/check.h"
@@ -171,6 +172,10 @@ class JobFile::Reader {
   }
 
   Status NotAJobFile(const YamlNode& document) {
+    if (const std::string_view advice = AdviceForFalseText(document.text); !advice.empty()) {
+      return diagnostics_.Error(document.line, fmt::format("'{}' is read as plain text: {}",
+                                                           Excerpt(document.text, 30), advice));
+    }
     if (document.kind != Kind::kMap) {
       return diagnostics_.Error(
           document.line,

@@ -144,6 +144,17 @@ Verdict CheckVariable(const k8s::EnvVar& variable) {
   return Inside("value", CheckNoNul(variable.value()));
 }
 
+// A misspelt sidecar would be an init container that never ends.
+Verdict CheckInitRestartPolicy(const k8s::Container& container) {
+  const std::string& policy = container.restartpolicy();
+  if (policy.empty() || policy == "Always" || policy == "OnFailure" || policy == "Never") {
+    return std::nullopt;
+  }
+  return Refuse("restartPolicy",
+                "'{}' is not a restart policy; write Always for a sidecar, or remove it",
+                Excerpt(policy));
+}
+
 Verdict CheckContainers(const k8s::PodSpec& pod) {
   if (pod.containers().empty()) {
     return Refuse("containers", "the pod has no containers; list at least one");
@@ -164,7 +175,8 @@ Verdict CheckContainers(const k8s::PodSpec& pod) {
     });
   };
   RETURN_IF_PROBLEM(CheckEach("containers", pod.containers(), check));
-  return CheckEach("initContainers", pod.initcontainers(), check);
+  RETURN_IF_PROBLEM(CheckEach("initContainers", pod.initcontainers(), check));
+  return CheckEach("initContainers", pod.initcontainers(), CheckInitRestartPolicy);
 }
 
 // Node affinity.

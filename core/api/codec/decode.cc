@@ -16,6 +16,7 @@
 
 #include "core/api/codec/scalars.h"
 #include "core/api/codec/schema.h"
+#include "core/api/codec/syntax_errors.h"
 #include "core/api/codec/wire_writer.h"
 #include "core/base/text.h"
 
@@ -183,7 +184,9 @@ class Decoder::Walker {
                                          layout.names.empty() ? "" : layout.names.front());
     return diagnostics_.Object(kind, place.line, [&] {
       std::string advice;
-      if (const std::optional<std::string> close = Closest(place.key, layout.names)) {
+      if (place.key.find("\u00A0") != std::string_view::npos) {
+        advice = kNoBreakAdvice;
+      } else if (const std::optional<std::string> close = Closest(place.key, layout.names)) {
         advice = fmt::format("did you mean '{}'?", *close);
       } else if (place.key.find(':') != std::string_view::npos) {
         advice = "put a space after the colon";
@@ -407,6 +410,7 @@ class Decoder::Walker {
 
   Status Expected(std::string_view what, const YamlNode& node, const Place& place,
                   std::string_view advice) const {
+    if (!node.quoted && node.text.find("\u00A0") != std::string::npos) advice = kNoBreakAdvice;
     if (node.text.starts_with('$') || node.text.starts_with("{{")) {
       advice = "variables are not filled in here, so render the template first";
     }

@@ -54,7 +54,10 @@ bool IsPrintableLines(std::string_view text) {
 bool CanBePlain(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   if (IsYamlNull(text) || ParseYamlBool(text).has_value() || ParseYamlFloat(text)) return false;
-  const std::string_view start = text.substr(std::min(text.find_first_not_of('-'), size_t{2}));
+  // Options, such as -c and --all, read better without quotes.
+  const std::string_view start = text.substr(text.starts_with("--")  ? 2
+                                             : text.starts_with('-') ? 1
+                                                                     : 0);
   if (start.empty() || !(absl::ascii_isalnum(start[0]) || start[0] == '/' || start[0] == '$')) {
     return false;
   }

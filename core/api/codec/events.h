@@ -48,4 +48,7 @@ std::unique_ptr<EventSource> OpenJson(std::string_view text, const Diagnostics& 
 std::unique_ptr<EventSource> OpenYaml(std::string_view text, const Diagnostics& diagnostics,
                                       JsonFault fault);
 
+// The same events, parsed on another thread while the caller works on the earlier ones.
+std::unique_ptr<EventSource> ReadAhead(std::unique_ptr<EventSource> source);
+
 }  // namespace armada

@@ -30,17 +30,14 @@ bool BlamesContext(const SyntaxError& error, std::string_view text) {
 
 // Slips that show in the line itself, whatever libyaml made of them.
 std::string_view AdviceFromLine(std::string_view line) {
+  if (const std::string_view advice = AdviceForFalseText(line); !advice.empty()) return advice;
   const std::string_view content = Trim(line);
   const std::string_view indent = line.substr(0, line.find_first_not_of(" \t-"));
   if (content.starts_with("<<<<<<<") || content.starts_with("=======") ||
       content.starts_with(">>>>>>>")) {
     return "this is the marker of a merge conflict; resolve the conflict";
   }
-  if (content.starts_with("```")) return "this is a Markdown code fence; remove it";
   if (Has(indent, "\t")) return "YAML cannot be indented with tabs; use spaces";
-  if (content.starts_with("\u00A0") || Has(content, ":\u00A0") || content.starts_with("-\u00A0")) {
-    return "the line has no-break spaces, as text copied from a web page may; use plain spaces";
-  }
   if (Has(line, "{{") || Has(line, "{%") || Has(line, "<%")) return kTemplateAdvice;
   return {};
 }
@@ -95,8 +92,25 @@ std::string AdviceFromProblem(const SyntaxError& error, std::string_view line) {
 
 }  // namespace
 
+std::string_view AdviceForFalseText(std::string_view text) {
+  text = Trim(text);
+  if (text.starts_with("```")) return "this is a Markdown code fence; remove it";
+  if (text.starts_with("//") || text.starts_with("/*")) {
+    return "JSON has no comments, and YAML's begin with #; remove this one";
+  }
+  if (text.starts_with("\u00A0") || text.starts_with("-\u00A0") || Has(text, ":\u00A0")) {
+    return kNoBreakAdvice;
+  }
+  return {};
+}
+
 Status Explain(const SyntaxError& error, std::string_view text, const Diagnostics& diagnostics) {
-  const int number = BlamesContext(error, text) ? error.context_line : error.line;
+  int number = BlamesContext(error, text) ? error.context_line : error.line;
+  // A line that was taken for text makes the key on the next line fail.
+  if (Has(error.problem, "mapping values") && number > 1 &&
+      !AdviceForFalseText(LineOf(text, number - 1)).empty()) {
+    --number;
+  }
   const std::string_view line = LineOf(text, number);
   std::string advice(AdviceFromLine(line));
   if (advice.empty()) advice = AdviceFromProblem(error, line);

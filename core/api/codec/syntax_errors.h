@@ -18,6 +18,11 @@ struct SyntaxError {
 // An error that names the likeliest slip in `text`, and its fix.
 Status Explain(const SyntaxError& error, std::string_view text, const Diagnostics& diagnostics);
 
+// For what was meant as structure but that YAML reads as text: the cause and the fix, or "".
+std::string_view AdviceForFalseText(std::string_view text);
+
+inline constexpr std::string_view kNoBreakAdvice =
+    "it has no-break spaces, as text copied from a web page may; use plain spaces";
 inline constexpr std::string_view kTemplateAdvice =
     "this looks like a template that was not filled in; render it first, or put the value in "
     "quotes if the braces are meant";

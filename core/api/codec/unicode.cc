@@ -71,6 +71,7 @@ Status CheckIsText(std::string_view text, const Diagnostics& diagnostics) {
   if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos) {
     return diagnostics.Error(LastLine(text.substr(0, nul)), kBinary);
   }
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return OkStatus();
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     if (!IsUtf8(line)) {

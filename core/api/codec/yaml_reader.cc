@@ -91,7 +91,11 @@ class YamlReader::Builder {
   Builder(std::string_view text, Diagnostics& diagnostics) : diagnostics_(diagnostics) {
     JsonFault fault;
     events_ = OpenJson(text, diagnostics, fault);
-    if (!events_) events_ = OpenYaml(text, diagnostics, std::move(fault));
+    if (events_) return;
+    events_ = OpenYaml(text, diagnostics, std::move(fault));
+    // libyaml takes about as long as all that is done with its events.
+    constexpr std::size_t kWorthAThreadBytes = std::size_t{1} << 20U;
+    if (text.size() > kWorthAThreadBytes) events_ = ReadAhead(std::move(events_));
   }
 
   StatusOr<YamlNode::Ptr> NextDocument(const ListStream* stream) {
@@ -188,6 +192,7 @@ class YamlReader::Builder {
 
   Status ReadMap(YamlNode& map, int depth) {
     map.kind = Kind::kMap;
+    map.entries.reserve(4);
     std::vector<YamlNode::Ptr> merged;
     while (true) {
       RETURN_IF_ERROR(Advance());

@@ -37,6 +37,7 @@ struct ListStream {
 class YamlReader {
  public:
   // `text` comes from NormalizeText. It and `diagnostics` must outlive the reader.
+  // A large text is parsed with the help of one more thread, which ends with the reader.
   YamlReader(std::string_view text, Diagnostics& diagnostics);
   ~YamlReader();
 
