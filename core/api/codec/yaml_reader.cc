@@ -174,7 +174,7 @@ class YamlReader::Builder {
   }
 
   StatusOr<YamlNode::Ptr> StreamList(int depth) {
-    const auto list = std::make_shared<MeasuredNode>();
+    auto list = std::make_shared<MeasuredNode>();
     list->kind = Kind::kList;
     list->line = event_.line;
     const Size document = tree_;

@@ -90,7 +90,7 @@ std::vector<Row> Rows() {
       {"NullJob", file + "-\n", "f:5: jobs.1..podSpec: the job has no pod"},
       {"JobWithoutDash", head + "jobs:\n  " + std::string(kPod), "f:3: jobs: expected a list"},
       {"MisspeltJobs", head + "job:\n" + job, "f:3: job: .*did you mean 'jobs'"},
-      {"BadQueue", "jobs:\n" + job + "queue: \"a\\nb\"", "f:3: queue: .*control character"},
+      {"BadQueue", "jobs:\n" + job + R"(queue: "a\nb")", "f:3: queue: .*control character"},
       {"BadSecondDocument", file + "---\n" + file + with("priority: x"),
        "f:10: jobs.1..priority: "},
       {"GangDisagrees", file + member(2) + "---\n" + file + member(3),
