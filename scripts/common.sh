@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Sourcing it moves to the root of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Debian's own, which sees Debian's packages. The first python3 on PATH may not.
+export PYTHON=/usr/bin/python3
+
+export CACHE="${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/armada"
+
+# Debian 12 has no ruff. It is pinned because each release formats a little differently.
+export RUFF_VERSION=0.14.0
+export RUFF_VENV="$CACHE/ruff-$RUFF_VERSION"
+
+step() {
+  printf '\n==> %s\n' "$*" >&2
+}
+
+fail() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+# usage STATUS: prints the comment at the top of the running script.
+usage() {
+  sed -n '2,/^$/s/^# \{0,1\}//p' "scripts/${0##*/}" >&$(($1 == 0 ? 1 : 2))
+  exit "$1"
+}
+
+# configure PRESET [CMAKE ARGUMENT...]
+configure() {
+  cmake --preset "$@" --log-level=WARNING -DARMADA_TESTS=ON -DARMADA_WERROR=ON >/dev/null
+}
