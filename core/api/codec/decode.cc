@@ -65,7 +65,8 @@ struct Layout {
         continue;
       }
       names.push_back(field->json_name());
-      fields[field->json_name()] = fields[FoldField(field->json_name())] = {field, flattened_in};
+      fields[field->json_name()] = {field, flattened_in};
+      fields[FoldField(field->json_name())] = {field, flattened_in};
     }
   }
 
