@@ -13,6 +13,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(core)
 add_subdirectory(daemon)
+add_subdirectory(cli)
 
 if(ARMADA_TESTS)
   enable_testing()

@@ -1,7 +1,18 @@
-add_subdirectory(sqlite)
+add_subdirectory(blobs)
+add_subdirectory(executor)
+add_subdirectory(host)
 add_subdirectory(log)
 add_subdirectory(notify)
-add_subdirectory(blobs)
-add_subdirectory(views)
-add_subdirectory(host)
+add_subdirectory(rpc)
+add_subdirectory(server)
+add_subdirectory(sqlite)
 add_subdirectory(supervisor)
+add_subdirectory(views)
+
+armada_protos(config_protos SOURCES config.proto)
+armada_library(daemon_app
+  SOURCES daemon.cc settings.cc
+  PUBLIC daemon_server
+  PRIVATE config_protos core_codec spdlog::spdlog)
+
+armada_program(armadad SOURCES main.cc LIBRARIES daemon_app CLI11::CLI11 spdlog::spdlog)

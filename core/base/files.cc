@@ -1,6 +1,7 @@
 #include "core/base/files.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,8 +56,14 @@ StatusOr<std::string> ReadFile(const std::string& path, std::size_t max_bytes) {
 Status WriteAll(int fd, std::string_view data) {
   while (!data.empty()) {
     const ssize_t size = TEMP_FAILURE_RETRY(write(fd, data.data(), data.size()));
-    if (size < 0) return SystemError(errno, "cannot write");
-    data.remove_prefix(size);
+    if (size >= 0) {
+      data.remove_prefix(size);
+    } else if (errno == EAGAIN) {
+      pollfd writable{fd, POLLOUT, 0};  // Whoever shares the file has made it non-blocking.
+      poll(&writable, 1, -1);
+    } else {
+      return SystemError(errno, "cannot write");
+    }
   }
   return OkStatus();
 }

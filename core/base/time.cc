@@ -46,7 +46,8 @@ std::string HumanDuration(Duration duration) {
   const std::int64_t ms = std::max<std::int64_t>(duration.count(), 0) / 1000;
   const std::int64_t s = ms / 1000;
   if (s < 1) return fmt::format("{}ms", ms);
-  if (s < 60) return ms % 1000 < 100 ? fmt::format("{}s", s) : fmt::format("{}.{}s", s, ms / 100 % 10);
+  if (s < 60)
+    return ms % 1000 < 100 ? fmt::format("{}s", s) : fmt::format("{}.{}s", s, ms / 100 % 10);
   if (s < 3600) return fmt::format("{}m{:02}s", s / 60, s % 60);
   if (s < 86400) return fmt::format("{}h{:02}m", s / 3600, s / 60 % 60);
   return fmt::format("{}d{:02}h", s / 86400, s / 3600 % 24);

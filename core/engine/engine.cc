@@ -75,8 +75,9 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   stranded.reserve(broken_gangs.size());
   for (const auto& [number, cancelled] : broken_gangs) {
     const Gang& gang = db().gang(number);
-    stranded.push_back({gang.members, fmt::format("job {} of its gang {} was cancelled",
-                                                  cancelled.Ulid(), Excerpt(gang.definition.id()))});
+    stranded.push_back(
+        {gang.members, fmt::format("job {} of its gang {} was cancelled", cancelled.Ulid(),
+                                   Excerpt(gang.definition.id()))});
   }
 
   request.set_requestor(requestor);

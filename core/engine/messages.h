@@ -1,6 +1,7 @@
 #pragma once
 
-// What passes between the engine and its executors. Every message names its run and can be repeated.
+// What passes between the engine and its executors. Every message names its run and can be
+// repeated.
 
 #include <cstdint>
 #include <optional>
@@ -33,6 +34,7 @@ struct Order {
   // For the two kinds of start:
   std::uint64_t job = 0;
   std::uint32_t attempt = 0;
+  std::uint32_t node = 0;
   std::uint32_t slot = 0;
 };
 

@@ -91,7 +91,8 @@ void Runs::Report(SessionId session, std::span<const RunReport> reports) {
 void Runs::Observe(SessionId session, const RunReport& report) {
   const std::optional<JobNumber> job = db().FindJobOfRun(report.run);
   if (report.outcome || (!job && !report.recalled)) {
-    journal_.Send({report.outcome ? Order::Kind::kForget : Order::Kind::kStop, session, report.run});
+    journal_.Send(
+        {report.outcome ? Order::Kind::kForget : Order::Kind::kStop, session, report.run});
   }
   if (!job) return;
 
@@ -242,6 +243,7 @@ void Runs::Send(Order::Kind kind, JobNumber job) {
                    .run = run.id,
                    .job = job,
                    .attempt = record.attempts + (run.phase == Run::Phase::kAhead ? 1 : 0),
+                   .node = run.node,
                    .slot = record.shape + 1});
   }
 }

@@ -14,7 +14,8 @@ namespace armada {
 using JobNumber = std::uint64_t;
 using ShapeId = std::uint32_t;
 
-// A job's place in its queue. Numbers rise with submit time and never repeat, so the order is total.
+// A job's place in its queue. Numbers rise with submit time and never repeat, so the order is
+// total.
 struct Turn {
   std::uint32_t priority = 0;  // Lower goes first.
   JobNumber job = 0;

@@ -26,7 +26,7 @@ std::string DefaultFolder() {
 }
 
 bool IsNetworkFileSystem(const std::string& path) {
-  struct statfs info {};
+  struct statfs info{};
   if (statfs(path.c_str(), &info) != 0) return false;
   switch (static_cast<std::uint32_t>(info.f_type)) {
     case NFS_SUPER_MAGIC:
@@ -59,7 +59,7 @@ Status Home::Prepare() const {
   if (const Status made = MakeFolders(folder_); !made.ok()) {
     return FailedPrecondition("{}; {}", Message(made), kFix);
   }
-  struct stat info {};
+  struct stat info{};
   if (stat(folder_.c_str(), &info) != 0 || !S_ISDIR(info.st_mode)) {
     return FailedPrecondition("the state folder {} is not a folder; {}", folder_, kFix);
   }

@@ -35,7 +35,8 @@ ResourceId IdOf(const JobDb& db, const std::string& resource) {
 std::string DescribeSelection(const logv1::Shape& shape) {
   std::vector<std::string> parts;
   for (const logv1::Label& label : shape.node_selector()) {
-    parts.push_back(fmt::format("nodeSelector {}={}", Excerpt(label.key()), Excerpt(label.value())));
+    parts.push_back(
+        fmt::format("nodeSelector {}={}", Excerpt(label.key()), Excerpt(label.value())));
   }
   if (!shape.node_affinity().empty()) parts.emplace_back("required node affinity");
   return Join(parts, " and ");
@@ -58,9 +59,9 @@ std::optional<std::string> WhyNoNodeHolds(const JobDb& db, const logv1::Shape& s
     if (request.amount() <= largest) continue;
     return fmt::format("the job requests {}, but {}; lower the request or give the daemon more",
                        HumanAmount(request.resource(), request.amount()),
-                       largest == 0 ? "no node has any"
-                                    : "the largest node has " +
-                                          HumanAmount(request.resource(), largest));
+                       largest == 0
+                           ? "no node has any"
+                           : "the largest node has " + HumanAmount(request.resource(), largest));
   }
   return std::nullopt;
 }
@@ -96,10 +97,10 @@ std::string DescribeShortage(const View& view, const Demand& demand) {
                                       HumanAmount(resource, capacity[id])));
     }
   }
-  return fmt::format("{}needs {}; {}", demand.shapes.size() > 1 ? "its gang " : "",
-                     needs.empty() ? "no resources" : Join(needs, " and "),
-                     shortages.empty() ? "no node that it may use has that free"
-                                       : Join(shortages, ", "));
+  return fmt::format(
+      "{}needs {}; {}", demand.shapes.size() > 1 ? "its gang " : "",
+      needs.empty() ? "no resources" : Join(needs, " and "),
+      shortages.empty() ? "no node that it may use has that free" : Join(shortages, ", "));
 }
 
 std::string DescribePlace(const Queue& queue, Turn turn) {

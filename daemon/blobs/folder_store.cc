@@ -43,7 +43,7 @@ class FolderStore final : public BlobStore {
   StatusOr<std::string> Read(const std::string& key, std::uint64_t offset,
                              std::size_t limit) override {
     const std::string path = root_ + "/" + key;
-    struct stat info {};
+    struct stat info{};
     if (stat(path.c_str(), &info) != 0 && errno != ENOENT) return SystemError(errno, path);
     if (std::cmp_less(info.st_size, offset)) return absl::OutOfRangeError("past the end");
     if (std::cmp_equal(info.st_size, offset)) return "";
@@ -70,7 +70,8 @@ class FolderStore final : public BlobStore {
     const int watch = inotify_add_watch(inotify_.get(), folder.c_str(), IN_MODIFY);
     ++watchers_[watch];
     if (watch < 0) doorbell_.Ring();
-    return {this, [this, watch, inner = notifier_.Subscribe(OwnerOf(key), std::move(waker))](void*) {
+    return {this,
+            [this, watch, inner = notifier_.Subscribe(OwnerOf(key), std::move(waker))](void*) {
               const std::scoped_lock relock(mutex_);
               if (--watchers_[watch] > 0) return;
               watchers_.erase(watch);

@@ -208,7 +208,7 @@ Status EngineHost::Commit(std::vector<Batch>& batches) {
     ASSIGN_OR_RETURN(position_, log_.Append(records));
     listeners_.on_commit(position_);
   }
-  if (!orders.empty()) listeners_.on_orders(std::move(orders));
+  if (!orders.empty()) listeners_.on_orders(orders);
   for (const Batch& batch : batches) {
     for (const Done& done : batch.waiters) done(OkStatus());
   }

@@ -23,7 +23,7 @@ class EngineHost {
   // Called on the host's threads; none may call Execute.
   struct Listeners {
     std::function<void(Position)> on_commit;
-    std::function<void(std::vector<Order>)> on_orders;
+    std::function<void(const std::vector<Order>&)> on_orders;
     // A commit failed and the engine was rebuilt from the log. Executors must connect again.
     std::function<void()> on_rebuild;
   };

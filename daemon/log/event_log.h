@@ -32,7 +32,8 @@ class EventLog {
  public:
   virtual ~EventLog() = default;
 
-  // Tells this log from any other, so that state derived from another is never mistaken for its own.
+  // Tells this log from any other, so that state derived from another is never mistaken for its
+  // own.
   virtual const std::string& id() const = 0;
 
   // Asks the store for the position of the last record.

@@ -16,7 +16,8 @@ using Waker = std::function<void()>;
 // Ends a subscription when the last copy goes. After that its waker is never called.
 using Subscription = std::shared_ptr<void>;
 
-// Wakes only those who wait for the thing that changed. Thread-safe; must outlive its subscriptions.
+// Wakes only those who wait for the thing that changed. Thread-safe; must outlive its
+// subscriptions.
 class Notifier {
  public:
   Subscription Subscribe(const std::string& topic, Waker waker);

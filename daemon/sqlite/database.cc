@@ -32,7 +32,7 @@ const char* SettingsFor(Database::Mode mode) {
 // SQLite reports a full disk as an I/O error when it is a side file that cannot grow.
 bool DiskIsFull(const std::string& path) {
   constexpr std::uint64_t kNearlyNothing = 256U << 10U;
-  struct statvfs disk {};
+  struct statvfs disk{};
   return statvfs(path.substr(0, path.rfind('/')).c_str(), &disk) == 0 &&
          disk.f_bavail * disk.f_frsize < kNearlyNothing;
 }

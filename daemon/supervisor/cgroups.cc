@@ -63,7 +63,8 @@ CgroupPlace FindCgroup(std::string_view controller, std::string_view cgroups,
     const std::vector<std::string_view> fields = Split(line, ' ');
     if (fields.size() < 10) continue;
     const std::string_view type = fields[fields.size() - 3];
-    if (place.unified ? type != "cgroup2" : type != "cgroup" || !Lists(fields.back(), ',', controller)) {
+    if (place.unified ? type != "cgroup2"
+                      : type != "cgroup" || !Lists(fields.back(), ',', controller)) {
       continue;
     }
     // A container may have only its own part of the hierarchy mounted.
@@ -97,7 +98,8 @@ MemoryCgroup::MemoryCgroup(std::string folder, bool unified, Fd members)
 MemoryCgroup::~MemoryCgroup() { rmdir(folder_.c_str()); }
 
 bool MemoryCgroup::KilledForMemory() const {
-  const std::string events = ReadControl(folder_, unified_ ? "memory.events" : "memory.oom_control");
+  const std::string events =
+      ReadControl(folder_, unified_ ? "memory.events" : "memory.oom_control");
   return std::ranges::any_of(Split(events, '\n'), [](std::string_view line) {
     return line.starts_with("oom_kill ") && line != "oom_kill 0";
   });

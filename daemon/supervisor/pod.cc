@@ -41,6 +41,9 @@ Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
       Stop(v1::CAUSE_FAILED_TO_START, fmt::format("failed to start: {}", Message(made)), now);
     }
   }
+  if (!spec_.refusal().empty()) {
+    Stop(v1::CAUSE_FAILED_TO_START, "failed to start: " + spec_.refusal(), now);
+  }
   if (spec_.deadline_seconds() > 0) deadline_ = now + Seconds(spec_.deadline_seconds());
 }
 
@@ -122,15 +125,17 @@ v1::Outcome Pod::outcome() const {
     outcome.set_cause(failure.cause());
     outcome.set_exit_code(failure.exit_code());
     outcome.set_signal(culprit->signal());
-    outcome.set_message(containers_.size() == 1 ? failure.message()
-                                                : fmt::format("container {}: {}",
-                                                              Excerpt(failure.name()),
-                                                              failure.message()));
+    outcome.set_message(
+        containers_.size() == 1
+            ? failure.message()
+            : fmt::format("container {}: {}", Excerpt(failure.name()), failure.message()));
   }
   if (stop_cause_ != v1::CAUSE_UNSPECIFIED) {
     outcome.set_cause(stop_cause_);
     outcome.set_message(stop_message_);
-    if (containers_.front().state() == State::kWaiting) outcome.clear_exit_code();
+    if (containers_.empty() || containers_.front().state() == State::kWaiting) {
+      outcome.clear_exit_code();
+    }
   }
   for (const Container& container : containers_) {
     if (container.state() == State::kEnded) *outcome.add_containers() = container.outcome();

@@ -82,7 +82,8 @@ pid_t NewestPid() {
 
 bool Belongs(pid_t pid, const Family& family) {
   const pid_t session = getsid(pid);
-  return session >= 0 && ((family.leader != 0 && session == family.leader) || TagOf(pid) == family.tag);
+  return session >= 0 &&
+         ((family.leader != 0 && session == family.leader) || TagOf(pid) == family.tag);
 }
 
 // Whether a member has an id above `after`, or that cannot be ruled out. It follows new ids until

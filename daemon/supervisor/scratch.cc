@@ -14,7 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 void RemoveTree(const fs::path& root) {
-  // Build tools leave read-only folders, whose entries could not be removed. Links are not followed.
+  // Build tools leave read-only folders, whose entries could not be removed. Links are not
+  // followed.
   std::error_code ignored;
   if (fs::symlink_status(root, ignored).type() == fs::file_type::directory) {
     fs::permissions(root, fs::perms::owner_all, fs::perm_options::add, ignored);

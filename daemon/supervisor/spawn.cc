@@ -131,8 +131,9 @@ SpawnResult Refused(std::string_view action, int error) {
 SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, int cgroup_fd) {
   if (spec.argv().empty()) {
     return {.exit_code = kCannotRun,
-            .message = "the container has neither command nor args, and the process runtime does "
-                       "not use its image's entry point; add a command"};
+            .message =
+                "the container has neither command nor args, and the process runtime does "
+                "not use its image's entry point; add a command"};
   }
   constexpr int kLogFlags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
   const Fd output(open(spec.output_file().c_str(), kLogFlags, 0600));
@@ -151,7 +152,8 @@ SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, i
                 .output = output.get(),
                 .error = error.get(),
                 .failures = failures_in_child.get()};
-  for (const std::string& word : spec.argv()) launch.argv.push_back(const_cast<char*>(word.c_str()));
+  for (const std::string& word : spec.argv())
+    launch.argv.push_back(const_cast<char*>(word.c_str()));
   launch.argv.push_back(nullptr);
   std::string_view path = kDefaultPath;
   for (const std::string_view entry : Split(spec.environment(), '\0')) {

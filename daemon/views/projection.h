@@ -26,8 +26,8 @@ class Projection {
 
   Position position() const { return position_; }
 
-  // Projects the next records, up to `through`, in one transaction of bounded size that never splits
-  // records that count together. Returns the topics of the job sets that changed.
+  // Projects the next records, up to `through`, in one transaction of bounded size that never
+  // splits records that count together. Returns the topics of the job sets that changed.
   StatusOr<std::vector<std::string>> Advance(LogReader& log, Position through);
 
  private:

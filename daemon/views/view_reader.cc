@@ -32,11 +32,11 @@ std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
   return outcome;
 }
 
-#define SELECT_JOBS                                                                               \
-  "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id,"   \
-  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"              \
-  " cancel_reason, end_reason, started_us, outcome FROM jobs"                                     \
-  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                         \
+#define SELECT_JOBS                                                                             \
+  "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id," \
+  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
+  " cancel_reason, end_reason, started_us, outcome FROM jobs"                                   \
+  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
   " LEFT JOIN runs ON job = number AND attempt = attempts "
 JobRow ReadJob(Row row) {
   return {.number = static_cast<JobNumber>(row.Int()),
@@ -61,7 +61,7 @@ JobRow ReadJob(Row row) {
           .outcome = ReadOutcome(row.Bytes())};
 }
 
-#define SELECT_RUNS                                                                           \
+#define SELECT_RUNS                                                                          \
   "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome" \
   " FROM runs JOIN nodes ON nodes.id = node "
 RunRow ReadRun(Row row) {
@@ -193,11 +193,6 @@ StatusOr<std::string> ViewReader::NodeDefinition(std::uint32_t id) {
   return One<std::string>("SELECT definition FROM nodes WHERE id = ?", ReadString, id);
 }
 
-StatusOr<bool> ViewReader::HasJob(JobNumber number) {
-  ASSIGN_OR_RETURN(const auto found, db_.QueryInt("SELECT 1 FROM jobs WHERE number = ?", number));
-  return found != 0;
-}
-
 StatusOr<JobRow> ViewReader::Job(JobNumber number) {
   return One<JobRow>(SELECT_JOBS "WHERE number = ?", ReadJob, number);
 }
@@ -226,10 +221,16 @@ StatusOr<std::vector<JobNumber>> ViewReader::FindByExternalUri(JobSetId job_set,
       ReadInt, uri, job_set);
 }
 
-StatusOr<std::vector<JobSetId>> ViewReader::JobSetsOf(JobNumber first, JobNumber end) {
-  return All<JobSetId>(
-      "SELECT DISTINCT job_set FROM jobs NOT INDEXED WHERE number >= ? AND number < ?", ReadInt,
-      first, end);
+Status ViewReader::VisitJobs(const SubmitRow& submit,
+                             absl::FunctionRef<void(JobNumber, JobSetId, api::JobState)> visit) {
+  return db_.Query(
+      "SELECT number, job_set, state FROM jobs WHERE number >= ? AND number < ?",
+      [&](Row row) {
+        const JobNumber number = row.Int();
+        const JobSetId job_set = row.Int();
+        visit(number, job_set, static_cast<api::JobState>(row.Int()));
+      },
+      submit.first_job, submit.first_job + submit.job_count);
 }
 
 StatusOr<std::vector<JobNumber>> ViewReader::SelectJobs(const JobFilter& filter,

@@ -39,7 +39,6 @@ class ViewReader {
   // A serialised logv1::Node.
   StatusOr<std::string> NodeDefinition(std::uint32_t id);
 
-  StatusOr<bool> HasJob(JobNumber number);
   StatusOr<JobRow> Job(JobNumber number);
   // Nothing if `id` is unknown or malformed.
   StatusOr<std::optional<JobRow>> FindJob(std::string_view id);
@@ -47,8 +46,8 @@ class ViewReader {
   StatusOr<std::optional<Id>> FindByClientId(const std::string& queue, const std::string& client_id,
                                              std::int64_t since_us, JobNumber before);
   StatusOr<std::vector<JobNumber>> FindByExternalUri(JobSetId job_set, const std::string& uri);
-  // The job sets of the jobs numbered from `first` up to, but not including, `end`.
-  StatusOr<std::vector<JobSetId>> JobSetsOf(JobNumber first, JobNumber end);
+  Status VisitJobs(const SubmitRow& submit,
+                   absl::FunctionRef<void(JobNumber, JobSetId, api::JobState)> visit);
 
   // In order. Numbers alone, so that a long listing can be read a page at a time.
   StatusOr<std::vector<JobNumber>> SelectJobs(const JobFilter& filter, std::size_t newest = 0);

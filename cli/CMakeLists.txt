@@ -1,0 +1,16 @@
+add_subdirectory(client)
+add_subdirectory(ui)
+
+armada_library(cli_commands
+  SOURCES
+    cli.cc control_commands.cc daemon_commands.cc job_commands.cc job_options.cc job_output.cc
+    queue_commands.cc signals.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
+    watch_command.cc
+  PUBLIC cli_client cli_ui
+  PRIVATE core_codec core_spec)
+
+armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
+if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)
+  # Both spare the loader thousands of relocations, on every command.
+  target_link_options(armadactl PRIVATE -static-libstdc++ -static-libgcc -no-pie)
+endif()

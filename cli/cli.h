@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "cli/client/client.h"
+#include "cli/ui/command.h"
+
+namespace armada {
+
+// The root command, and the flags that every command takes.
+class Cli {
+ public:
+  Cli();
+
+  Command& root() { return root_; }
+
+  // A verb that takes a noun, such as `get`.
+  Command& Verb(const std::string& name);
+
+  // Storage for a command's options, which lasts as long as this.
+  template <typename Options>
+  Options& Keep() {
+    auto options = std::make_shared<Options>();
+    kept_.push_back(options);
+    return *options;
+  }
+
+  // An action that calls `run(client, options)` for the server that the user chose.
+  template <typename Run, typename Options>
+  Command::Action WithClient(Run run, const Options& options) {
+    return [this, run, &options]() -> StatusOr<int> {
+      ASSIGN_OR_RETURN(Target target, ResolveTarget(flags_));
+      // Never destroyed: the process is about to end, and closing gRPC down takes milliseconds.
+      Client& client = Keep<std::optional<Client>>().emplace(std::move(target));
+      return run(client, options);
+    };
+  }
+
+ private:
+  TargetFlags flags_;
+  std::vector<std::shared_ptr<void>> kept_;
+  Command root_;
+};
+
+void AddSubmitCommands(Cli& cli);   // run, submit
+void AddWaitCommands(Cli& cli);     // wait, logs
+void AddWatchCommand(Cli& cli);     // watch
+void AddJobCommands(Cli& cli);      // get jobs, describe job
+void AddControlCommands(Cli& cli);  // cancel, reprioritize
+void AddQueueCommands(Cli& cli);    // create, update, delete, get, cordon and uncordon queue
+void AddDaemonCommands(Cli& cli);   // daemon
+
+}  // namespace armada

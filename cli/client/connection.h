@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <absl/functional/function_ref.h>
+
+#include "core/base/files.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace armada {
+
+using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+
+// One gRPC connection, on which any method is called by its path with serialised messages.
+// Copies share it. Thread-safe.
+class Connection {
+ public:
+  using Headers = std::map<std::string, std::string>;
+
+  static Connection OverSocket(Fd socket, Headers headers);
+  // kUnavailable if the server cannot be reached within a few seconds.
+  static StatusOr<Connection> OverNetwork(const std::string& url, bool tls, Headers headers);
+
+  // Sends the requests, then hands each reply to `on_reply`, whose error ends the call.
+  Status Call(const std::string& path, std::span<const std::string> requests, Deadline deadline,
+              absl::FunctionRef<Status(std::string_view)> on_reply) const;
+
+ private:
+  Connection(std::shared_ptr<grpc::Channel> channel, Headers headers);
+
+  std::shared_ptr<grpc::Channel> channel_;
+  Headers headers_;
+};
+
+}  // namespace armada

@@ -1,0 +1,224 @@
+// armadactl get jobs, describe job
+
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/ui/job_text.h"
+#include "cli/ui/table.h"
+#include "core/api/codec/encode.h"
+#include "core/base/amounts.h"
+#include "core/base/text.h"
+#include "core/base/time.h"
+#include "core/spec/command_line.h"
+#include "core/spec/gang.h"
+
+namespace armada {
+namespace {
+
+// A terminal shows only the newest jobs, unless asked for all.
+constexpr std::uint32_t kJobsOnTerminal = 100;
+
+struct ListFlags {
+  std::string queue;
+  std::string job_set;
+  Command::Words states;
+  std::string output = "table";
+  bool all = false;
+};
+
+StatusOr<api::JobState> ParseState(std::string_view text) {
+  std::vector<std::string> names;
+  for (const api::JobState state :
+       {api::QUEUED, api::LEASED, api::PENDING, api::RUNNING, api::SUCCEEDED, api::FAILED,
+        api::CANCELLED, api::PREEMPTED, api::REJECTED}) {
+    if (EqualsIgnoringCase(text, StateName(state))) return state;
+    names.push_back(Lower(StateName(state)));
+  }
+  return InvalidArgument("--state: '{}' is not a state; use one of: {}", Excerpt(text),
+                         Join(names, ", "));
+}
+
+std::string PeakMemory(const v1::Outcome& outcome) {
+  return outcome.peak_memory_bytes() > 0 ? HumanBytes(outcome.peak_memory_bytes()) : "";
+}
+
+std::string CpuTime(const v1::Outcome& outcome) {
+  return outcome.peak_memory_bytes() > 0 ? HumanDuration(Duration(outcome.cpu_time_us())) : "";
+}
+
+std::string ExitCodeText(const v1::Outcome& outcome) {
+  return outcome.has_exit_code() ? std::to_string(outcome.exit_code()) : "";
+}
+
+StatusOr<int> List(Client& client, const ListFlags& flags) {
+  v1::ListJobsRequest request;
+  request.set_queue(flags.queue);
+  request.set_job_set(flags.job_set);
+  for (const std::string& states : flags.states) {
+    for (const std::string_view name : Split(states, ',')) {
+      ASSIGN_OR_RETURN(const api::JobState state, ParseState(name));
+      request.add_states(state);
+    }
+  }
+  const bool as_table = flags.output == "table";
+  if (as_table && !flags.all && TerminalWidth(STDOUT_FILENO)) request.set_newest(kJobsOnTerminal);
+
+  Table table;
+  table.AddRow({{"ID"},
+                {"QUEUE"},
+                {"JOB SET"},
+                {"STATE"},
+                {"EXIT"},
+                {"TIME"},
+                {"CPU"},
+                {"MEMORY"},
+                {"NAME"}});
+  JsonArrayPrinter array;
+  std::string last_id;
+  std::size_t count = 0;
+  RETURN_IF_ERROR(client.Stream<v1::JobPage>(
+      "/armadad.v1.Batch/ListJobs", request, [&](const v1::JobPage& page) {
+        for (const v1::JobSummary& job : page.jobs()) {
+          if (job.id() <= last_id) continue;  // A stream that is resumed starts over. Ids rise.
+          last_id = job.id();
+          ++count;
+          if (as_table) {
+            table.AddRow({{job.id()},
+                          {job.queue()},
+                          {job.job_set()},
+                          {StateName(job.state()), StateColour(job.state())},
+                          {ExitCodeText(job.outcome())},
+                          {RunTime(job)},
+                          {CpuTime(job.outcome())},
+                          {PeakMemory(job.outcome())},
+                          {job.name()}});
+          } else if (flags.output == "json") {
+            array.Add(JobJson(job));
+          } else {
+            PrintLine("{}", job.id());
+          }
+        }
+        return OkStatus();
+      }));
+
+  if (flags.output == "json") array.Close();
+  if (as_table && count == 0) Note("no jobs match");
+  if (as_table && count > 0) table.Print();
+  if (count > 0 && count == request.newest()) {
+    Note(fmt::format("these are the newest {}; --all shows the rest", count));
+  }
+  return kSuccess;
+}
+
+struct DescribeFlags {
+  std::string id;
+  std::string output = "text";
+};
+
+void PrintSpec(const api::JobSubmitRequestItem& spec) {
+  const k8s::PodSpec& pod = spec.pod_spec();
+  std::vector<std::string> requests;
+  for (const auto& [resource, amount] : PodRequests(pod)) {
+    requests.push_back(HumanAmount(resource, amount));
+  }
+  PrintField("Requests", Join(requests, ", "));
+  if (pod.has_activedeadlineseconds()) {
+    PrintField("Time limit", fmt::format("{}s", pod.activedeadlineseconds()));
+  }
+  if (const std::optional<GangSpec> gang = GangOf(spec)) {
+    PrintField("Gang", fmt::format("{}, of {}", gang->id, gang->cardinality));
+  }
+  const bool several = pod.initcontainers_size() + pod.containers_size() > 1;
+  for (const auto* list : {&pod.initcontainers(), &pod.containers()}) {
+    for (const k8s::Container& container : *list) {
+      PrintField(list == &pod.containers() ? "Command"
+                 : IsSidecar(container)    ? "Sidecar"
+                                           : "Init",
+                 (several ? container.name() + ": " : "") + CommandLineOf(container));
+    }
+  }
+}
+
+void PrintDescription(const v1::JobDescription& description,
+                      const api::JobSubmitRequestItem& spec) {
+  const v1::JobSummary& job = description.summary();
+  const bool stopping = description.cancel_requested() && job.ended_us() == 0;
+  PrintField("Job", job.id());
+  if (job.name() != Printable(CommandLineOf(spec.pod_spec().containers(0)))) {
+    PrintField("Name", job.name());
+  }
+  PrintField("State", StateName(job.state()) + (stopping ? " (being cancelled)" : ""),
+             StateColour(job.state()));
+  PrintField("Waiting", description.waiting_reason());
+  PrintField("Reason", job.reason());
+  PrintField("Exit code", ExitCodeText(job.outcome()));
+  PrintField("Queue", job.queue());
+  PrintField("Job set", job.job_set());
+  PrintField("Owner", description.owner());
+  PrintField("Priority",
+             fmt::format("{} ({})", job.priority(), spec.pod_spec().priorityclassname()));
+  PrintSpec(spec);
+  PrintField("Submitted", FormatLocal(job.submitted_us()));
+  PrintField("Started", FormatLocal(job.started_us()));
+  PrintField("Ended", FormatLocal(job.ended_us()));
+  PrintField("Run time", RunTime(job));
+  PrintField("CPU time", CpuTime(job.outcome()));
+  PrintField("Peak memory", PeakMemory(job.outcome()));
+  int number = 0;
+  for (const v1::JobDescription::Attempt& attempt : description.attempts()) {
+    PrintField(fmt::format("Attempt {}", ++number),
+               fmt::format("run {} on {}", attempt.run_id(), attempt.node()));
+    if (attempt.outcome().containers_size() < 2) continue;
+    for (const v1::ContainerOutcome& container : attempt.outcome().containers()) {
+      PrintField("  Container",
+                 fmt::format("{}: {}", container.name(),
+                             container.message().empty() ? "succeeded" : container.message()));
+    }
+  }
+}
+
+StatusOr<int> Describe(Client& client, const DescribeFlags& flags) {
+  v1::DescribeJobRequest request;
+  request.set_id(Printable(flags.id));
+  ASSIGN_OR_RETURN(const auto description,
+                   client.Call<v1::JobDescription>("/armadad.v1.Batch/DescribeJob", request));
+  api::JobSubmitRequestItem spec;
+  RETURN_IF_ERROR(Client::Parse(description.spec(), spec));
+  if (flags.output == "text") {
+    PrintDescription(description, spec);
+    return kSuccess;
+  }
+  PrintLine("{}", JobJson(description.summary())
+                      .Text("owner", description.owner())
+                      .TextOrNull("waitingReason", description.waiting_reason())
+                      .Raw("spec", ToJson(spec))
+                      .str());
+  return kSuccess;
+}
+
+}  // namespace
+
+void AddJobCommands(Cli& cli) {
+  auto& list = cli.Keep<ListFlags>();
+  cli.Verb("get")
+      .Sub("jobs", "List jobs, oldest first")
+      .Option("--queue", "NAME", list.queue, "Only this queue's")
+      .Option("--job-set", "NAME", list.job_set, "Only this job set's")
+      .Repeated("--state", "STATE", list.states,
+                "Only those in these states, such as queued,running")
+      .Flag("--all", list.all, "On a terminal too, show more than the newest 100")
+      .Choice("-o,--output", {"table", "json", "id"}, list.output, "What to print")
+      .Examples(
+          {"armadactl get jobs --job-set nightly", "armadactl get jobs --state failed -o json"})
+      .Does(cli.WithClient(List, list));
+
+  auto& describe = cli.Keep<DescribeFlags>();
+  cli.Verb("describe")
+      .Sub("job", "Show a job in full, and why it waits")
+      .Argument("ID", describe.id, "The job")
+      .Choice("-o,--output", {"text", "json"}, describe.output, "What to print")
+      .Examples({"armadactl describe job ID"})
+      .Does(cli.WithClient(Describe, describe));
+}
+
+}  // namespace armada

@@ -1,0 +1,139 @@
+#include "cli/job_options.h"
+
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "cli/priority.h"
+#include "core/base/text.h"
+#include "core/base/time.h"
+#include "core/spec/annotations.h"
+#include "core/spec/expansion.h"
+#include "core/spec/quantity.h"
+
+namespace armada {
+namespace {
+
+// Longer than Armada's one second: a command may have files to clean up.
+constexpr std::int64_t kDefaultGraceSeconds = 5;
+
+StatusOr<std::int64_t> WholeSeconds(std::string_view flag, const std::string& text) {
+  const StatusOr<Duration> duration = ParseDuration(text);
+  RETURN_IF_ERROR(WithContext(duration.status(), flag));
+  return std::chrono::ceil<std::chrono::seconds>(*duration).count();
+}
+
+Status AddEnvironment(const std::vector<std::string>& entries, k8s::Container& container) {
+  for (const std::string& entry : entries) {
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      return InvalidArgument("--env: '{}' is not of the form NAME=VALUE", Excerpt(entry));
+    }
+    k8s::EnvVar& variable = *container.add_env();
+    variable.set_name(entry.substr(0, equals));
+    variable.set_value(EscapeReferences(entry.substr(equals + 1)));
+  }
+  return OkStatus();
+}
+
+Status AddResources(const JobOptions& options, k8s::ResourceRequirements& resources) {
+  if (!options.gpu.empty() && ParseInt(options.gpu).value_or(-1) < 0) {
+    return InvalidArgument("--gpu: '{}' is not a count; write a whole number",
+                           Excerpt(options.gpu));
+  }
+  // A limit is its own request. Cpu is only reserved, so that a job can use what is idle.
+  if (!options.cpu.empty())
+    (*resources.mutable_requests())[std::string(kCpu)].set_string(options.cpu);
+  if (!options.memory.empty()) {
+    (*resources.mutable_limits())[std::string(kMemory)].set_string(options.memory);
+  }
+  if (!options.gpu.empty())
+    (*resources.mutable_limits())[std::string(kGpu)].set_string(options.gpu);
+  return OkStatus();
+}
+
+}  // namespace
+
+void JobOptions::AddTo(Command& command) {
+  command.Heading("Job options")
+      .Option("--queue", "NAME", queue, "The queue, created on first use (default: default)")
+      .Option("--job-set", "NAME", job_set, "The group to wait for it by (default: default)")
+      .Option("--name", "NAME", name, "What to call it in listings")
+      .Option("--cpu", "N", cpu, "Cpus to reserve, such as 2 or 500m (default: 1)")
+      .Option("--memory", "QUANTITY", memory, "Memory to reserve and be held to, such as 4Gi")
+      .Option("--gpu", "N", gpu, "GPUs to reserve")
+      .Option("--priority", "N", priority, "Its place in the queue; lower goes first (default: 0)")
+      .Option("--priority-class", "NAME", priority_class, "Its class (default: armada-default)")
+      .Option("--time-limit", "DURATION", time_limit, "Stop it after this long, such as 20m")
+      .Option("--grace-period", "DURATION", grace_period, "From TERM to KILL (default: 5s)")
+      .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
+      .Option("--image", "IMAGE", image, "Run it in this image, on a server that can");
+}
+
+StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
+                                               const std::vector<std::string>& words) {
+  if (words.empty() || words.front().empty())
+    return InvalidArgument("there is no command after --");
+  if (!IsUtf8(options.name)) return InvalidArgument("--name: the text is not UTF-8");
+
+  api::JobSubmitRequest request;
+  request.set_queue(options.queue.empty() ? "default" : options.queue);
+  request.set_job_set_id(options.job_set.empty() ? "default" : options.job_set);
+  api::JobSubmitRequestItem& job = *request.add_job_request_items();
+  auto& annotations = *job.mutable_annotations();
+  if (!options.name.empty()) annotations[std::string(annotation::kName)] = options.name;
+  if (!options.priority.empty()) {
+    const StatusOr<double> priority = ParsePriority(options.priority);
+    RETURN_IF_ERROR(WithContext(priority.status(), "--priority"));
+    job.set_priority(*priority);
+  }
+
+  k8s::PodSpec& pod = *job.mutable_pod_spec();
+  if (!options.priority_class.empty()) pod.set_priorityclassname(options.priority_class);
+  if (!options.time_limit.empty()) {
+    ASSIGN_OR_RETURN(const std::int64_t seconds, WholeSeconds("--time-limit", options.time_limit));
+    pod.set_activedeadlineseconds(seconds);
+  }
+  std::int64_t grace = kDefaultGraceSeconds;
+  if (!options.grace_period.empty()) {
+    ASSIGN_OR_RETURN(grace, WholeSeconds("--grace-period", options.grace_period));
+  }
+  pod.set_terminationgraceperiodseconds(grace);
+
+  k8s::Container& container = *pod.add_containers();
+  container.set_name("main");
+  for (const std::string& word : words) container.add_command(EscapeReferences(word));
+  if (!options.image.empty()) {
+    container.set_image(options.image);
+    annotations[std::string(annotation::kRuntime)] = "container";
+  }
+  RETURN_IF_ERROR(AddEnvironment(options.environment, container));
+  RETURN_IF_ERROR(AddResources(options, *container.mutable_resources()));
+
+  for (const std::optional<Problem>& problem :
+       {ValidateQueueName(request.queue()), ValidateJobSetId(request.job_set_id()),
+        ValidateJob(job, Strictness::kLenient)}) {
+    if (problem) return InvalidArgument("{}", DescribeOptionProblem(*problem));
+  }
+  return request;
+}
+
+std::string DescribeOptionProblem(const Problem& problem) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFlags = {{
+      {"queue", "--queue"},
+      {"jobSetId", "--job-set"},
+      {annotation::kName, "--name"},
+      {annotation::kRuntime, "--image"},
+      {kCpu, "--cpu"},
+      {kMemory, "--memory"},
+      {kGpu, "--gpu"},
+      {"priorityClassName", "--priority-class"},
+      {"activeDeadlineSeconds", "--time-limit"},
+  }};
+  for (const auto& [field, flag] : kFlags) {
+    if (problem.field.ends_with(field)) return fmt::format("{}: {}", flag, problem.message);
+  }
+  return problem.message;
+}
+
+}  // namespace armada

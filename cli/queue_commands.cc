@@ -1,0 +1,163 @@
+// armadactl create, update, delete, get, cordon and uncordon queue, with Armada's calls and lines.
+
+#include <algorithm>
+#include <functional>
+
+#include "cli/cli.h"
+#include "cli/priority.h"
+#include "cli/ui/terminal.h"
+#include "core/api/codec/encode.h"
+#include "core/api/proto/armada/queue.pb.h"
+
+namespace armada {
+namespace {
+
+using google::protobuf::Empty;
+
+constexpr std::string_view kHeader = "apiVersion: armadaproject.io/v1beta1\nkind: Queue\n";
+
+struct QueueFlags {
+  std::string name;
+  Command::Words names;
+  std::string priority_factor = "1";
+  Command::Words owners;
+  Command::Words group_owners;
+  Command::Words labels;
+  bool cordon = false;
+};
+
+std::vector<std::string> Items(const Command::Words& lists) {
+  std::vector<std::string> items;
+  for (const std::string& list : lists) {
+    for (const std::string_view item : Split(list, ',')) {
+      if (!item.empty()) items.emplace_back(item);
+    }
+  }
+  return items;
+}
+
+StatusOr<int> Upsert(bool create, Client& client, const QueueFlags& flags) {
+  api::Queue queue;
+  queue.set_name(flags.name);
+  const StatusOr<double> factor = ParsePriority(flags.priority_factor);
+  RETURN_IF_ERROR(WithContext(factor.status(), "--priority-factor"));
+  queue.set_priority_factor(*factor);
+  queue.set_cordoned(flags.cordon);
+  for (const std::string& owner : Items(flags.owners)) queue.add_user_owners(owner);
+  for (const std::string& owner : Items(flags.group_owners)) queue.add_group_owners(owner);
+  for (const std::string& label : Items(flags.labels)) {
+    const std::size_t equals = label.find('=');
+    if (equals == std::string::npos) {
+      return InvalidArgument("--labels: '{}' is not of the form KEY=VALUE", Excerpt(label));
+    }
+    (*queue.mutable_labels())[label.substr(0, equals)] = label.substr(equals + 1);
+  }
+  RETURN_IF_ERROR(
+      client.Call<Empty>(create ? "/api.Submit/CreateQueue" : "/api.Submit/UpdateQueue", queue)
+          .status());
+  PrintLine("{} queue {}", create ? "Created" : "Updated", flags.name);
+  return kSuccess;
+}
+
+StatusOr<int> Delete(Client& client, const QueueFlags& flags) {
+  api::QueueDeleteRequest request;
+  request.set_name(flags.name);
+  RETURN_IF_ERROR(client.Call<Empty>("/api.Submit/DeleteQueue", request).status());
+  PrintLine("Deleted queue {} (or it did not exist)", Printable(flags.name));
+  return kSuccess;
+}
+
+StatusOr<int> Get(Client& client, const QueueFlags& flags) {
+  api::QueueGetRequest request;
+  request.set_name(flags.name);
+  ASSIGN_OR_RETURN(const auto queue, client.Call<api::Queue>("/api.Submit/GetQueue", request));
+  Print(kHeader);
+  Print(ToYaml(queue));
+  return kSuccess;
+}
+
+StatusOr<int> GetAll(Client& client, const QueueFlags& flags) {
+  std::map<std::string, api::Queue> queues;  // By name, as a stream that is resumed starts over.
+  RETURN_IF_ERROR(client.Stream<api::StreamingQueueMessage>(
+      "/api.Submit/GetQueues", api::StreamingQueueGetRequest(),
+      [&](const api::StreamingQueueMessage& message) {
+        const std::string& name = message.queue().name();
+        if (message.has_queue() &&
+            (flags.names.empty() || std::ranges::find(flags.names, name) != flags.names.end())) {
+          queues[name] = message.queue();
+        }
+        return OkStatus();
+      }));
+  Print(kHeader);
+  if (queues.empty()) Print("[]\n");
+  for (const auto& [name, queue] : queues) {
+    const std::string yaml = ToYaml(queue);
+    const char* indent = "- ";
+    for (const std::string_view line : Split(Trim(yaml), '\n')) {
+      PrintLine("{}{}", std::exchange(indent, "  "), line);
+    }
+  }
+  return kSuccess;
+}
+
+StatusOr<int> SetCordon(bool cordon, Client& client, const QueueFlags& flags) {
+  if (flags.names.empty()) return InvalidArgument("name the queues");
+  for (const std::string& name : flags.names) {
+    api::QueueCordonRequest request;  // The request to uncordon has the same form.
+    request.set_name(name);
+    RETURN_IF_ERROR(client
+                        .Call<Empty>(cordon ? "/api.QueueService/CordonQueue"
+                                            : "/api.QueueService/UncordonQueue",
+                                     request)
+                        .status());
+    PrintLine("{} {}", name, cordon ? "cordoned" : "uncordoned");
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+void AddQueueCommands(Cli& cli) {
+  auto& flags = cli.Keep<QueueFlags>();
+  for (const bool create : {true, false}) {
+    const std::string verb = create ? "create" : "update";
+    cli.Verb(verb)
+        .Sub("queue", create ? "Create a queue, or replace its settings"
+                             : "Replace all of a queue's settings")
+        .Argument("NAME", flags.name, "The queue")
+        .Option("--priority-factor", "N", flags.priority_factor,
+                "Its share is in proportion to 1/N (default: 1)")
+        .Repeated("--owners", "USERS", flags.owners, "Users who own it, between commas")
+        .Repeated("--group-owners", "GROUPS", flags.group_owners, "Groups that own it")
+        .Repeated("-l,--labels", "KEY=VALUE", flags.labels, "Its labels")
+        .Flag("--cordon", flags.cordon, "Accept its jobs but start none")
+        .Examples({fmt::format("armadactl {} queue nightly --priority-factor 2", verb)})
+        .Does(cli.WithClient(std::bind_front(Upsert, create), flags));
+  }
+  cli.Verb("delete")
+      .Sub("queue", "Delete a queue; its jobs still run")
+      .Argument("NAME", flags.name, "The queue")
+      .Examples({"armadactl delete queue nightly"})
+      .Does(cli.WithClient(Delete, flags));
+  cli.Verb("get")
+      .Sub("queue", "Show a queue's settings")
+      .Argument("NAME", flags.name, "The queue")
+      .Examples({"armadactl get queue nightly"})
+      .Does(cli.WithClient(Get, flags));
+  cli.Verb("get")
+      .Sub("queues", "List queues")
+      .Arguments("NAME", flags.names, "Only these")
+      .Examples({"armadactl get queues"})
+      .Does(cli.WithClient(GetAll, flags));
+  for (const bool cordon : {true, false}) {
+    const std::string verb = cordon ? "cordon" : "uncordon";
+    cli.Verb(verb)
+        .Sub("queues", cordon ? "Accept the queues' jobs but start none" : "Lift a cordon")
+        .Alias("queue")
+        .Arguments("NAME", flags.names, "The queues")
+        .Examples({fmt::format("armadactl {} queue nightly", verb)})
+        .Does(cli.WithClient(std::bind_front(SetCordon, cordon), flags));
+  }
+}
+
+}  // namespace armada

@@ -1,0 +1,253 @@
+// armadactl run, submit
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "cli/cli.h"
+#include "cli/job_options.h"
+#include "cli/job_output.h"
+#include "cli/signals.h"
+#include "cli/submission.h"
+#include "cli/waiting.h"
+#include "core/base/text.h"
+#include "core/spec/job_file.h"
+#include "core/spec/limits.h"
+
+namespace armada {
+namespace {
+
+struct SubmitFlags {
+  Command::Words files;
+  std::optional<Command::Words> command;
+  JobOptions job;
+  std::string output = "text";
+  bool dry_run = false;
+  bool strict = false;
+  bool wait = false;
+  bool logs = false;
+};
+
+StatusOr<SubmitPlan> PlanCommand(const SubmitFlags& flags) {
+  SubmitPlan plan;
+  ASSIGN_OR_RETURN(plan.requests.emplace_back(), MakeCommandJob(flags.job, *flags.command));
+  plan.describe = [](std::size_t, const Problem& problem) {
+    return DescribeOptionProblem(problem);
+  };
+  return plan;
+}
+
+StatusOr<SubmitPlan> PlanFile(const SubmitFlags& flags) {
+  const std::string& path = flags.files.front();
+  const std::string name = path == "-" ? "<stdin>" : path;
+  StatusOr<std::string> text = path == "-" ? ReadAll(STDIN_FILENO, name, kMaxJobFileBytes)
+                                           : ReadFile(path, kMaxJobFileBytes);
+  if (!text.ok()) {
+    return InvalidArgument("{}; {}", Message(text.status()),
+                           absl::IsOutOfRange(text.status())
+                               ? "split it into several files"
+                               : "give a job file, or a command after --");
+  }
+  ASSIGN_OR_RETURN(JobFile file,
+                   JobFile::Read(*std::move(text), name,
+                                 flags.strict ? Strictness::kStrict : Strictness::kLenient));
+  for (const std::string& warning : file.warnings()) Warn(warning);
+  SubmitPlan plan{.requests = std::move(file.requests())};
+  plan.describe = [read = std::make_shared<JobFile>(std::move(file))](std::size_t job,
+                                                                      const Problem& problem) {
+    return read->Describe(job, problem);
+  };
+  return plan;
+}
+
+StatusOr<SubmitPlan> PlanSubmit(const SubmitFlags& flags) {
+  if (flags.files.size() + (flags.command ? 1 : 0) != 1) {
+    return InvalidArgument(
+        "give one job file, or a command after --, as in `armadactl submit -- make -j4`");
+  }
+  if (flags.command) {
+    if (flags.strict) return InvalidArgument("--strict is for job files; leave it out");
+    return PlanCommand(flags);
+  }
+  if (flags.job != JobOptions()) {
+    return InvalidArgument(
+        "job options such as --queue are for a command after --; a job file states its own");
+  }
+  return PlanFile(flags);
+}
+
+// The jobs that the submit created. A duplicate is somebody else's to cancel.
+std::optional<v1::JobSelector> OwnJobs(const Submitted& submitted) {
+  if (std::ranges::all_of(submitted.jobs, &Submitted::Job::duplicate)) return std::nullopt;
+  v1::JobSelector selector;
+  selector.set_submit_id(submitted.submit_id);
+  return selector;
+}
+
+Status CancelAll(Client& client, const v1::JobSelector& jobs, const std::string& reason) {
+  v1::CancelJobsRequest request;
+  *request.mutable_jobs() = jobs;
+  request.set_reason(reason);
+  return client.Call<v1::ChangeReply>("/armadad.v1.Batch/CancelJobs", request).status();
+}
+
+// Cancels the jobs at a signal. With `then_exit`, sees them end and ends the process.
+void CancelOnSignal(Interruption& interruption, const Client& client, const Submitted& submitted,
+                    bool then_exit) {
+  interruption.OnSignal(
+      [interruption, client = client, jobs = OwnJobs(submitted), then_exit]() mutable {
+        Status status;
+        if (jobs) {
+          Note("cancelling; interrupt again to leave at once");
+          status = CancelAll(client, *jobs, "armadactl was interrupted");
+        }
+        if (status.ok() && !then_exit) return;
+        if (status.ok() && jobs) {
+          v1::WaitJobsRequest request;
+          *request.mutable_jobs() = *jobs;
+          status = client.Stream<v1::JobPage>("/armadad.v1.Batch/WaitJobs", request,
+                                              [](const v1::JobPage&) { return OkStatus(); });
+        }
+        if (!status.ok()) PrintError(fmt::format("the jobs may still run: {}", Message(status)));
+        std::_Exit(interruption.exit_code());
+      });
+}
+
+void PrintText(const SubmitPlan& plan, const Submitted& submitted) {
+  for (const Submitted::Job& job : submitted.jobs) {
+    const std::string job_set = Printable(plan.requests[job.request].job_set_id());
+    if (!plan.dry_run) {
+      PrintLine("Submitted job with id {} to job set {}{}", job.id, job_set,
+                job.duplicate ? " (duplicate: its clientId was submitted before)" : "");
+    }
+  }
+  if (!plan.dry_run) return;
+  const auto duplicates = std::ranges::count_if(submitted.jobs, &Submitted::Job::duplicate);
+  PrintLine("Dry run: {} would be queued{}", Count(submitted.jobs.size() - duplicates, "job"),
+            duplicates == 0 ? "" : fmt::format(" ({} left out)", Count(duplicates, "duplicate")));
+}
+
+void PrintIds(const Submitted& submitted) {
+  for (const Submitted::Job& job : submitted.jobs) {
+    if (!job.id.empty()) PrintLine("{}", job.id);
+  }
+  if (const auto duplicates = std::ranges::count_if(submitted.jobs, &Submitted::Job::duplicate)) {
+    Note(fmt::format("{} by clientId; the first id is shown", Count(duplicates, "duplicate")));
+  }
+}
+
+using EndedJobs = absl::flat_hash_map<std::string, v1::JobSummary>;
+
+void PrintJson(const SubmitPlan& plan, const Submitted& submitted, const EndedJobs& ended) {
+  JsonArrayPrinter array;
+  for (const Submitted::Job& job : submitted.jobs) {
+    const api::JobSubmitRequest& request = plan.requests[job.request];
+    const auto summary = ended.find(job.id);
+    JsonObject item = summary != ended.end() ? JobJson(summary->second)
+                                             : JsonObject()
+                                                   .TextOrNull("id", job.id)
+                                                   .Text("queue", request.queue())
+                                                   .Text("jobSet", request.job_set_id());
+    array.Add(item.Value("duplicate", job.duplicate));
+  }
+  array.Close();
+}
+
+StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
+  if (flags.logs && !flags.wait) return InvalidArgument("--logs needs --wait");
+  ASSIGN_OR_RETURN(SubmitPlan plan, PlanSubmit(flags));
+  plan.dry_run = flags.dry_run;
+  plan.follows = flags.wait && !flags.dry_run;
+  std::optional<Interruption> interruption;
+  if (plan.follows) interruption.emplace();
+
+  ASSIGN_OR_RETURN(const Submitted submitted, SendJobs(client, plan));
+  if (flags.output == "text") PrintText(plan, submitted);
+  if (flags.output == "id") PrintIds(submitted);
+  const bool json = flags.output == "json";
+  EndedJobs ended;
+  StatusOr<int> code = kSuccess;
+  if (plan.follows) {
+    RETURN_IF_ERROR(FlushOutput());
+    CancelOnSignal(*interruption, client, submitted, /*then_exit=*/true);
+    v1::JobSelector jobs = OwnJobs(submitted).value_or(v1::JobSelector());
+    for (const Submitted::Job& job : submitted.jobs) {
+      if (job.duplicate) jobs.add_ids(job.id);
+    }
+    WaitOptions options{.logs = flags.logs, .output_is_taken = flags.output != "text"};
+    if (json) options.on_end = [&](const v1::JobSummary& job) { ended[job.id()] = job; };
+    code = AwaitJobs(client, jobs, options);
+    if (interruption->exit_code() != 0) code = interruption->exit_code();
+  }
+  if (json) PrintJson(plan, submitted, ended);
+  return code;
+}
+
+StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
+  if (!flags.command)
+    return InvalidArgument("give a command after --, as in `armadactl run -- make`");
+  ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
+  plan.follows = true;
+  Interruption interruption;
+  std::signal(SIGPIPE, SIG_IGN);
+  ASSIGN_OR_RETURN(const Submitted submitted, SendJobs(client, plan));
+  CancelOnSignal(interruption, client, submitted, /*then_exit=*/false);
+
+  v1::ReadLogsRequest request;
+  request.set_id(submitted.jobs.front().id);
+  request.set_follow(true);
+  const StatusOr<v1::JobSummary> job = CopyOutput(client, request);
+  if (absl::IsAborted(job.status())) {
+    // As in `armadactl run -- yes | head`: nobody is left to read the job's output.
+    RETURN_IF_ERROR(CancelAll(client, *OwnJobs(submitted), "its output was closed"));
+    if (Message(job.status()) == Message(SystemError(EPIPE, "cannot write"))) {
+      return kSignalBase + SIGPIPE;
+    }
+  }
+  RETURN_IF_ERROR(WithContext(job.status(), "job " + request.id()));
+
+  // A plain exit speaks for itself, as it would in a shell.
+  const v1::Outcome& outcome = job->outcome();
+  if (outcome.cause() != v1::CAUSE_EXITED) PrintRawError(DescribeEnd(*job) + "\n");
+  if (interruption.exit_code() != 0) return interruption.exit_code();
+  if (job->state() == api::SUCCEEDED) return kSuccess;
+  return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;
+}
+
+}  // namespace
+
+void AddSubmitCommands(Cli& cli) {
+  auto& run = cli.Keep<SubmitFlags>();
+  run.job.AddTo(cli.root()
+                    .Sub("run", "Run `-- COMMAND` as a job, stream its output, and exit as it did")
+                    .TakesCommand(run.command)
+                    .Examples({"armadactl run -- make test",
+                               "armadactl run --cpu 4 --memory 8Gi --time-limit 1h -- ./train.py",
+                               "armadactl run -- sh -c 'sort big.txt | uniq -c > counts.txt'"})
+                    .Does(cli.WithClient(Run, run)));
+
+  auto& submit = cli.Keep<SubmitFlags>();
+  submit.job.AddTo(
+      cli.root()
+          .Sub("submit", "Queue the jobs of a file, or `-- COMMAND`")
+          .Arguments("FILE", submit.files,
+                     "An Armada job file in YAML or JSON; - is standard input")
+          .TakesCommand(submit.command)
+          .Flag("--dry-run", submit.dry_run, "Check everything, and queue nothing")
+          .Flag("--strict", submit.strict,
+                "Refuse unknown keys, and all that Armada's server would")
+          .Flag("--wait", submit.wait, "Wait for the jobs; an interrupt cancels them")
+          .Flag("--logs", submit.logs, "With --wait, print each job's output when it ends")
+          .Choice("-o,--output", {"text", "json", "id"}, submit.output, "What to print")
+          .Examples({"armadactl submit jobs.yaml --wait --logs",
+                     "armadactl submit --job-set nightly --memory 2Gi -- ./backup.sh",
+                     "./generate-jobs | armadactl submit - -o id"})
+          .Does(cli.WithClient(Submit, submit)));
+}
+
+}  // namespace armada

@@ -1,0 +1,144 @@
+#include "cli/ui/job_text.h"
+
+#include <array>
+#include <ctime>
+
+#include "core/api/codec/encode.h"
+#include "core/base/text.h"
+#include "core/os/system.h"
+
+namespace armada {
+namespace {
+
+constexpr std::int64_t kMicrosPerSecond = 1'000'000;
+
+std::string FormatTime(std::int64_t micros, const char* format,
+                       std::tm* (*split)(const std::time_t*, std::tm*)) {
+  const std::time_t seconds = micros / kMicrosPerSecond;
+  std::tm parts{};
+  std::array<char, 64> text{};
+  if (split(&seconds, &parts) != nullptr) std::strftime(text.data(), text.size(), format, &parts);
+  return text.data();
+}
+
+std::string_view CauseName(v1::Cause cause) {
+  switch (cause) {
+    case v1::CAUSE_EXITED:
+      return "Exited";
+    case v1::CAUSE_SIGNAL:
+      return "Signal";
+    case v1::CAUSE_OUT_OF_MEMORY:
+      return "OutOfMemory";
+    case v1::CAUSE_DEADLINE_EXCEEDED:
+      return "DeadlineExceeded";
+    case v1::CAUSE_FAILED_TO_START:
+      return "FailedToStart";
+    case v1::CAUSE_STOPPED:
+      return "Stopped";
+    case v1::CAUSE_LOST:
+      return "Lost";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+JsonObject& JsonObject::Text(std::string_view key, std::string_view value) {
+  return Raw(key, JsonString(value));
+}
+
+JsonObject& JsonObject::TextOrNull(std::string_view key, std::string_view value) {
+  return value.empty() ? Raw(key, "null") : Text(key, value);
+}
+
+JsonObject& JsonObject::Timestamp(std::string_view key, std::int64_t micros) {
+  if (micros == 0) return Raw(key, "null");
+  return Text(key, fmt::format("{}.{:06}Z", FormatUtc(micros, "%FT%T"), micros % kMicrosPerSecond));
+}
+
+JsonObject& JsonObject::Raw(std::string_view key, std::string_view json) {
+  if (!members_.empty()) members_ += ',';
+  members_.append(JsonString(key)).append(":").append(json);
+  return *this;
+}
+
+void JsonArrayPrinter::Add(const JsonObject& item) {
+  Print(std::exchange(empty_, false) ? "[\n" : ",\n");
+  Print(item.str());
+}
+
+void JsonArrayPrinter::Close() const { Print(empty_ ? "[]\n" : "\n]\n"); }
+
+JsonObject JobJson(const v1::JobSummary& job) {
+  const v1::Outcome& outcome = job.outcome();
+  const bool measured = outcome.peak_memory_bytes() > 0;
+  return JsonObject()
+      .Text("id", job.id())
+      .Text("queue", job.queue())
+      .Text("jobSet", job.job_set())
+      .Text("name", job.name())
+      .Text("state", StateName(job.state()))
+      .Value("priority", job.priority())
+      .Value("attempts", job.attempts())
+      .Value("exitCode", outcome.exit_code(), outcome.has_exit_code())
+      .Value("signal", outcome.signal(), outcome.signal() != 0)
+      .TextOrNull("cause", CauseName(outcome.cause()))
+      .TextOrNull("reason", job.reason())
+      .Timestamp("submitted", job.submitted_us())
+      .Timestamp("started", job.started_us())
+      .Timestamp("ended", job.ended_us())
+      .Value("peakMemoryBytes", outcome.peak_memory_bytes(), measured)
+      .Value("cpuSeconds", static_cast<double>(outcome.cpu_time_us()) / kMicrosPerSecond, measured);
+}
+
+// Not the generated JobState_Name, which would first build descriptors, on every command.
+std::string StateName(api::JobState state) {
+  constexpr std::array kNames = {"QUEUED",    "PENDING",   "RUNNING",   "SUCCEEDED",
+                                 "FAILED",    "UNKNOWN",   "SUBMITTED", "LEASED",
+                                 "PREEMPTED", "CANCELLED", "REJECTED"};
+  static_assert(kNames.size() == api::JobState_ARRAYSIZE);
+  return kNames.at(api::JobState_IsValid(state) ? state : api::UNKNOWN);
+}
+
+Colour StateColour(api::JobState state) {
+  switch (state) {
+    case api::SUCCEEDED:
+      return Colour::kGreen;
+    case api::FAILED:
+    case api::REJECTED:
+      return Colour::kRed;
+    case api::CANCELLED:
+    case api::PREEMPTED:
+      return Colour::kYellow;
+    case api::RUNNING:
+      return Colour::kCyan;
+    default:
+      return Colour::kNone;
+  }
+}
+
+std::string RunTime(const v1::JobSummary& job) {
+  if (job.started_us() == 0) return "";
+  const std::int64_t end = job.ended_us() != 0 ? job.ended_us() : ToMicros(Now());
+  return HumanDuration(Duration(end - job.started_us()));
+}
+
+std::string DescribeEnd(const v1::JobSummary& job) {
+  if (job.state() == api::CANCELLED) {
+    return fmt::format("Job {} was {}", job.id(), Printable(job.reason()));
+  }
+  return fmt::format("Job {} {}{}{}{}", job.id(), job.state() == api::REJECTED ? "was " : "",
+                     Lower(StateName(job.state())), job.reason().empty() ? "" : ": ",
+                     Printable(job.reason()));
+}
+
+std::string FormatUtc(std::int64_t micros, const char* format) {
+  return FormatTime(micros, format, gmtime_r);
+}
+
+std::string FormatLocal(std::int64_t micros) {
+  return micros == 0 ? "" : FormatTime(micros, "%F %T %Z", localtime_r);
+}
+
+}  // namespace armada

@@ -1,0 +1,62 @@
+#pragma once
+
+// How jobs are shown, to people and to scripts.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "cli/ui/terminal.h"
+#include "core/api/proto/armadad/control.pb.h"
+
+namespace armada {
+
+namespace v1 = ::armadad::v1;
+
+// Builds one JSON object, in the order of the calls.
+class JsonObject {
+ public:
+  JsonObject& Text(std::string_view key, std::string_view value);
+  JsonObject& TextOrNull(std::string_view key, std::string_view value);
+  // RFC 3339, or null for 0.
+  JsonObject& Timestamp(std::string_view key, std::int64_t micros);
+  JsonObject& Raw(std::string_view key, std::string_view json);
+  // For numbers and booleans.
+  template <typename T>
+  JsonObject& Value(std::string_view key, T value, bool present = true) {
+    return Raw(key, present ? fmt::format("{}", value) : "null");
+  }
+
+  std::string str() const { return "{" + members_ + "}"; }
+
+ private:
+  std::string members_;
+};
+
+// Prints one JSON array as its items come, each on a line of its own.
+class JsonArrayPrinter {
+ public:
+  void Add(const JsonObject& item);
+  void Close() const;
+
+ private:
+  bool empty_ = true;
+};
+
+// The keys are a promise to scripts: add, but never rename or remove.
+JsonObject JobJson(const v1::JobSummary& job);
+
+std::string StateName(api::JobState state);
+Colour StateColour(api::JobState state);
+
+// How long it ran, or has run so far. Empty if it has not started.
+std::string RunTime(const v1::JobSummary& job);
+
+// "Job <id> failed: exited with code 3".
+std::string DescribeEnd(const v1::JobSummary& job);
+
+// strftime.
+std::string FormatUtc(std::int64_t micros, const char* format);
+std::string FormatLocal(std::int64_t micros);
+
+}  // namespace armada

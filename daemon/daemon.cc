@@ -1,0 +1,245 @@
+#include "daemon/daemon.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <thread>
+
+#include <spdlog/spdlog.h>
+
+#include "core/base/text.h"
+#include "core/os/sockets.h"
+#include "core/os/system.h"
+#include "daemon/executor/local_executor.h"
+#include "daemon/rpc/grpc_server.h"
+#include "daemon/server/daemon_control.h"
+#include "daemon/server/deduplication.h"
+
+namespace armada {
+namespace {
+
+using std::chrono::milliseconds;
+
+Status WithRemedy(const Status& status) {
+  if (!absl::IsDataLoss(status)) return status;
+  return Error(status.code(),
+               "{}; restore the state folder from a backup, or run `armadad recover` to keep what "
+               "can still be read",
+               Message(status));
+}
+
+// What ends the daemon.
+class StopConditions {
+ public:
+  explicit StopConditions(const Home& home)
+      : lock_path_(home.daemon_lock()), deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
+    sigset_t handled;
+    sigemptyset(&handled);
+    for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
+    sigprocmask(SIG_BLOCK, &handled, nullptr);
+    signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC));
+    // Unlinking a file changes its attributes.
+    inotify_add_watch(deletions_.get(), lock_path_.c_str(), IN_ATTRIB);
+  }
+
+  void Request() const { requested_.Ring(); }
+
+  // Says which of them came to pass, or nothing after `timeout_ms`.
+  std::optional<std::string_view> Await(int timeout_ms = -1) const {
+    std::array<pollfd, 3> fds = {
+        {{requested_.fd(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {deletions_.get(), POLLIN, 0}}};
+    if (poll(fds.data(), fds.size(), timeout_ms) <= 0) return std::nullopt;
+    if (fds[0].revents != 0) {
+      requested_.Clear();
+      return "a client asked";
+    }
+    std::array<char, sizeof(signalfd_siginfo)> event{};
+    const bool signalled = fds[1].revents != 0;
+    if (read(fds[signalled ? 1 : 2].fd, event.data(), event.size()) <= 0) return std::nullopt;
+    if (signalled) return "a signal arrived";
+    return Exists(lock_path_) ? std::nullopt : std::optional("the state folder was deleted");
+  }
+
+ private:
+  std::string lock_path_;
+  Doorbell requested_;
+  Fd signals_;
+  Fd deletions_;
+};
+
+// The parts, in the order that they start. They stop in the opposite order.
+class Daemon {
+ public:
+  Daemon(const Home& home, const Settings& settings)
+      : home_(home),
+        settings_(settings),
+        machine_(DescribeMachine(settings.node, home.folder())),
+        stop_(home) {}
+
+  ~Daemon() {
+    server_.reset();
+    if (executor_) executor_->Stop();  // It and the engine call each other.
+  }
+
+  Status Start() {
+    ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
+    ASSIGN_OR_RETURN(Recovered state, Recover(*log_));
+    ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
+    blobs_ = MakeFolderBlobStore(home_.blobs());
+    const std::size_t jobs = state.db.jobs().size();
+    StartEngine(std::move(state));
+    RETURN_IF_ERROR(StartServer());
+    spdlog::info("armadad {} serves {} as process {}, with {} not ended", Version(), home_.folder(),
+                 getpid(), Count(jobs, "job"));
+    return OkStatus();
+  }
+
+  void RunUntilStopped() {
+    std::optional<std::string_view> cause;
+    while (!cause) cause = stop_.Await();
+    spdlog::info("stopping, as {}", *cause);
+
+    // Leases ahead are recalled, since a reboot would count them as lost.
+    bool busy = false;
+    const auto settle = [&](Engine& engine) {
+      engine.SetPaused(true);
+      busy = await_jobs_ && !engine.db().runs().empty();
+    };
+    constexpr int kLookIntervalMs = 10;
+    while (engine_->ExecuteAfterRecall(settle).ok() && busy && !stop_.Await(kLookIntervalMs)) {
+    }
+    // So that those who wait for jobs hear of the last ends.
+    views_->Read([](ViewReader&) { return OkStatus(); }).IgnoreError();
+  }
+
+ private:
+  void StartEngine(Recovered state) {
+    executor_.emplace(
+        home_, *views_, *blobs_,
+        LocalExecutor::Listeners{
+            .on_connect =
+                [this](ExecutorState observed) {
+                  engine_->Post([this, observed = std::move(observed)](Engine& engine) {
+                    engine.runs().Connect(observed);
+                    engine.DeclareNodes(machine_);
+                  });
+                },
+            .on_reports =
+                [this](SessionId session, std::vector<RunReport> reports) {
+                  engine_->Post([session, reports = std::move(reports)](Engine& engine) {
+                    engine.runs().Report(session, reports);
+                  });
+                },
+            .on_disconnect =
+                [this](SessionId session) {
+                  engine_->Post([session](Engine& engine) { engine.runs().Disconnect(session); });
+                }});
+    engine_.emplace(
+        *log_, std::move(state),
+        EngineHost::Listeners{
+            .on_commit = [this](Position position) { views_->OnCommit(position); },
+            .on_orders = [this](const std::vector<Order>& orders) { executor_->Send(orders); },
+            .on_rebuild = [this] { executor_->Reconnect(); }});
+    executor_->Start();
+    // What happened while we were away is in the log before any client can ask.
+    engine_->Execute([this](Engine& engine) { engine.DeclareNodes(machine_); }).IgnoreError();
+  }
+
+  Status StartServer() {
+    const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime};
+    for (const auto add :
+         {AddArmadaControl, AddArmadaEvents, AddArmadaQueries, AddArmadaQueues, AddBatchControl,
+          AddBatchLogs, AddBatchQueries, AddBatchSubmit, AddLending}) {
+      add(router_, backend);
+    }
+    AddDaemonControl(router_, backend,
+                     {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
+                      .stop =
+                          [this](bool cancelled_jobs) {
+                            await_jobs_ = cancelled_jobs;
+                            stop_.Request();
+                          }});
+
+    ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
+    const std::scoped_lock lock(address_mutex_);
+    ASSIGN_OR_RETURN(server_, GrpcServer::Start(router_, {std::move(socket), Printable(UserName()),
+                                                          settings_.grpc_listen}));
+    grpc_address_ = server_->tcp_address();
+    if (!grpc_address_.empty()) {
+      spdlog::warn("anyone who can reach {} can run commands as {}", grpc_address_, UserName());
+    }
+    return OkStatus();
+  }
+
+  void Describe(v1::DaemonStatus& status) {
+    const LocalExecutor::SupervisorInfo supervisor = executor_->supervisor();
+    status.set_pid(getpid());
+    status.set_supervisor_pid(supervisor.pid);
+    status.set_memory_enforcement(supervisor.memory_enforcement);
+    status.set_version(std::string(Version()));
+    status.set_started_us(ToMicros(started_));
+    const std::scoped_lock lock(address_mutex_);
+    status.set_grpc_address(grpc_address_);
+  }
+
+  const Home& home_;
+  const Settings& settings_;
+  const logv1::NodesDeclared machine_;
+  const Time started_ = Now();
+  StopConditions stop_;
+  std::atomic<bool> await_jobs_ = false;
+  std::mutex address_mutex_;
+  std::string grpc_address_;
+
+  std::unique_ptr<EventLog> log_;
+  std::unique_ptr<Views> views_;
+  std::unique_ptr<BlobStore> blobs_;
+  std::optional<LocalExecutor> executor_;
+  std::optional<EngineHost> engine_;
+  Claims claims_;
+  Router router_;
+  std::unique_ptr<GrpcServer> server_;
+};
+
+}  // namespace
+
+StatusOr<Fd> LockHome(const Home& home) {
+  // A daemon that holds the lock and does not answer is starting or stopping.
+  constexpr milliseconds kLookInterval(10);
+  const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  ASSIGN_OR_RETURN(Fd lock, OpenFile(home.daemon_lock(), O_RDWR | O_CREAT));
+  while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return SystemError(errno, "cannot lock the state folder");
+    if (ConnectTo(home.socket()).ok()) {
+      return Error(StatusCode::kAlreadyExists,
+                   "a daemon already serves {}; `armadactl daemon stop` stops it", home.folder());
+    }
+    if (std::chrono::steady_clock::now() > give_up) {
+      return Unavailable("another armadad holds {} and does not answer; end that process",
+                         home.daemon_lock());
+    }
+    std::this_thread::sleep_for(kLookInterval);
+  }
+  return lock;
+}
+
+Status Serve(const Home& home, const Settings& settings, const std::function<void()>& on_ready) {
+  Daemon daemon(home, settings);
+  RETURN_IF_ERROR(WithRemedy(daemon.Start()));
+  on_ready();
+  daemon.RunUntilStopped();
+  // Before any client is cut off, so that none takes this for a crash and starts us again.
+  unlink(home.daemon_flags().c_str());
+  unlink(home.socket().c_str());
+  return OkStatus();
+}
+
+}  // namespace armada

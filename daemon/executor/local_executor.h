@@ -1,0 +1,80 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "core/engine/messages.h"
+#include "core/os/home.h"
+#include "daemon/blobs/blob_store.h"
+#include "daemon/notify/doorbell.h"
+#include "daemon/supervisor/channel.h"
+#include "daemon/views/views.h"
+
+namespace armadad::supervisor::v1 {
+class Orders;
+class Reports;
+}  // namespace armadad::supervisor::v1
+
+namespace armada {
+
+// Runs jobs on this machine by way of the supervisor, which it starts when there is none. It keeps
+// no state of its own: each connection begins with the supervisor's account of every run.
+// Thread-safe.
+class LocalExecutor {
+ public:
+  // Called on the executor's thread, and must not block.
+  struct Listeners {
+    std::function<void(ExecutorState)> on_connect;
+    std::function<void(SessionId, std::vector<RunReport>)> on_reports;
+    std::function<void(SessionId)> on_disconnect;
+  };
+
+  struct SupervisorInfo {
+    int pid = 0;  // 0 while there is no connection.
+    std::string memory_enforcement;
+  };
+
+  LocalExecutor(Home home, Views& views, BlobStore& blobs, Listeners listeners);
+  ~LocalExecutor();
+
+  // Returns once on_connect has been called, or after a few seconds without.
+  void Start();
+  // No listener is called after this. Jobs go on running.
+  void Stop();
+
+  void Send(const std::vector<Order>& orders);
+
+  // Begins a new session, so that the supervisor repeats what the log does not hold yet.
+  void Reconnect();
+
+  SupervisorInfo supervisor();
+
+ private:
+  void Run(const std::stop_token& stop);
+  StatusOr<Fd> Connect() const;
+  void Converse(Channel& channel, const std::stop_token& stop);
+  void OnReports(const ::armadad::supervisor::v1::Reports& message);
+  Status Translate(const std::vector<Order>& orders, ::armadad::supervisor::v1::Orders& message);
+
+  const Home home_;
+  Views& views_;
+  BlobStore& blobs_;
+  const Listeners listeners_;
+  Doorbell doorbell_;
+  SessionId session_ = 0;  // The thread's own.
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::vector<Order> orders_;
+  bool reconnect_ = false;
+  SupervisorInfo supervisor_;
+
+  std::jthread thread_;
+};
+
+}  // namespace armada

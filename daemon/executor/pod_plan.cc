@@ -1,0 +1,113 @@
+#include "daemon/executor/pod_plan.h"
+
+#include "core/api/proto/armadad/log.pb.h"
+#include "core/base/text.h"
+#include "core/spec/quantity.h"
+#include "daemon/blobs/keys.h"
+#include "daemon/executor/pod_variables.h"
+
+namespace armada {
+namespace {
+
+using Spec = supervisor::ContainerSpec;
+
+std::int64_t MemoryLimit(const k8s::ResourceRequirements& resources) {
+  const auto limit = resources.limits().find(std::string(kMemory));
+  if (limit == resources.limits().end()) return 0;
+  return ParseAmount(kMemory, limit->second.string()).value_or(0);
+}
+
+v1::SubmitterContext CleanContext(const std::string& scratch) {
+  v1::SubmitterContext context;
+  context.set_folder(scratch);
+  context.set_umask(022);
+  context.add_environment("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  context.add_environment("HOME=" + scratch);
+  context.add_environment("TMPDIR=" + scratch);
+  return context;
+}
+
+std::string Environment(const v1::SubmitterContext& context, const ContainerCommand& command) {
+  std::string environment;
+  for (const std::string& entry : context.environment()) {
+    const std::string_view name = std::string_view(entry).substr(0, entry.find('='));
+    if (!command.variables.contains(name) && !DescribesARun(name))
+      environment.append(entry) += '\0';
+  }
+  for (const auto& [name, value] : command.variables) {
+    // A label can hold a NUL, which would begin another variable.
+    environment.append(name).append("=").append(value, 0, value.find('\0')) += '\0';
+  }
+  return environment;
+}
+
+Status PlanContainer(const PodFacts& facts, const v1::SubmitterContext& context,
+                     const k8s::Container& container, Spec& spec) {
+  ASSIGN_OR_RETURN(ContainerCommand command, ResolveCommand(facts, container));
+  const std::string& folder = container.workingdir();
+  spec.set_folder(folder.empty()            ? context.folder()
+                  : folder.starts_with('/') ? folder
+                                            : context.folder() + "/" + folder);
+  if (!folder.empty()) command.variables.emplace("PWD", spec.folder());
+  spec.set_name(Printable(container.name()));
+  spec.set_environment(Environment(context, command));
+  for (std::string& word : command.argv) spec.add_argv(std::move(word));
+  spec.set_memory_limit_bytes(MemoryLimit(container.resources()));
+  return OkStatus();
+}
+
+Status AddNodeFacts(ViewReader& views, std::uint32_t node_id, PodFacts& facts) {
+  ASSIGN_OR_RETURN(const std::string definition, views.NodeDefinition(node_id));
+  ::armadad::log::v1::Node node;
+  if (!node.ParseFromString(definition)) return absl::DataLossError("a node cannot be read");
+  facts.node = node.name();
+  facts.pool = node.pool();
+  for (const auto& label : node.labels()) facts.node_labels[label.key()] = label.value();
+  for (const auto& amount : node.capacity()) {
+    facts.node_capacity[amount.resource()] = amount.amount();
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, BlobStore& blobs,
+                                      const std::string& scratch_root) {
+  ASSIGN_OR_RETURN(const JobRow job, views.Job(order.job));
+  ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
+  ASSIGN_OR_RETURN(v1::SubmitterContext context, views.Context(job.submit));
+  ASSIGN_OR_RETURN(const std::string bytes, views.Spec(job.spec));
+  api::JobSubmitRequestItem item;
+  if (!item.ParseFromString(bytes)) return absl::DataLossError("the job's spec cannot be read");
+  PodFacts facts{item, job.id.Ulid(), order.run.Uuid(), job.queue, job.job_set, submit.owner};
+  RETURN_IF_ERROR(AddNodeFacts(views, order.node, facts));
+
+  const k8s::PodSpec& pod = item.pod_spec();
+  supervisor::PodSpec plan;
+  if (context.folder().empty()) {
+    plan.set_scratch(scratch_root + "/" + facts.run_id);
+    context = CleanContext(plan.scratch());
+  }
+  plan.set_umask(context.umask());
+  plan.set_deadline_seconds(pod.activedeadlineseconds());
+  plan.set_grace_seconds(pod.terminationgraceperiodseconds());
+  plan.set_memory_limit_bytes(MemoryLimit(pod.resources()));
+
+  for (const auto* list : {&pod.initcontainers(), &pod.containers()}) {
+    for (const k8s::Container& container : *list) {
+      const std::size_t index = plan.containers_size();
+      Spec& spec = *plan.add_containers();
+      spec.set_role(list == &pod.containers() ? Spec::MAIN
+                    : IsSidecar(container)    ? Spec::SIDECAR
+                                              : Spec::INIT);
+      RETURN_IF_ERROR(PlanContainer(facts, context, container, spec));
+      ASSIGN_OR_RETURN(*spec.mutable_output_file(),
+                       blobs.FileFor(JobLogKey(job.number, job.id, order.attempt, index, false)));
+      ASSIGN_OR_RETURN(*spec.mutable_error_file(),
+                       blobs.FileFor(JobLogKey(job.number, job.id, order.attempt, index, true)));
+    }
+  }
+  return plan;
+}
+
+}  // namespace armada

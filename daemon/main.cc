@@ -1,0 +1,135 @@
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <exception>
+
+#include <CLI/CLI.hpp>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "core/os/system.h"
+#include "daemon/daemon.h"
+#include "daemon/host/recovery.h"
+#include "daemon/supervisor/processes.h"
+#include "daemon/supervisor/supervisor.h"
+
+namespace armada {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+// Tells whoever started us how that went: the status code as one byte, then its message.
+void Announce(Fd& starter, const Status& status) {
+  if (!starter) return;
+  WriteAll(starter.get(), static_cast<char>(status.code()) + std::string(Message(status)))
+      .IgnoreError();
+  starter.Close();
+}
+
+Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
+  RETURN_IF_ERROR(home.Prepare());
+  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
+  ASSIGN_OR_RETURN(Fd lock, LockHome(home));
+  lock.Release();  // Held until the process is gone, which is what `daemon stop` waits for.
+
+  if (starter) UntagThisProcess();
+  RaiseOpenFileLimit();
+  // An arena for each thread, and thresholds that only grow, would keep a large submit's memory.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+
+  return Serve(home, settings, [&] {
+    std::string saved;
+    for (const std::string& argument : flags.ToArguments()) saved.append(argument) += '\0';
+    if (const Status status = ReplaceFile(home.daemon_flags(), saved); !status.ok()) {
+      spdlog::warn("cannot save the daemon's flags: {}", Message(status));
+    }
+    Announce(starter, OkStatus());
+  });
+}
+
+Status RunRecover(const Home& home) {
+  if (!Exists(home.event_log())) return NotFound("there is no event log at {}", home.event_log());
+  RETURN_IF_ERROR(home.Prepare());
+  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
+  fmt::print("{}\n", report);
+  return OkStatus();
+}
+
+int Exit(std::string_view program, const Status& status) {
+  if (status.ok()) return 0;
+  fmt::print(stderr, "{}: {}\n", program, Message(status));
+  return absl::IsInvalidArgument(status) ? kBadUsage : 1;
+}
+
+int Main(int argc, char** argv) {
+  umask(077);
+  if (argc == 2 && argv[0] == kSupervisorName) {
+    const StatusOr<Home> home = Home::Locate(argv[1]);
+    return Exit(kSupervisorName, home.ok() ? Supervise(*home, kChannelFd) : home.status());
+  }
+
+  CLI::App app("The Armada daemon. It runs in the foreground; armadactl starts it when needed.",
+               "armadad");
+  app.set_version_flag("--version", std::string(Version()));
+  std::string folder;
+  DaemonFlags flags;
+  int ready_fd = -1;
+  app.add_option("--home", folder, "The state folder (default: $ARMADA_HOME)")->type_name("DIR");
+  app.add_option("--config", flags.config, "Read this, not config.yaml in the state folder")
+      ->type_name("FILE");
+  app.add_option("--cpus", flags.cpus, "Cpus to offer to jobs (default: all)")->type_name("N");
+  app.add_option("--memory", flags.memory, "Memory to offer to jobs (default: all)")
+      ->type_name("QUANTITY");
+  app.add_option("--grpc-listen", flags.grpc_listen, "Also serve gRPC on this TCP address")
+      ->type_name("ADDRESS");
+  app.add_flag("--allow-anonymous", flags.allow_anonymous,
+               "Let anyone who reaches a loopback port run commands as you");
+  bool check = false;
+  app.add_flag("--check", check, "Only check the flags and the configuration");
+  app.add_option("--ready-fd", ready_fd)->group("");
+  const CLI::App* recover =
+      app.add_subcommand("recover", "Keep what can be read of a damaged event log")->fallthrough();
+  app.footer(
+      "Examples:\n"
+      "  armadad --cpus 4 --memory 8Gi\n"
+      "  armadad recover");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("armadad"));
+  spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
+  Fd starter(ready_fd);
+  if (starter) fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
+
+  const StatusOr<Home> home = Home::Locate(folder);
+  const Status status = !home.ok()          ? home.status()
+                        : recover->parsed() ? RunRecover(*home)
+                        : check             ? LoadSettings(*home, flags).status()
+                                            : RunDaemon(*home, flags, starter);
+  Announce(starter, status);
+  return Exit("armadad", status);
+}
+
+}  // namespace
+}  // namespace armada
+
+int main(int argc, char** argv) {
+  try {
+    return armada::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "armadad: %s\n", error.what());
+    return 1;
+  }
+}

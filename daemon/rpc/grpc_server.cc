@@ -1,0 +1,318 @@
+// This uses a completion queue of its own, not gRPC's callback API: in gRPC 1.51 the threads behind
+// that API wake every second and then sleep for 100 ms, which delays calls to an idle daemon.
+
+#include "daemon/rpc/grpc_server.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <absl/container/flat_hash_set.h>
+#include <grpcpp/alarm.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include "core/base/text.h"
+#include "daemon/rpc/socket_listener.h"
+
+namespace armada {
+namespace {
+
+constexpr int kMaxRequestBytes = 16 << 20;
+constexpr std::size_t kMaxThreads = 64;
+constexpr std::size_t kMaxCalls = 20'000;
+constexpr std::size_t kMaxErrorBytes = 2000;  // Errors travel in a header, and clients cap those.
+constexpr auto kDrainTime = std::chrono::seconds(2);
+
+using Flow = ReplyStream::Flow;
+using Continuation = std::function<void(bool ok)>;  // What a completion queue's tag points to.
+
+class Call;
+
+// What all calls share.
+struct Hub {
+  const Router& router;
+  const std::string local_user;
+  grpc::AsyncGenericService service;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+
+  std::mutex mutex;
+  std::condition_variable call_ended;
+  absl::flat_hash_set<Call*> calls;  // Includes the one that waits for a client.
+  bool closing = false;
+  bool closed = false;
+};
+
+// One call, from before it arrives until gRPC is done with it. It has one operation outstanding at
+// a time, or none while it is parked, and deletes itself.
+class Call {
+ public:
+  static void Expect(Hub& hub) {
+    const std::scoped_lock lock(hub.mutex);
+    if (hub.closed) return;
+    auto* call = new Call(hub);
+    hub.calls.insert(call);
+    call->context_.AsyncNotifyWhenDone(&call->on_done_);
+    hub.service.RequestCall(&call->context_, &call->stream_, hub.queue.get(), hub.queue.get(),
+                            call->Then(&Call::OnArrival));
+  }
+
+  void Wake() {
+    const std::scoped_lock lock(mutex_);
+    woken_ = true;
+    if (std::exchange(parked_, false)) {
+      alarm_.Set(hub_.queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), Then(&Call::OnReady));
+    }
+  }
+
+ private:
+  explicit Call(Hub& hub) : hub_(hub) {}
+
+  void* Then(void (Call::*step)(bool)) {
+    next_step_ = step;
+    return &on_step_;
+  }
+
+  void OnArrival(bool ok) {
+    if (!ok) return Delete();  // gRPC never reports a call that did not arrive as done.
+    Expect(hub_);
+    caller_.local = context_.peer().starts_with("fd:");
+    caller_.user = caller_.local ? hub_.local_user : "anonymous";
+    const auto& headers = context_.client_metadata();
+    if (const auto run = headers.find("armadad-waiting-run"); run != headers.end()) {
+      caller_.waiting_run = Id::FromUuid({run->second.data(), run->second.size()});
+    }
+
+    StatusOr<Receiver> receiver = hub_.router.Open(context_.method(), caller_, [this] { Wake(); });
+    if (const std::scoped_lock lock(hub_.mutex); hub_.calls.size() > kMaxCalls) {
+      receiver = Unavailable("the daemon has {} calls open, which is its limit", kMaxCalls);
+    }
+    if (!receiver.ok()) return Finish(receiver.status());
+    receiver_ = *std::move(receiver);
+    stream_.Read(&request_, Then(&Call::OnRequest));
+  }
+
+  void OnRequest(bool ok) {
+    grpc::Slice bytes;
+    if (!ok || !request_.DumpToSingleSlice(&bytes).ok()) {
+      return Finish(InvalidArgument("the request ended before its last message"));
+    }
+    request_.Clear();
+    OpenedStream opened = receiver_({reinterpret_cast<const char*>(bytes.begin()), bytes.size()});
+    if (!opened.ok()) return Finish(opened.status());
+    if (*opened == nullptr) return stream_.Read(&request_, Then(&Call::OnRequest));
+    replies_source_ = *std::move(opened);
+    receiver_ = nullptr;
+    OnReady(true);
+  }
+
+  // Sends the next reply, making more if need be.
+  void OnReady(bool ok) {
+    while (ok && sent_ == replies_.size()) {
+      if (flow_ == Flow::kDone) return Finish(OkStatus());
+      if (flow_ == Flow::kIdle && !ShouldLookAgain()) return;
+      if (!BeginLook()) break;
+      replies_.clear();
+      sent_ = 0;
+      const StatusOr<Flow> flow = replies_source_->Produce(replies_);
+      if (!flow.ok()) return Finish(flow.status());
+      flow_ = *flow;
+    }
+    if (!ok || sent_ == replies_.size()) return Finish(absl::CancelledError());
+
+    const grpc::Slice slice(replies_[sent_]);
+    replies_[sent_++] = {};
+    const grpc::ByteBuffer reply(&slice, 1);
+    if (sent_ == replies_.size() && flow_ == Flow::kDone) {
+      stream_.WriteAndFinish(reply, {}, grpc::Status::OK, Then(&Call::OnFinished));
+    } else {
+      stream_.Write(reply, Then(&Call::OnReady));
+    }
+  }
+
+  // False if the client has gone. A wake from now on is for the next look.
+  bool BeginLook() {
+    const std::scoped_lock lock(mutex_);
+    woken_ = false;
+    return !done_;
+  }
+
+  // False if the call was parked or finished instead, after which `this` must not be touched.
+  bool ShouldLookAgain() {
+    if (!std::exchange(has_waited_, true)) wait_ = hub_.router.OnWait(caller_);
+    {
+      const std::scoped_lock lock(hub_.mutex, mutex_);
+      if (woken_) return true;
+      parked_ = !hub_.closing;
+      if (parked_) return false;
+    }
+    Finish(Unavailable("the daemon is stopping"));
+    return false;
+  }
+
+  void Finish(const Status& status) {
+    stream_.Finish(
+        {static_cast<grpc::StatusCode>(status.code()), Excerpt(Message(status), kMaxErrorBytes)},
+        Then(&Call::OnFinished));
+  }
+
+  void OnFinished(bool) {
+    replies_source_.reset();  // Ends its subscriptions, which hold our waker.
+    receiver_ = nullptr;
+    wait_.reset();
+    Release();
+  }
+
+  void OnDone() {
+    {
+      const std::scoped_lock lock(mutex_);
+      done_ = true;
+    }
+    Wake();
+    Release();
+  }
+
+  void Release() {
+    if (std::unique_lock lock(mutex_); --references_ > 0) return;
+    Delete();
+  }
+
+  void Delete() {
+    // Under the lock, so that the server neither wakes us nor goes away meanwhile.
+    const std::scoped_lock lock(hub_.mutex);
+    hub_.calls.erase(this);
+    hub_.call_ended.notify_all();
+    delete this;
+  }
+
+  Hub& hub_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  grpc::Alarm alarm_;
+  void (Call::*next_step_)(bool) = nullptr;
+  Continuation on_step_ = [this](bool ok) { (this->*next_step_)(ok); };
+  Continuation on_done_ = [this](bool) { OnDone(); };
+
+  Caller caller_;
+  grpc::ByteBuffer request_;
+  Receiver receiver_;
+  std::unique_ptr<ReplyStream> replies_source_;
+  Replies replies_;
+  std::size_t sent_ = 0;
+  Flow flow_ = Flow::kMore;
+  bool has_waited_ = false;
+  Subscription wait_;
+
+  std::mutex mutex_;
+  bool woken_ = false;
+  bool parked_ = false;
+  bool done_ = false;
+  int references_ = 2;  // The steps, and gRPC's notice that it is done.
+};
+
+class Server final : public GrpcServer {
+ public:
+  Server(const Router& router, std::string local_user) : hub_{router, std::move(local_user)} {}
+
+  Status Listen(Fd socket, const std::string& address) {
+    grpc::ServerBuilder builder;
+    builder.RegisterAsyncGenericService(&hub_.service);
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    // Clients ping during long waits, to notice a dead connection.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
+    int port = 0;
+    if (!address.empty()) {
+      builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+    }
+    hub_.queue = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return Unavailable("cannot listen at {}; is the port in use? Choose another", address);
+    }
+    if (port != 0) tcp_address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
+
+    Call::Expect(hub_);
+    const std::scoped_lock lock(threads_mutex_);
+    AddThread();
+    listener_.emplace(std::move(socket), [this](Fd connection) {
+      grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
+    });
+    return OkStatus();
+  }
+
+  ~Server() override {
+    listener_.reset();
+    if (server_ != nullptr) EndCalls();
+    hub_.queue->Shutdown();
+    std::vector<std::jthread> threads;
+    {
+      const std::scoped_lock lock(threads_mutex_);
+      stopped_ = true;
+      threads = std::move(threads_);
+    }
+    if (threads.empty()) Work();  // A queue must be drained even if nothing was served.
+  }
+
+  const std::string& tcp_address() const override { return tcp_address_; }
+
+ private:
+  void EndCalls() {
+    std::unique_lock lock(hub_.mutex);
+    hub_.closing = true;
+    for (Call* call : hub_.calls) call->Wake();
+    hub_.call_ended.wait_for(lock, kDrainTime, [&] { return hub_.calls.size() <= 1; });
+    hub_.closed = true;
+    lock.unlock();
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(50));
+    lock.lock();
+    hub_.call_ended.wait(lock, [&] { return hub_.calls.empty(); });
+  }
+
+  void AddThread() {
+    ++idle_threads_;
+    threads_.emplace_back([this] { Work(); });
+  }
+
+  // Handlers run where their event arrives. As one may block, another thread is kept polling.
+  void Work() {
+    void* tag = nullptr;
+    for (bool ok = false; hub_.queue->Next(&tag, &ok);) {
+      if (const std::scoped_lock lock(threads_mutex_);
+          --idle_threads_ == 0 && !stopped_ && threads_.size() < kMaxThreads) {
+        AddThread();
+      }
+      // A copy, since the step may delete the call that holds it.
+      Continuation (*static_cast<Continuation*>(tag))(ok);
+      const std::scoped_lock lock(threads_mutex_);
+      ++idle_threads_;
+    }
+  }
+
+  Hub hub_;
+  std::unique_ptr<grpc::Server> server_;
+  std::string tcp_address_;
+  std::optional<SocketListener> listener_;
+
+  std::mutex threads_mutex_;
+  std::vector<std::jthread> threads_;
+  int idle_threads_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Router& router, Options options) {
+  auto server = std::make_unique<Server>(router, std::move(options.local_user));
+  RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.tcp_address));
+  return server;
+}
+
+}  // namespace armada

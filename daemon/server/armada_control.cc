@@ -1,0 +1,153 @@
+// The methods of api.Submit that concern jobs.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "core/base/text.h"
+#include "daemon/server/armada_forms.h"
+#include "daemon/server/selection.h"
+#include "daemon/server/submit.h"
+
+namespace armada {
+namespace {
+
+using google::protobuf::Empty;
+
+constexpr std::size_t kMaxReasonBytes = 50;
+
+Status Invalid(const Problem& problem, const std::string& prefix = "") {
+  return InvalidArgument("{}{}: {}", prefix, problem.field, problem.message);
+}
+
+StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller& caller,
+                                            const api::JobSubmitRequest& request) {
+  if (const auto problem = ValidateQueueName(request.queue())) return Invalid(*problem);
+  if (const auto problem = ValidateJobSetId(request.job_set_id())) return Invalid(*problem);
+  Submit submit(backend, {.owner = caller.user});
+  for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
+    if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), item)) {
+      return Invalid(refusal->problem, fmt::format("jobs[{}]{}", refusal->job,
+                                                   refusal->problem.field.empty() ? "" : "."));
+    }
+  }
+  ASSIGN_OR_RETURN(const Submit::Result result, submit.Commit());
+  api::JobSubmitResponse response;
+  for (const Submit::Result::Job& job : result.jobs) {
+    response.add_job_response_items()->set_job_id(job.id->Ulid());
+  }
+  return response;
+}
+
+// Armada's job calls name a queue and a job set, and pass over ids that are not in it.
+struct Scope {
+  std::string queue;
+  std::string job_set;
+  std::vector<std::string> ids;  // Empty for the whole set.
+  std::vector<api::JobState> states = LiveStates();
+};
+
+StatusOr<std::vector<JobNumber>> JobsIn(const Backend& backend, const Scope& scope) {
+  if (scope.queue.empty() || scope.job_set.empty()) {
+    return InvalidArgument("the request needs both a queue and a job set id");
+  }
+  std::vector<JobNumber> jobs;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(const auto sets, views.FindJobSets(scope.queue, scope.job_set));
+    if (sets.empty()) return RequireQueue(views, scope.queue).status();
+    if (scope.ids.empty()) {
+      ASSIGN_OR_RETURN(jobs, views.SelectJobs({scope.queue, scope.job_set, scope.states}));
+    }
+    for (const std::string& id : scope.ids) {
+      ASSIGN_OR_RETURN(const std::optional<JobRow> job, views.FindJob(id));
+      if (job && job->job_set_id == sets.front().id) jobs.push_back(job->number);
+    }
+    return OkStatus();
+  }));
+  return jobs;
+}
+
+Status Cancel(const Backend& backend, const Caller& caller, const Scope& scope,
+              const std::string& reason) {
+  if (reason.size() > kMaxReasonBytes) {
+    return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
+  }
+  ASSIGN_OR_RETURN(std::vector<JobNumber> jobs, JobsIn(backend, scope));
+  const bool queued_only = scope.states == std::vector{api::QUEUED};
+  return backend.engine.ExecuteAfterRecall([&](Engine& engine) {
+    // Some may have started since the views were read.
+    if (queued_only) std::erase_if(jobs, [&](JobNumber job) { return !engine.db().IsQueued(job); });
+    engine.Cancel(jobs, caller.user, reason);
+  });
+}
+
+StatusOr<api::CancellationResult> CancelJobs(const Backend& backend, const Caller& caller,
+                                             const api::JobCancelRequest& request) {
+  Scope scope{request.queue(), request.job_set_id()};
+  absl::flat_hash_set<std::string> seen;
+  for (const std::string& id : request.job_ids()) {
+    if (seen.insert(id).second) scope.ids.push_back(id);
+  }
+  if (!request.job_id().empty() && !seen.contains(request.job_id())) {
+    scope.ids.push_back(request.job_id());
+  }
+  RETURN_IF_ERROR(Cancel(backend, caller, scope, request.reason()));
+  api::CancellationResult result;
+  for (const std::string& id : scope.ids) result.add_cancelled_ids(id);
+  if (scope.ids.empty()) result.add_cancelled_ids("");
+  return result;
+}
+
+StatusOr<Empty> CancelJobSet(const Backend& backend, const Caller& caller,
+                             const api::JobSetCancelRequest& request) {
+  Scope scope{request.queue(), request.job_set_id()};
+  if (!request.filter().states().empty()) scope.states.clear();
+  for (const int state : request.filter().states()) {
+    if (state != api::QUEUED && state != api::LEASED && state != api::PENDING &&
+        state != api::RUNNING) {
+      return InvalidArgument("the filter takes the states QUEUED, PENDING and RUNNING only");
+    }
+    scope.states.push_back(static_cast<api::JobState>(state));
+    if (state == api::PENDING) scope.states.push_back(api::LEASED);
+  }
+  RETURN_IF_ERROR(Cancel(backend, caller, scope, request.reason()));
+  return Empty();
+}
+
+StatusOr<api::JobReprioritizeResponse> ReprioritizeJobs(
+    const Backend& backend, const Caller& caller, const api::JobReprioritizeRequest& request) {
+  if (std::isnan(request.new_priority())) return InvalidArgument("the priority must be a number");
+  const Scope scope{
+      request.queue(), request.job_set_id(), {request.job_ids().begin(), request.job_ids().end()}};
+  ASSIGN_OR_RETURN(const std::vector<JobNumber> jobs, JobsIn(backend, scope));
+  RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
+    engine.Reprioritize(jobs, NormalizePriority(request.new_priority()), caller.user);
+  }));
+  api::JobReprioritizeResponse response;
+  auto& results = *response.mutable_reprioritization_results();
+  for (const std::string& id : scope.ids) results[id] = "";
+  if (scope.ids.empty()) results["all jobs in job set " + scope.job_set] = "";
+  return response;
+}
+
+}  // namespace
+
+void AddArmadaControl(Router& router, const Backend& backend) {
+  router.AddUnary<api::JobSubmitRequest>("/api.Submit/SubmitJobs",
+                                         std::bind_front(SubmitJobs, backend));
+  router.AddUnary<api::JobCancelRequest>("/api.Submit/CancelJobs",
+                                         std::bind_front(CancelJobs, backend));
+  router.AddUnary<api::JobSetCancelRequest>("/api.Submit/CancelJobSet",
+                                            std::bind_front(CancelJobSet, backend));
+  router.AddUnary<api::JobReprioritizeRequest>("/api.Submit/ReprioritizeJobs",
+                                               std::bind_front(ReprioritizeJobs, backend));
+  for (const char* path : {"/api.Submit/Health", "/api.Event/Health"}) {
+    router.AddUnary<Empty>(path, [](const Caller&, const Empty&) {
+      return StatusOr<api::HealthCheckResponse>(Serving());
+    });
+  }
+}
+
+}  // namespace armada

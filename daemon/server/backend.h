@@ -1,0 +1,33 @@
+#pragma once
+
+#include "daemon/blobs/blob_store.h"
+#include "daemon/host/engine_host.h"
+#include "daemon/rpc/router.h"
+#include "daemon/views/views.h"
+
+namespace armada {
+
+class Claims;
+struct ProcessRuntimeOptions;
+
+// What handlers work on: commands go to the engine, and reads to the views. Cheap to copy.
+struct Backend {
+  EngineHost& engine;
+  Views& views;
+  BlobStore& blobs;
+  Claims& claims;
+  const ProcessRuntimeOptions& runtime;
+};
+
+// Each adds one group of methods. Armada's own:
+void AddArmadaControl(Router& router, const Backend& backend);
+void AddArmadaEvents(Router& router, const Backend& backend);
+void AddArmadaQueries(Router& router, const Backend& backend);
+void AddArmadaQueues(Router& router, const Backend& backend);
+// And ours:
+void AddBatchControl(Router& router, const Backend& backend);
+void AddBatchLogs(Router& router, const Backend& backend);
+void AddBatchQueries(Router& router, const Backend& backend);
+void AddBatchSubmit(Router& router, const Backend& backend);
+
+}  // namespace armada

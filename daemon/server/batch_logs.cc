@@ -1,0 +1,161 @@
+// armadad.v1.Batch/ReadLogs
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.h"
+#include "daemon/blobs/keys.h"
+#include "daemon/server/armada_forms.h"
+#include "daemon/server/backend.h"
+#include "daemon/server/selection.h"
+#include "daemon/server/summary.h"
+
+namespace armada {
+namespace {
+
+constexpr std::size_t kChunkBytes = std::size_t{256} << 10U;
+constexpr std::size_t kChunksPerLook = 4;
+
+class LogStream final : public ReplyStream {
+ public:
+  LogStream(const Backend& backend, v1::ReadLogsRequest request, Waker waker)
+      : backend_(backend), request_(std::move(request)), waker_(std::move(waker)) {}
+
+  Status Open(ViewReader& views) {
+    ASSIGN_OR_RETURN(job_, RequireJob(views, request_.id()));
+    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem item, ReadSpec(views, job_.spec));
+    for (const auto* list : {&item.pod_spec().initcontainers(), &item.pod_spec().containers()}) {
+      for (const auto& container : *list) containers_.push_back(Printable(container.name()));
+    }
+    const std::string& wanted = request_.container();
+    if (!wanted.empty() && std::ranges::find(containers_, wanted) == containers_.end()) {
+      return NotFound("job {} has no container '{}'; it has {}", job_.id.Ulid(), Excerpt(wanted),
+                      Join(containers_, ", "));
+    }
+    if (request_.follow()) job_watch_ = backend_.views.Watch(job_.queue, job_.job_set, waker_);
+    return OkStatus();
+  }
+
+  StatusOr<Flow> Produce(Replies& replies) override {
+    // The state first: what a job wrote before it ended is then sure to be read.
+    if (!HasEnded(job_.state)) {
+      RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
+        ASSIGN_OR_RETURN(job_, views.Job(job_.number));
+        return OkStatus();
+      }));
+    }
+    if (sources_.empty() && job_.attempts > 0) AddSources();
+    const bool live = request_.follow() && !HasEnded(job_.state);
+    ASSIGN_OR_RETURN(const bool more, ReadSources(live, replies));
+    if (more) return Flow::kMore;
+    if (live) return AwaitMore(replies);
+
+    v1::LogChunk last;
+    *last.mutable_job() = Summarize(job_);
+    replies.push_back(last.SerializeAsString());
+    return Flow::kDone;
+  }
+
+ private:
+  struct Source {
+    std::string key;
+    v1::LogPosition position;
+  };
+
+  void AddSources() {
+    for (std::size_t i = 0; i < containers_.size(); ++i) {
+      if (!request_.container().empty() && request_.container() != containers_[i]) continue;
+      for (const bool standard_error : {false, true}) {
+        Source& source = sources_.emplace_back();
+        source.key = JobLogKey(job_.number, job_.id, job_.attempts, i, standard_error);
+        source.position.set_attempt(job_.attempts);
+        source.position.set_container(containers_[i]);
+        source.position.set_standard_error(standard_error);
+        for (const v1::LogPosition& had : request_.resume()) {
+          if (had.attempt() == job_.attempts && had.container() == containers_[i] &&
+              had.standard_error() == standard_error) {
+            source.position.set_offset(had.offset());
+          }
+        }
+      }
+    }
+  }
+
+  // While the job runs its sources take turns, so that a noisy one hides no other. Afterwards each
+  // is read to its end before the next. Returns whether there is more to read now.
+  StatusOr<bool> ReadSources(bool live, Replies& replies) {
+    if (std::exchange(was_live_, live) != live) next_ = 0;
+    // The sources in a row that had no more, in this look: a wake before it is already spent.
+    for (std::size_t drained = 0; live ? drained < sources_.size() : next_ < sources_.size();) {
+      if (replies.size() >= kChunksPerLook) return true;
+      ASSIGN_OR_RETURN(const bool full, ReadChunk(sources_[next_], replies));
+      drained = full ? 0 : drained + 1;
+      if (live) {
+        next_ = (next_ + 1) % sources_.size();
+      } else if (!full) {
+        ++next_;
+      }
+    }
+    return false;
+  }
+
+  StatusOr<bool> ReadChunk(Source& source, Replies& replies) {
+    StatusOr<std::string> data =
+        backend_.blobs.Read(source.key, source.position.offset(), kChunkBytes);
+    if (absl::IsOutOfRange(data.status())) {
+      // The job opened its own output anew, as `> /dev/stdout` does, and that empties a file.
+      source.position.set_offset(0);
+      return true;
+    }
+    RETURN_IF_ERROR(data.status());
+    if (data->empty()) return false;
+    v1::LogChunk chunk;
+    *chunk.mutable_position() = source.position;
+    chunk.set_data(*std::move(data));
+    source.position.set_offset(source.position.offset() + chunk.data().size());
+    replies.push_back(chunk.SerializeAsString());
+    return chunk.data().size() == kChunkBytes;
+  }
+
+  StatusOr<Flow> AwaitMore(Replies& replies) {
+    if (!sources_.empty() && output_watch_ == nullptr) {
+      output_watch_ = backend_.blobs.Watch(sources_.front().key, waker_);
+      return Flow::kMore;  // For what was written just before the watch began.
+    }
+    if (job_.state == api::QUEUED && !std::exchange(explained_, true)) {
+      v1::LogChunk chunk;
+      RETURN_IF_ERROR(backend_.engine.Execute(
+          [&](Engine& engine) { chunk.set_waiting_reason(engine.WhyWaiting(job_.number)); }));
+      if (!chunk.waiting_reason().empty()) replies.push_back(chunk.SerializeAsString());
+    }
+    return Flow::kIdle;
+  }
+
+  const Backend backend_;
+  const v1::ReadLogsRequest request_;
+  const Waker waker_;
+  JobRow job_;
+  std::vector<std::string> containers_;
+  std::vector<Source> sources_;
+  std::size_t next_ = 0;
+  bool was_live_ = false;
+  bool explained_ = false;
+  Subscription job_watch_;
+  Subscription output_watch_;
+};
+
+OpenedStream OpenLogs(const Backend& backend, const Caller&, const v1::ReadLogsRequest& request,
+                      const Waker& waker) {
+  auto stream = std::make_unique<LogStream>(backend, request, waker);
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) { return stream->Open(views); }));
+  return stream;
+}
+
+}  // namespace
+
+void AddBatchLogs(Router& router, const Backend& backend) {
+  router.AddStream<v1::ReadLogsRequest>("/armadad.v1.Batch/ReadLogs",
+                                        std::bind_front(OpenLogs, backend));
+}
+
+}  // namespace armada

@@ -1,0 +1,191 @@
+// armadad.v1.Batch/ListJobs, WaitJobs and DescribeJob
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "daemon/server/backend.h"
+#include "daemon/server/selection.h"
+#include "daemon/server/summary.h"
+
+namespace armada {
+namespace {
+
+using Flow = ReplyStream::Flow;
+
+constexpr std::size_t kJobsPerPage = 500;
+constexpr std::size_t kEventsPerLook = 4000;
+
+// Jobs that are yet to be sent.
+class Backlog {
+ public:
+  Backlog() = default;
+  explicit Backlog(std::vector<JobNumber> jobs) : jobs_(std::move(jobs)) {}
+
+  bool empty() const { return next_ == jobs_.size(); }
+
+  void Add(JobNumber job) {
+    if (empty()) *this = {};
+    jobs_.push_back(job);
+  }
+
+  // Leaves out jobs that are in none of `states`, if there are any.
+  Status SendPage(ViewReader& views, std::span<const api::JobState> states, Replies& replies) {
+    v1::JobPage page;
+    for (const std::size_t end = std::min(jobs_.size(), next_ + kJobsPerPage); next_ < end;) {
+      ASSIGN_OR_RETURN(const JobRow job, views.Job(jobs_[next_++]));
+      if (states.empty() || std::ranges::find(states, job.state) != states.end()) {
+        *page.add_jobs() = Summarize(job);
+      }
+    }
+    if (!page.jobs().empty()) replies.push_back(page.SerializeAsString());
+    return OkStatus();
+  }
+
+ private:
+  std::vector<JobNumber> jobs_;
+  std::size_t next_ = 0;
+};
+
+class Listing final : public ReplyStream {
+ public:
+  Listing(Views& views, std::vector<JobNumber> jobs, std::vector<api::JobState> states)
+      : views_(views), backlog_(std::move(jobs)), states_(std::move(states)) {}
+
+  StatusOr<Flow> Produce(Replies& replies) override {
+    RETURN_IF_ERROR(
+        views_.Peek([&](ViewReader& views) { return backlog_.SendPage(views, states_, replies); }));
+    return backlog_.empty() ? Flow::kDone : Flow::kMore;
+  }
+
+ private:
+  Views& views_;
+  Backlog backlog_;
+  std::vector<api::JobState> states_;
+};
+
+OpenedStream List(const Backend& backend, const Caller&, const v1::ListJobsRequest& request,
+                  const Waker&) {
+  JobFilter filter{request.queue(), request.job_set()};
+  for (const int state : request.states()) {
+    if (!api::JobState_IsValid(state)) return InvalidArgument("{} is not a job state", state);
+    filter.states.push_back(static_cast<api::JobState>(state));
+  }
+  std::vector<JobNumber> jobs;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(jobs, views.SelectJobs(filter, request.newest()));
+    return OkStatus();
+  }));
+  return std::make_unique<Listing>(backend.views, std::move(jobs), std::move(filter.states));
+}
+
+// Follows the events of the jobs' sets, so its cost grows with what happens, not with what waits.
+class Wait final : public ReplyStream {
+ public:
+  explicit Wait(Views& views) : views_(views) {}
+
+  Status Open(ViewReader& views, const v1::JobSelector& selector, const Waker& waker) {
+    whole_set_ = !selector.job_set().empty();
+    ASSIGN_OR_RETURN(Selection selection, Select(views, selector));
+    ASSIGN_OR_RETURN(const EventNumber now, views.LastEvent());
+    if (!whole_set_) awaited_.insert(selection.live.begin(), selection.live.end());
+    backlog_ = Backlog(std::move(selection.ended));
+    for (const JobSetId id : selection.job_sets) {
+      ASSIGN_OR_RETURN(const JobSetRow set, views.JobSet(id));
+      cursors_[id] = whole_set_ ? 0 : now;
+      subscriptions_.push_back(views_.Watch(set.queue, set.name, waker));
+    }
+    return OkStatus();
+  }
+
+  StatusOr<Flow> Produce(Replies& replies) override {
+    Flow flow = Flow::kMore;
+    RETURN_IF_ERROR(views_.Peek([&](ViewReader& views) {
+      if (backlog_.empty()) {
+        ASSIGN_OR_RETURN(flow, FindEnded(views));
+      }
+      return backlog_.SendPage(views, {}, replies);
+    }));
+    return backlog_.empty() ? flow : Flow::kMore;
+  }
+
+ private:
+  StatusOr<Flow> FindEnded(ViewReader& views) {
+    bool caught_up = true;
+    for (auto& [job_set, cursor] : cursors_) {
+      ASSIGN_OR_RETURN(const std::vector<EventRow> events,
+                       views.Events(job_set, cursor, kEventsPerLook));
+      caught_up = caught_up && events.size() < kEventsPerLook;
+      for (const EventRow& event : events) {
+        cursor = event.number;
+        if (event.kind == EventRow::Kind::kEnded && (whole_set_ || awaited_.erase(event.job) > 0)) {
+          backlog_.Add(event.job);
+        }
+      }
+    }
+    if (!whole_set_ && awaited_.empty()) return Flow::kDone;
+    if (!caught_up) return Flow::kMore;
+    if (!whole_set_) return Flow::kIdle;
+    ASSIGN_OR_RETURN(const JobSetRow set, views.JobSet(cursors_.begin()->first));
+    return set.unfinished == 0 ? Flow::kDone : Flow::kIdle;
+  }
+
+  Views& views_;
+  bool whole_set_ = false;
+  absl::flat_hash_set<JobNumber> awaited_;
+  std::map<JobSetId, EventNumber> cursors_;
+  Backlog backlog_;
+  std::vector<Subscription> subscriptions_;
+};
+
+OpenedStream OpenWait(const Backend& backend, const Caller&, const v1::WaitJobsRequest& request,
+                      const Waker& waker) {
+  auto wait = std::make_unique<Wait>(backend.views);
+  RETURN_IF_ERROR(backend.views.Read(
+      [&](ViewReader& views) { return wait->Open(views, request.jobs(), waker); }));
+  return wait;
+}
+
+StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
+                                      const v1::DescribeJobRequest& request) {
+  v1::JobDescription description;
+  JobRow job;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(job, RequireJob(views, request.id()));
+    ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
+    ASSIGN_OR_RETURN(*description.mutable_spec(), views.Spec(job.spec));
+    ASSIGN_OR_RETURN(const std::vector<RunRow> runs, views.Runs(job.number));
+    description.set_owner(submit.owner);
+    for (const RunRow& run : runs) {
+      v1::JobDescription::Attempt& attempt = *description.add_attempts();
+      attempt.set_run_id(run.id.Uuid());
+      attempt.set_node(run.node);
+      attempt.set_leased_us(run.leased_us);
+      attempt.set_started_us(run.started_us);
+      if (run.outcome) *attempt.mutable_outcome() = *run.outcome;
+    }
+    return OkStatus();
+  }));
+  *description.mutable_summary() = Summarize(job);
+  description.set_cancel_requested(job.cancelled_us != 0);
+  if (job.state == api::QUEUED) {
+    RETURN_IF_ERROR(backend.engine.Execute(
+        [&](Engine& engine) { description.set_waiting_reason(engine.WhyWaiting(job.number)); }));
+  }
+  return description;
+}
+
+}  // namespace
+
+void AddBatchQueries(Router& router, const Backend& backend) {
+  router.AddStream<v1::ListJobsRequest>("/armadad.v1.Batch/ListJobs",
+                                        std::bind_front(List, backend));
+  router.AddStream<v1::WaitJobsRequest>("/armadad.v1.Batch/WaitJobs",
+                                        std::bind_front(OpenWait, backend));
+  router.AddUnary<v1::DescribeJobRequest>("/armadad.v1.Batch/DescribeJob",
+                                          std::bind_front(Describe, backend));
+}
+
+}  // namespace armada

@@ -1,0 +1,97 @@
+#include "daemon/server/daemon_control.h"
+
+#include <algorithm>
+
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+Status RequireLocal(const Caller& caller) {
+  if (caller.local) return OkStatus();
+  return Error(StatusCode::kPermissionDenied, "the daemon is managed on its local socket only");
+}
+
+std::size_t CountRunning(const JobDb& db) {
+  return std::ranges::count_if(
+      db.runs(), [](const auto& entry) { return entry.second.phase != Run::Phase::kAhead; });
+}
+
+void DescribeLoad(const JobDb& db, v1::DaemonStatus& status) {
+  status.set_running_jobs(CountRunning(db));
+  status.set_queued_jobs(db.jobs().size() - status.running_jobs());
+  Resources capacity;
+  Resources used;
+  for (const Node& node : db.nodes()) {
+    if (node.present) capacity += node.capacity;
+    used += node.allocated;
+  }
+  for (ResourceId id = 0; id < capacity.size(); ++id) {
+    if (capacity[id] == 0) continue;
+    v1::DaemonStatus::Resource& resource = *status.add_resources();
+    resource.set_name(Printable(db.resource_names()[id]));
+    resource.set_capacity(capacity[id]);
+    resource.set_used(used[id]);
+  }
+}
+
+StatusOr<v1::DaemonStatus> GetStatus(const Backend& backend, const DaemonHooks& hooks,
+                                     const Caller& caller, const v1::GetStatusRequest&) {
+  RETURN_IF_ERROR(RequireLocal(caller));
+  v1::DaemonStatus status;
+  hooks.describe(status);
+  RETURN_IF_ERROR(
+      backend.engine.Execute([&](Engine& engine) { DescribeLoad(engine.db(), status); }));
+  return status;
+}
+
+StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, const Caller& caller,
+                             const v1::StopRequest& request) {
+  RETURN_IF_ERROR(RequireLocal(caller));
+  const bool cancel = request.jobs() == v1::StopRequest::CANCEL;
+  if (request.jobs() == v1::StopRequest::KEEP) {
+    hooks.stop(false);  // Needs no commit, so it works even when the disk is full.
+    return v1::StopReply();
+  }
+
+  std::size_t in_the_way = 0;
+  RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
+    if (cancel) {
+      std::vector<JobNumber> jobs;
+      for (const auto& [number, job] : engine.db().jobs()) jobs.push_back(number);
+      engine.Cancel(jobs, caller.user, "the daemon was stopped");
+    } else {
+      in_the_way = CountRunning(engine.db());
+    }
+    if (in_the_way == 0) engine.SetPaused(true);
+  }));
+  if (in_the_way > 0) {
+    return FailedPrecondition(
+        "{} running; pass --keep-jobs to leave them running, or --cancel-jobs to cancel all jobs",
+        in_the_way == 1 ? "1 job is" : fmt::format("{} jobs are", in_the_way));
+  }
+  hooks.stop(cancel);
+  return v1::StopReply();
+}
+
+}  // namespace
+
+void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks) {
+  router.AddUnary<v1::GetStatusRequest>("/armadad.v1.Daemon/GetStatus",
+                                        std::bind_front(GetStatus, backend, hooks));
+  router.AddUnary<v1::StopRequest>("/armadad.v1.Daemon/Stop",
+                                   std::bind_front(Stop, backend, hooks));
+}
+
+void AddLending(Router& router, const Backend& backend) {
+  router.SetWaitHook([&host = backend.engine](const Caller& caller) -> Subscription {
+    if (!caller.local || !caller.waiting_run) return nullptr;
+    const auto set = [&host, run = *caller.waiting_run](bool lending) {
+      host.Post([run, lending](Engine& engine) { engine.runs().SetLending(run, lending); });
+    };
+    set(true);
+    return {&host, [set](void*) { set(false); }};
+  });
+}
+
+}  // namespace armada

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "core/api/proto/armadad/control.pb.h"
+#include "daemon/server/backend.h"
+
+namespace armada {
+
+struct DaemonHooks {
+  // Fills in what the engine does not know.
+  std::function<void(v1::DaemonStatus&)> describe;
+  // No further job will be leased. If jobs were cancelled, the daemon should see them end.
+  std::function<void(bool cancelled_jobs)> stop;
+};
+
+// armadad.v1.Daemon
+void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks);
+
+// Lends the resources of a job for as long as a call from inside it waits for other jobs.
+void AddLending(Router& router, const Backend& backend);
+
+}  // namespace armada

@@ -1,0 +1,163 @@
+#include "daemon/server/event_forms.h"
+
+#include <algorithm>
+
+#include "daemon/executor/pod_variables.h"
+#include "daemon/server/armada_forms.h"
+#include "daemon/server/summary.h"
+
+namespace armada {
+namespace {
+
+using Kind = EventRow::Kind;
+
+api::Cause ToApiCause(v1::Cause cause) {
+  if (cause == v1::CAUSE_OUT_OF_MEMORY) return api::OOM;
+  return cause == v1::CAUSE_DEADLINE_EXCEEDED ? api::DeadlineExceeded : api::Error;
+}
+
+// As Kubernetes words it.
+const char* ReasonOf(const v1::ContainerOutcome& container) {
+  if (container.cause() == v1::CAUSE_OUT_OF_MEMORY) return "OOMKilled";
+  if (container.cause() == v1::CAUSE_FAILED_TO_START) return "StartError";
+  return container.exit_code() == 0 ? "Completed" : "Error";
+}
+
+class EventBuilder {
+ public:
+  EventBuilder(ViewReader& views, const EventRow& event, JobRow job)
+      : views_(views), event_(event), job_(std::move(job)), id_(job_.id.Ulid()) {}
+
+  StatusOr<std::vector<api::EventMessage>> Build() {
+    switch (event_.kind) {
+      case Kind::kSubmitted:
+        RETURN_IF_ERROR(AddSubmitted());
+        break;
+      case Kind::kLeased:
+      case Kind::kStarted:
+        RETURN_IF_ERROR(AddRunProgress());
+        break;
+      case Kind::kEnded:
+        RETURN_IF_ERROR(AddEnd());
+        break;
+      case Kind::kCancelRequested:
+        NameCanceller(Add(&api::EventMessage::mutable_cancelling));
+        break;
+      case Kind::kReprioritized:
+      case Kind::kPriorityUnchanged:
+        NamePriority(Add(&api::EventMessage::mutable_reprioritizing));
+        if (event_.kind == Kind::kReprioritized) {
+          NamePriority(Add(&api::EventMessage::mutable_reprioritized));
+        }
+        break;
+    }
+    return std::move(messages_);
+  }
+
+ private:
+  template <typename Event>
+  Event& Add(Event* (api::EventMessage::*kind)()) {
+    Event& event = *(messages_.emplace_back().*kind)();
+    event.set_job_id(id_);
+    event.set_job_set_id(job_.job_set);
+    event.set_queue(job_.queue);
+    *event.mutable_created() = ToTimestamp(event_.time_us);
+    return event;
+  }
+
+  void NameCanceller(auto& event) const {
+    event.set_requestor(job_.cancel_user);
+    event.set_reason(job_.cancel_reason);
+  }
+
+  void NamePriority(auto& event) const {
+    event.set_new_priority(event_.value);
+    event.set_requestor(event_.requestor);
+  }
+
+  Status NamePod(auto& event, const RunRow& run) {
+    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
+    event.set_cluster_id(run.executor);
+    event.set_kubernetes_id(run.id.Uuid());
+    event.set_pod_name(PodName(id_));
+    event.set_pod_namespace(spec.namespace_());
+    if constexpr (requires { event.set_node_name(run.node); }) event.set_node_name(run.node);
+    if constexpr (requires { event.set_pool(run.pool); }) event.set_pool(run.pool);
+    return OkStatus();
+  }
+
+  StatusOr<RunRow> Run() {
+    ASSIGN_OR_RETURN(const std::vector<RunRow> runs, views_.Runs(job_.number));
+    const auto run = std::ranges::find(runs, event_.value, &RunRow::attempt);
+    if (run != runs.end()) return *run;
+    return absl::DataLossError("an event names a run that is missing");
+  }
+
+  Status AddSubmitted() {
+    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
+    ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job_.submit));
+    api::Job& job = *Add(&api::EventMessage::mutable_submitted).mutable_job();
+    job = ToApiJob(job_, spec, submit.owner);
+    job.set_priority(event_.value);
+    Add(&api::EventMessage::mutable_queued);
+    return OkStatus();
+  }
+
+  Status AddRunProgress() {
+    ASSIGN_OR_RETURN(const RunRow run, Run());
+    if (event_.kind == Kind::kStarted) {
+      RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), run));
+      return NamePod(Add(&api::EventMessage::mutable_running), run);
+    }
+    api::JobLeasedEvent& leased = Add(&api::EventMessage::mutable_leased);
+    leased.set_cluster_id(run.executor);
+    leased.set_pool(run.pool);
+    return OkStatus();
+  }
+
+  Status AddEnd() {
+    if (job_.state == api::SUCCEEDED) {
+      Add(&api::EventMessage::mutable_succeeded);
+      return OkStatus();
+    }
+    if (job_.state == api::CANCELLED) {
+      NameCanceller(Add(&api::EventMessage::mutable_cancelled));
+      return OkStatus();
+    }
+
+    api::JobFailedEvent& failed = Add(&api::EventMessage::mutable_failed);
+    failed.set_reason(FailureReason(job_));
+    if (job_.state == api::REJECTED) {
+      failed.set_cause(api::Rejected);
+      failed.set_failure_category("internal");
+      failed.set_failure_subcategory("job-rejected");
+    }
+    if (!job_.outcome) return OkStatus();
+    failed.set_cause(ToApiCause(job_.outcome->cause()));
+    for (const v1::ContainerOutcome& container : job_.outcome->containers()) {
+      api::ContainerStatus& status = *failed.add_container_statuses();
+      status.set_name(container.name());
+      status.set_exitcode(container.exit_code());
+      status.set_message(container.message());
+      status.set_reason(ReasonOf(container));
+      status.set_cause(ToApiCause(container.cause()));
+    }
+    ASSIGN_OR_RETURN(const RunRow run, Run());
+    return NamePod(failed, run);
+  }
+
+  ViewReader& views_;
+  const EventRow& event_;
+  const JobRow job_;
+  const std::string id_;
+  std::vector<api::EventMessage> messages_;
+};
+
+}  // namespace
+
+StatusOr<std::vector<api::EventMessage>> ToApiEvents(ViewReader& views, const EventRow& event) {
+  ASSIGN_OR_RETURN(JobRow job, views.Job(event.job));
+  return EventBuilder(views, event, std::move(job)).Build();
+}
+
+}  // namespace armada

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "core/spec/gang.h"
+#include "daemon/executor/process_runtime.h"
+#include "daemon/server/backend.h"
+
+namespace armada {
+
+// One submit on its way to the engine: validate, default, de-duplicate, then queue all or nothing.
+class Submit {
+ public:
+  struct Options {
+    std::string owner;
+    std::string submit_id;
+    std::optional<v1::SubmitterContext> context;
+    bool dry_run = false;
+    // Refuse the submit if a job could never run. Armada's clients expect such a job to be accepted
+    // and then rejected.
+    bool refuse_impossible = false;
+  };
+
+  struct JobProblem {
+    std::size_t job = 0;  // In the order added.
+    Problem problem;
+  };
+
+  struct Result {
+    struct Job {
+      std::optional<Id> id;  // Absent for a new job in a dry run.
+      bool duplicate = false;
+    };
+
+    std::optional<JobProblem> refusal;  // If set, nothing was queued.
+    std::vector<Job> jobs;
+    std::vector<std::string> warnings;
+    std::optional<std::string> notice;
+  };
+
+  Submit(const Backend& backend, Options options);
+
+  // After a problem the submit must be abandoned.
+  std::optional<JobProblem> Add(const std::string& queue, const std::string& job_set,
+                                api::JobSubmitRequestItem item);
+
+  // Returns once the jobs are durable. Call it once.
+  StatusOr<Result> Commit();
+
+ private:
+  struct Target {
+    std::string queue;
+    std::string job_set;
+  };
+  struct Prepared {
+    std::uint32_t target = 0;
+    logv1::JobsSubmitted::Job job;  // Its spec indexes specs_.
+  };
+
+  std::optional<Problem> Prepare(const std::string& queue, const std::string& job_set,
+                                 api::JobSubmitRequestItem& item);
+  std::optional<Problem> InternSpec(const api::JobSubmitRequestItem& item, std::uint32_t& index);
+
+  std::vector<std::size_t> DeduplicationKeys() const;
+  // Fills in the duplicates' ids. True if this very submit was stored before; then it fills in all.
+  StatusOr<bool> FindStored(ViewReader& views, Result& result) const;
+  Submission Assemble(const std::vector<std::size_t>& fresh);
+
+  Backend backend_;
+  Options options_;
+  ProcessRuntimeCheck runtime_;
+  GangChecker gangs_;
+  std::size_t bytes_ = 0;
+
+  std::vector<Target> targets_;
+  std::deque<Prepared> jobs_;
+  // Equal jobs share a spec, whose shape indexes shapes_.
+  std::deque<logv1::JobsSubmitted::Spec> specs_;
+  absl::flat_hash_map<std::string_view, std::uint32_t> spec_indexes_;
+  std::deque<logv1::Shape> shapes_;
+  absl::flat_hash_map<std::string, std::uint32_t> shape_indexes_;
+  std::set<std::string> resources_;
+};
+
+}  // namespace armada

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/os/home.h"
+#include "daemon/executor/machine.h"
+#include "daemon/executor/process_runtime.h"
+
+namespace armada {
+
+// As given on the command line.
+struct DaemonFlags {
+  std::string config;
+  std::string cpus;
+  std::string memory;
+  std::string grpc_listen;
+  bool allow_anonymous = false;
+
+  // Arguments that would give these flags again, from any folder.
+  std::vector<std::string> ToArguments() const;
+};
+
+struct Settings {
+  NodeOverrides node;
+  ProcessRuntimeOptions runtime;
+  std::string grpc_listen;
+};
+
+// The configuration file, with the flags over it. Errors in either are kInvalidArgument.
+StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags);
+
+}  // namespace armada
