@@ -1,0 +1,59 @@
+"""End-to-end tests, on the programs in $ARMADA_BIN_DIR (default: build/bin).
+
+Each test has a home and a state folder of its own. When pytest runs as root, each test runs twice:
+as root, and as an ordinary user.
+"""
+
+import ctypes
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BIN_DIR, INVOKER, NOBODY, Sandbox  # noqa: E402
+
+# We fork only to exec, for which gRPC need not stop and start its threads.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+PR_SET_CHILD_SUBREAPER = 36
+USERS = {"root": INVOKER, "user": NOBODY} if INVOKER.uid == 0 else {"user": INVOKER}
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    """A copy that any user can run, and that a build in mid-run does not disturb."""
+    os.umask(0o022)
+    # Daemons then stay our descendants, which is how a sandbox finds all that it must end.
+    assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    with tempfile.TemporaryDirectory(prefix="armada-bin-") as folder:
+        os.chmod(folder, 0o755)
+        for program in ("armadactl", "armadad"):
+            if not (BIN_DIR / program).exists():
+                pytest.fail(f"{BIN_DIR / program} is missing; build it, or set ARMADA_BIN_DIR")
+            os.chmod(shutil.copy(BIN_DIR / program, folder), 0o755)
+        yield Path(folder)
+
+
+def _sandbox(user, bin_dir):
+    sandbox = Sandbox(user, bin_dir)
+    yield sandbox
+    log = sandbox.close()
+    print(log)  # Shown if the test failed.
+    # A client restarts a daemon that has crashed, so a test could pass without noticing.
+    assert not re.search("internal error|Sanitizer|runtime error|terminate called", log)
+
+
+@pytest.fixture(params=USERS)
+def armada(request, bin_dir):
+    yield from _sandbox(USERS[request.param], bin_dir)
+
+
+@pytest.fixture
+def armada_once(bin_dir):
+    """For a test that is about one particular user: the one who runs pytest."""
+    yield from _sandbox(INVOKER, bin_dir)
