@@ -43,6 +43,7 @@ def until(condition, what):
 
 def require(condition, what):
     """Skips, with the reason, where the machine lacks something. CI as root may lack nothing."""
+    __tracebackhide__ = True  # So that the report names the test.
     if condition:
         return
     if os.environ.get("CI") and os.getuid() == 0:
