@@ -31,7 +31,7 @@ class Cli {
   Command::Action WithClient(Run run, const Options& options) {
     return [this, run, &options]() -> StatusOr<int> {
       ASSIGN_OR_RETURN(Target target, ResolveTarget(flags_));
-      // Never destroyed: the process is about to end, and closing gRPC down takes milliseconds.
+      // Kept until the process ends, since closing gRPC down would take milliseconds.
       Client& client = Keep<std::optional<Client>>().emplace(std::move(target));
       return run(client, options);
     };

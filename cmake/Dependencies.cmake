@@ -11,15 +11,15 @@ find_program(PROTOC_PROGRAM protoc REQUIRED)
 # armada_dependency(<name> <pkg-config module>...)
 #
 # Loading some eighty shared libraries triples the run time of a short command, so with
-# ARMADA_STATIC each library that has an archive is linked from it. OpenSSL stays shared, so that
-# the system's security updates reach it.
+# ARMADA_STATIC each library that has an archive is linked from it. The price is that updates of
+# those libraries, OpenSSL among them, reach the programs only when they are linked again.
 function(armada_dependency name)
   pkg_check_modules(PC_${name} REQUIRED QUIET ${ARGN})
   set(libraries ${PC_${name}_LIBRARIES})
   list(REMOVE_DUPLICATES libraries)
   set(files)
   foreach(library IN LISTS libraries)
-    if(ARMADA_STATIC AND NOT library MATCHES "^(ssl|crypto|rt|m|dl|pthread|atomic)$")
+    if(ARMADA_STATIC AND NOT library MATCHES "^(rt|m|dl|pthread|atomic)$")
       find_library(ARCHIVE_${library} "lib${library}.a" HINTS ${PC_${name}_LIBRARY_DIRS})
       mark_as_advanced(ARCHIVE_${library})
     endif()

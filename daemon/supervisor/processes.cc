@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -156,6 +158,27 @@ Census TakeCensus() {
     if (const std::optional<Tag> tag = TagOf(pid)) census[*tag].push_back(pid);
   }
   return census;
+}
+
+void ShrinkThisProcess() {
+  // Segments that are never written are read from their files again when they are touched.
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t, void*) {
+        const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+        for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+          const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;
+          const std::uintptr_t first = (start + page - 1) / page * page;
+          const std::uintptr_t end = (start + segment.p_filesz) / page * page;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): ELF gives addresses as numbers.
+          if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);
+        }
+        return 0;
+      },
+      nullptr);
+  if (const StatusOr<Fd> control = OpenFile("/proc/self/clear_refs", O_WRONLY); control.ok()) {
+    WriteAll(control->get(), "5").IgnoreError();
+  }
 }
 
 std::uint64_t StartTicks(pid_t pid) { return ReadStat(pid).start_ticks; }

@@ -48,6 +48,10 @@ void SignalMembers(const Family& family, std::span<const pid_t> members, int sig
 using Census = absl::flat_hash_map<Tag, std::vector<pid_t>>;
 Census TakeCensus();
 
+// Gives back the pages of our program that were needed only to start it, and forgets our own peak.
+// The kernel counts that peak into each child's, so it is the least that a job can be seen to use.
+void ShrinkThisProcess();
+
 // When the process started, in ticks since boot, or 0. With the pid, it names one process.
 std::uint64_t StartTicks(pid_t pid);
 

@@ -75,6 +75,7 @@ class Supervisor {
   void Run(Fd first_daemon) {
     EndInheritedRuns();
     Greet(std::move(first_daemon));
+    ShrinkThisProcess();
     while (!IsDone()) {
       std::array<pollfd, 3> fds = {{daemon_ ? daemon_->poll_request() : pollfd{-1, 0, 0},
                                     {listener_.get(), POLLIN, 0},

@@ -15,3 +15,6 @@ function(armada_test name)
 endfunction()
 
 add_subdirectory(spec)
+add_subdirectory(base)
+add_subdirectory(daemon)
+add_subdirectory(engine)

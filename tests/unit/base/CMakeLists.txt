@@ -1,0 +1,1 @@
+armada_test(base_test SOURCES base_test.cc LIBRARIES core_base)

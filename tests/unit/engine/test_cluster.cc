@@ -1,0 +1,181 @@
+#include "test_cluster.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/base/check.h"
+
+namespace armada {
+namespace {
+
+using Amounts = google::protobuf::RepeatedPtrField<logv1::Amount>;
+using Labels = google::protobuf::RepeatedPtrField<logv1::Label>;
+
+void SetAmounts(int cpus, int memory, Amounts& amounts) {
+  for (const auto& [resource, value] : {std::pair("cpu", cpus * 1000), {"memory", memory}}) {
+    if (value == 0) continue;
+    logv1::Amount& amount = *amounts.Add();
+    amount.set_resource(resource);
+    amount.set_amount(value);
+  }
+}
+
+void SetLabels(const std::map<std::string, std::string>& from, Labels& labels) {
+  for (const auto& [key, value] : from) {
+    logv1::Label& label = *labels.Add();
+    label.set_key(key);
+    label.set_value(value);
+  }
+}
+
+}  // namespace
+
+TestCluster::TestCluster(std::initializer_list<TestNode> nodes)
+    : engine_(std::make_unique<Engine>(JobDb(), MakeFairScheduler(), 0)) {
+  engine_->SetTime(now_);
+  DeclareNodes(nodes);
+  Connect("boot");
+  Round();
+}
+
+void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes) {
+  logv1::NodesDeclared declared;
+  declared.set_executor("test");
+  for (const TestNode& node : nodes) {
+    const std::string name = fmt::format("node-{}", declared.nodes_size());
+    logv1::Node& added = *declared.add_nodes();
+    added.set_key(name);
+    added.set_name(name);
+    SetAmounts(node.cpus, node.memory, *added.mutable_capacity());
+    SetLabels(node.labels, *added.mutable_labels());
+  }
+  engine_->DeclareNodes(declared);
+}
+
+void TestCluster::SetQueue(const std::string& name, double priority_factor, bool cordoned) {
+  logv1::QueueUpserted queue;
+  queue.set_name(name);
+  queue.set_priority_factor(priority_factor);
+  queue.set_cordoned(cordoned);
+  engine_->UpsertQueue(queue);
+}
+
+std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
+  Submission submission;
+  logv1::JobsSubmitted& group = submission.groups.emplace_back();
+  group.set_queue(jobs.queue);
+  group.add_specs();
+  logv1::Shape& shape = *group.add_shapes();
+  SetAmounts(jobs.cpus, jobs.memory, *shape.mutable_requests());
+  SetLabels(jobs.selector, *shape.mutable_node_selector());
+  for (int i = 0; i < jobs.count; ++i) {
+    logv1::JobsSubmitted::Job& job = *group.add_jobs();
+    job.set_priority(jobs.priority);
+    if (jobs.gang.empty()) continue;
+    job.mutable_gang()->set_id(jobs.gang);
+    job.mutable_gang()->set_cardinality(jobs.cardinality);
+    job.mutable_gang()->set_uniformity_label(jobs.uniformity);
+  }
+  const Admission admission = engine_->Check(submission);
+  engine_->Submit(std::move(submission), admission);
+  std::vector<JobNumber> numbers(jobs.count);
+  std::iota(numbers.begin(), numbers.end(), admission.first_job);
+  return numbers;
+}
+
+void TestCluster::Pass(Duration time) { engine_->SetTime(now_ += time); }
+
+void TestCluster::Connect(const std::string& epoch, std::vector<RunReport> runs) {
+  engine_->runs().Connect({"test", ++session_, epoch, std::move(runs)});
+}
+
+void TestCluster::Report(const std::vector<RunReport>& reports) {
+  engine_->runs().Report(session_, reports);
+}
+
+RunReport TestCluster::Started(JobNumber job) const {
+  return {.run = db().runs().at(job).id, .started_us = ToMicros(now_)};
+}
+
+RunReport TestCluster::Exited(JobNumber job, int exit_code) const {
+  return Exited(db().runs().at(job).id, exit_code);
+}
+
+RunReport TestCluster::Exited(Id run, int exit_code) {
+  v1::Outcome outcome;
+  outcome.set_cause(v1::CAUSE_EXITED);
+  outcome.set_exit_code(exit_code);
+  return {.run = run, .started_us = 1, .outcome = outcome};
+}
+
+std::vector<Order> TestCluster::Round(bool may_lease_ahead) {
+  while (engine_->Schedule(may_lease_ahead)) {
+  }
+  Output output = engine_->TakeOutput();
+  for (const std::string& bytes : output.records) {
+    CHECK(log_.emplace_back().ParseFromString(bytes), "a record cannot be read");
+  }
+  return std::move(output.orders);
+}
+
+JobDb TestCluster::Replay() const {
+  JobDb db;
+  for (const logv1::Record& record : log_) {
+    for (const logv1::Event& event : record.events()) db.Apply(event, FromMicros(record.time_us()));
+  }
+  return db;
+}
+
+void TestCluster::Crash(bool from_snapshot) {
+  JobDb db = Replay();
+  if (from_snapshot) {
+    for (const std::string& bytes : std::exchange(db, {}).Snapshot()) {
+      logv1::SnapshotPart part;
+      CHECK(part.ParseFromString(bytes), "a snapshot cannot be read");
+      db.Restore(part);
+    }
+  }
+  engine_ = std::make_unique<Engine>(std::move(db), MakeFairScheduler(), ++session_);
+  engine_->SetTime(now_);
+}
+
+std::vector<JobNumber> TestCluster::Leased() const {
+  std::vector<JobNumber> jobs;
+  for (const auto& [job, run] : db().runs()) {
+    if (!db().IsQueued(job)) jobs.push_back(job);
+  }
+  std::ranges::sort(jobs);
+  return jobs;
+}
+
+std::map<std::string, int> TestCluster::LeasedByQueue() const {
+  std::map<std::string, int> counts;
+  for (const JobNumber job : Leased()) ++counts[db().queues()[db().jobs().at(job).queue].name];
+  return counts;
+}
+
+std::string TestCluster::EndOf(JobNumber job) const {
+  std::string detail;
+  for (const logv1::Record& record : log_) {
+    for (const logv1::Event& event : record.events()) {
+      if (event.has_run_ended() && event.run_ended().job() == job) {
+        detail = v1::Cause_Name(event.run_ended().outcome().cause());
+      }
+      const logv1::JobsEnded& ended = event.jobs_ended();
+      if (std::ranges::find(ended.jobs(), job) == ended.jobs().end()) continue;
+      detail += ended.reason();
+      return api::JobState_Name(ended.state()) + (detail.empty() ? "" : ": " + detail);
+    }
+  }
+  return "";
+}
+
+std::vector<JobNumber> JobsOf(const std::vector<Order>& orders, Order::Kind kind) {
+  std::vector<JobNumber> jobs;
+  for (const Order& order : orders) {
+    if (order.kind == kind) jobs.push_back(order.job);
+  }
+  return jobs;
+}
+
+}  // namespace armada

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/engine/engine.h"
+
+namespace armada {
+
+struct TestNode {
+  int cpus = 1;
+  int memory = 0;
+  std::map<std::string, std::string> labels;
+};
+
+struct TestJobs {
+  int count = 1;
+  std::string queue = "q";
+  int cpus = 1;
+  int memory = 0;
+  std::uint32_t priority = 0;
+  std::string gang;
+  std::uint32_t cardinality = 0;
+  std::string uniformity;
+  std::map<std::string, std::string> selector;
+};
+
+// An engine with its log in memory and one executor, in virtual time.
+class TestCluster {
+ public:
+  TestCluster(std::initializer_list<TestNode> nodes);
+
+  Engine& engine() { return *engine_; }
+  const JobDb& db() const { return engine_->db(); }
+  SessionId session() const { return session_; }
+
+  void DeclareNodes(const std::vector<TestNode>& nodes);
+  void SetQueue(const std::string& name, double priority_factor, bool cordoned = false);
+  std::vector<JobNumber> Submit(const TestJobs& jobs);
+  void Pass(Duration time);
+
+  void Connect(const std::string& epoch, std::vector<RunReport> runs = {});
+  void Report(const std::vector<RunReport>& reports);
+  RunReport Started(JobNumber job) const;
+  RunReport Exited(JobNumber job, int exit_code = 0) const;
+  static RunReport Exited(Id run, int exit_code);
+
+  // Schedules and commits, and returns the orders that may now be sent.
+  std::vector<Order> Round(bool may_lease_ahead = true);
+
+  // Loses what is not committed, and goes on from the log or from a snapshot of it.
+  void Crash(bool from_snapshot);
+  JobDb Replay() const;
+
+  // The jobs that hold resources, in order; and their number by queue.
+  std::vector<JobNumber> Leased() const;
+  std::map<std::string, int> LeasedByQueue() const;
+  // From the log: the state's name, then the reason or the run's cause. Empty if it has not ended.
+  std::string EndOf(JobNumber job) const;
+
+ private:
+  std::unique_ptr<Engine> engine_;
+  std::vector<logv1::Record> log_;
+  Time now_ = FromMicros(1'700'000'000'000'000);
+  SessionId session_ = 0;
+};
+
+// The jobs of the orders of one kind that start a run.
+std::vector<JobNumber> JobsOf(const std::vector<Order>& orders, Order::Kind kind);
+
+}  // namespace armada
