@@ -110,7 +110,7 @@ StatusOr<int> ReportStart(StatusOr<Fd> started) {
 
 StatusOr<int> Start(const Home& home, const DaemonFlags& flags) {
   ASSIGN_OR_RETURN(const Words asked, StartArguments(flags, {}));
-  const Words saved = SavedDaemonFlags(home).value_or(Words());
+  const Words saved = SavedDaemonFlags(home);
   ASSIGN_OR_RETURN(const Fd socket, FindDaemon(home));
   if (!socket) return ReportStart(FindOrStartDaemon(home, asked.empty() ? saved : asked));
   for (const std::string& argument : asked) {
@@ -132,7 +132,7 @@ StatusOr<int> Stop(const Home& home, const DaemonFlags& flags) {
   // Jobs may be running without it, and only a daemon can count or cancel them.
   if (!socket && !flags.keep_jobs &&
       (SupervisorIsRunning(home) || (flags.cancel_jobs && Exists(home.event_log())))) {
-    ASSIGN_OR_RETURN(socket, FindOrStartDaemon(home, SavedDaemonFlags(home).value_or(Words())));
+    ASSIGN_OR_RETURN(socket, FindOrStartDaemon(home, SavedDaemonFlags(home)));
   }
   if (!socket) {
     unlink(home.daemon_flags().c_str());
@@ -143,19 +143,24 @@ StatusOr<int> Stop(const Home& home, const DaemonFlags& flags) {
                               flags.cancel_jobs ? v1::StopRequest::CANCEL
                               : flags.keep_jobs ? v1::StopRequest::KEEP
                                                 : v1::StopRequest::REFUSE_IF_RUNNING));
+  unlink(home.daemon_flags().c_str());
   PrintLine("Stopped the daemon");
   return kSuccess;
 }
 
 StatusOr<int> Restart(const Home& home, const DaemonFlags& flags) {
-  const Words saved = SavedDaemonFlags(home).value_or(Words());
+  const Words saved = SavedDaemonFlags(home);
   ASSIGN_OR_RETURN(const Words arguments, StartArguments(flags, saved));
   RETURN_IF_ERROR(WithContext(CheckDaemonSettings(home, arguments), "nothing was changed"));
   // Held across the gap, so that no other client starts a daemon without these flags.
   ASSIGN_OR_RETURN(const Fd lock, LockDaemonStart(home));
   ASSIGN_OR_RETURN(Fd socket, FindDaemon(home));
   if (socket) RETURN_IF_ERROR(StopAndWait(home, std::move(socket), v1::StopRequest::KEEP));
-  return ReportStart(StartDaemon(home, arguments));
+  StatusOr<Fd> started = StartDaemon(home, arguments);
+  if (!started.ok() && arguments != saved && StartDaemon(home, saved).ok()) {
+    Note("the daemon is running with its earlier flags");
+  }
+  return ReportStart(std::move(started));
 }
 
 void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {

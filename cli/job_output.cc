@@ -49,12 +49,13 @@ StatusOr<v1::JobSummary> ReadOutput(Client& client, v1::ReadLogsRequest& request
 }
 
 // Ids of one submit differ at their ends.
-std::string LabelOf(const v1::JobSummary& job) {
+std::string LabelOf(const v1::JobSummary& job, const std::string& container) {
   constexpr std::size_t kIdTail = 6;
   constexpr std::size_t kLongestName = 24;
   const std::string_view name = std::string_view(job.name()).substr(0, job.name().find(' '));
-  return fmt::format("[{} {}] ", Excerpt(name, kLongestName),
-                     job.id().substr(job.id().size() - std::min(job.id().size(), kIdTail)));
+  return fmt::format("[{} {}{}] ", Excerpt(name, kLongestName),
+                     job.id().substr(job.id().size() - std::min(job.id().size(), kIdTail)),
+                     job.outcome().containers_size() > 1 ? " " + Excerpt(container) : "");
 }
 
 }  // namespace
@@ -66,7 +67,6 @@ StatusOr<v1::JobSummary> CopyOutput(Client& client, v1::ReadLogsRequest request)
 }
 
 Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to_standard_error) {
-  const std::string label = LabelOf(job);
   v1::LogPosition stream;
   bool mid_line = false;
   const auto fd = [&] { return all_to_standard_error ? STDERR_FILENO : FdOf(stream); };
@@ -76,6 +76,7 @@ Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to
   const auto copy = [&](const v1::LogPosition& position, std::string_view data) {
     if (!SameStream(stream, position)) RETURN_IF_ERROR(end_line());
     stream = position;
+    const std::string label = LabelOf(job, position.container());
     std::string labelled;
     for (const char byte : data) {
       if (!mid_line) labelled += label;

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <exception>
 
+#include <google/protobuf/stubs/logging.h>
+
 #include "cli/cli.h"
 #include "cli/ui/terminal.h"
 
@@ -34,9 +36,11 @@ void FillClosedStandardFiles() {
 [[noreturn]] void Main(Command::Words arguments) {
   FillClosedStandardFiles();
   if (arguments == Command::Words{"--version"}) arguments = {"version"};
+  google::protobuf::SetLogHandler(nullptr);  // The server says the same, and better.
   Cli cli;
   StatusOr<int> code = cli.root().Run(std::move(arguments));
-  if (const Status flushed = FlushOutput(); code.ok() && !flushed.ok()) code = flushed;
+  if (const Status flushed = FlushOutput(); code.ok() && *code == kSuccess && !flushed.ok())
+    code = flushed;
   if (!code.ok()) PrintError(Message(code.status()));
   std::_Exit(code.ok() ? *code : ExitCodeOf(code.status()));
 }

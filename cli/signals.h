@@ -5,8 +5,9 @@
 
 namespace armada {
 
-// Turns SIGINT, SIGTERM and SIGHUP into a request to clean up; a second one ends the process.
-// Make it before any other thread is started. It holds until the process ends.
+// Turns SIGINT, SIGTERM, SIGHUP and SIGQUIT into a request to clean up. A second one ends the
+// process, and so does the first if no way to clean up is known within a few seconds. Make it
+// before any other thread is started. It holds until the process ends.
 class Interruption {
  public:
   Interruption();
@@ -14,8 +15,8 @@ class Interruption {
   // `clean_up` runs on a thread of its own at the first signal, or now if that has already come.
   void OnSignal(std::function<void()> clean_up);
 
-  // The exit code that tells of the signal, or 0 if none has come.
-  int exit_code() const;
+  // If a signal has come, ends the process as that signal asks.
+  void ExitIfInterrupted() const;
 
  private:
   struct State;

@@ -1,5 +1,6 @@
 #include "cli/submission.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,6 +24,14 @@ StatusOr<v1::SubmitterContext> OwnContext() {
   const mode_t mask = umask(0);
   umask(mask);
   context.set_umask(mask);
+  context.mutable_settings()->set_nice(getpriority(PRIO_PROCESS, 0));
+  for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    v1::ProcessSettings::Limit& own = *context.mutable_settings()->add_limits();
+    own.set_resource(resource);
+    own.set_soft(limit.rlim_cur);
+  }
   return context;
 }
 

@@ -1,11 +1,11 @@
 // armadactl run, submit
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -114,8 +114,26 @@ void CancelOnSignal(Interruption& interruption, const Client& client, const Subm
                                               [](const v1::JobPage&) { return OkStatus(); });
         }
         if (!status.ok()) PrintError(fmt::format("the jobs may still run: {}", Message(status)));
-        std::_Exit(interruption.exit_code());
+        interruption.ExitIfInterrupted();
       });
+}
+
+// A signal that comes while the daemon is starting leaves nothing to cancel.
+StatusOr<Submitted> SendUnlessInterrupted(Client& client, SubmitPlan& plan,
+                                          const std::optional<Interruption>& interruption) {
+  RETURN_IF_ERROR(client.Connect());
+  if (interruption) interruption->ExitIfInterrupted();
+  return SendJobs(client, plan);
+}
+
+// As in `armadactl run -- yes | head`: nobody is left to read about the jobs.
+StatusOr<int> CancelForClosedOutput(Client& client, const Submitted& submitted,
+                                    const Status& cause) {
+  if (const std::optional<v1::JobSelector> jobs = OwnJobs(submitted)) {
+    RETURN_IF_ERROR(CancelAll(client, *jobs, "its output was closed"));
+  }
+  if (Message(cause).ends_with(Message(SystemError(EPIPE, "")))) return kSignalBase + SIGPIPE;
+  return WithContext(cause, "cancelled");
 }
 
 void PrintText(const SubmitPlan& plan, const Submitted& submitted) {
@@ -166,14 +184,15 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   std::optional<Interruption> interruption;
   if (plan.follows) interruption.emplace();
 
-  ASSIGN_OR_RETURN(const Submitted submitted, SendJobs(client, plan));
+  ASSIGN_OR_RETURN(const Submitted submitted, SendUnlessInterrupted(client, plan, interruption));
   if (flags.output == "text") PrintText(plan, submitted);
   if (flags.output == "id") PrintIds(submitted);
   const bool json = flags.output == "json";
   EndedJobs ended;
   StatusOr<int> code = kSuccess;
   if (plan.follows) {
-    RETURN_IF_ERROR(FlushOutput());
+    const Status shown = FlushOutput();
+    if (!shown.ok()) return CancelForClosedOutput(client, submitted, shown);
     CancelOnSignal(*interruption, client, submitted, /*then_exit=*/true);
     v1::JobSelector jobs = OwnJobs(submitted).value_or(v1::JobSelector());
     for (const Submitted::Job& job : submitted.jobs) {
@@ -182,7 +201,10 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
     WaitOptions options{.logs = flags.logs, .output_is_taken = flags.output != "text"};
     if (json) options.on_end = [&](const v1::JobSummary& job) { ended[job.id()] = job; };
     code = AwaitJobs(client, jobs, options);
-    if (interruption->exit_code() != 0) code = interruption->exit_code();
+    interruption->ExitIfInterrupted();
+    if (absl::IsAborted(code.status())) {
+      return CancelForClosedOutput(client, submitted, code.status());
+    }
   }
   if (json) PrintJson(plan, submitted, ended);
   return code;
@@ -194,27 +216,24 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
   plan.follows = true;
   Interruption interruption;
-  std::signal(SIGPIPE, SIG_IGN);
-  ASSIGN_OR_RETURN(const Submitted submitted, SendJobs(client, plan));
+  if (struct stat input{}; TerminalWidth(STDERR_FILENO) && fstat(STDIN_FILENO, &input) == 0 &&
+                           (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode))) {
+    Note("a job has no standard input; have it read a file");
+  }
+  ASSIGN_OR_RETURN(const Submitted submitted, SendUnlessInterrupted(client, plan, interruption));
   CancelOnSignal(interruption, client, submitted, /*then_exit=*/false);
 
   v1::ReadLogsRequest request;
   request.set_id(submitted.jobs.front().id);
   request.set_follow(true);
   const StatusOr<v1::JobSummary> job = CopyOutput(client, request);
-  if (absl::IsAborted(job.status())) {
-    // As in `armadactl run -- yes | head`: nobody is left to read the job's output.
-    RETURN_IF_ERROR(CancelAll(client, *OwnJobs(submitted), "its output was closed"));
-    if (Message(job.status()) == Message(SystemError(EPIPE, "cannot write"))) {
-      return kSignalBase + SIGPIPE;
-    }
-  }
+  if (absl::IsAborted(job.status())) return CancelForClosedOutput(client, submitted, job.status());
   RETURN_IF_ERROR(WithContext(job.status(), "job " + request.id()));
 
   // A plain exit speaks for itself, as it would in a shell.
   const v1::Outcome& outcome = job->outcome();
   if (outcome.cause() != v1::CAUSE_EXITED) PrintRawError(DescribeEnd(*job) + "\n");
-  if (interruption.exit_code() != 0) return interruption.exit_code();
+  interruption.ExitIfInterrupted();
   if (job->state() == api::SUCCEEDED) return kSuccess;
   return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;
 }

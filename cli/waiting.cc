@@ -1,6 +1,5 @@
 #include "cli/waiting.h"
 
-#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -13,8 +12,7 @@
 namespace armada {
 namespace {
 
-// Even a time-out of 0 leaves time to hear of jobs that have already ended.
-constexpr Duration kShortestTimeout = std::chrono::milliseconds(250);
+constexpr auto kCountTimeout = std::chrono::seconds(2);
 constexpr std::uint64_t kFailuresListed = 50;
 
 class Tally {
@@ -46,40 +44,58 @@ class Tally {
   std::uint64_t failures_ = 0;
 };
 
+// Nothing if the server does not say in time.
+StatusOr<std::optional<std::uint64_t>> CountUnfinished(Client& client,
+                                                       const v1::JobSelector& jobs) {
+  v1::CountJobsRequest request;
+  *request.mutable_jobs() = jobs;
+  std::optional<std::uint64_t> unfinished;
+  const Status status = client.Stream<v1::JobCounts>(
+      "/armadad.v1.Batch/CountJobs", request,
+      [&](const v1::JobCounts& counts) {
+        unfinished = counts.unfinished();
+        return OkStatus();
+      },
+      std::chrono::steady_clock::now() + kCountTimeout);
+  if (!absl::IsDeadlineExceeded(status)) RETURN_IF_ERROR(status);
+  return unfinished;
+}
+
 }  // namespace
 
 StatusOr<int> AwaitJobs(Client& client, const v1::JobSelector& jobs, const WaitOptions& options) {
   RETURN_IF_ERROR(client.Connect());
-  Deadline deadline;
-  if (options.timeout) {
-    deadline = std::chrono::steady_clock::now() + std::max(*options.timeout, kShortestTimeout);
-  }
+  RETURN_IF_ERROR(FlushOutput());
   const auto report = options.output_is_taken ? PrintRawError : Print;
-
   Tally tally;
+  const auto on_page = [&](const v1::JobPage& page) {
+    for (const v1::JobSummary& job : page.jobs()) {
+      if (!tally.Add(job)) continue;
+      if (options.on_end) options.on_end(job);
+      if (options.logs) RETURN_IF_ERROR(CopyLabelledOutput(client, job, options.output_is_taken));
+      if (job.state() != api::SUCCEEDED && tally.failures() <= kFailuresListed) {
+        report(DescribeEnd(job) + "\n");
+      }
+    }
+    return FlushOutput();
+  };
+
   v1::WaitJobsRequest request;
   *request.mutable_jobs() = jobs;
-  RETURN_IF_ERROR(FlushOutput());
-  const Status status = client.Stream<v1::JobPage>(
-      "/armadad.v1.Batch/WaitJobs", request,
-      [&](const v1::JobPage& page) {
-        for (const v1::JobSummary& job : page.jobs()) {
-          if (!tally.Add(job)) continue;
-          if (options.on_end) options.on_end(job);
-          if (options.logs)
-            RETURN_IF_ERROR(CopyLabelledOutput(client, job, options.output_is_taken));
-          if (job.state() != api::SUCCEEDED && tally.failures() <= kFailuresListed) {
-            report(DescribeEnd(job) + "\n");
-          }
-        }
-        return FlushOutput();
-      },
-      deadline);
-
+  const std::string path = "/armadad.v1.Batch/WaitJobs";
+  Deadline deadline;
+  if (options.timeout) deadline = std::chrono::steady_clock::now() + *options.timeout;
+  Status status = client.Stream<v1::JobPage>(path, request, on_page, deadline);
   if (deadline && absl::IsDeadlineExceeded(status)) {
-    PrintError(fmt::format("timed out after {} with {} ended; the rest go on",
-                           HumanDuration(*options.timeout), Count(tally.ended(), "job")));
-    return kTimedOut;
+    // The limit is on the jobs, not on the time it takes to report those that have ended.
+    ASSIGN_OR_RETURN(const std::optional<std::uint64_t> unfinished, CountUnfinished(client, jobs));
+    if (unfinished != 0) {
+      PrintError(fmt::format("timed out after {}; {}", HumanDuration(*options.timeout),
+                             unfinished ? Count(*unfinished, "job") + " had not ended"
+                                        : "the server does not answer"));
+      return kTimedOut;
+    }
+    status = client.Stream<v1::JobPage>(path, request, on_page);
   }
   RETURN_IF_ERROR(status);
   if (tally.failures() > kFailuresListed) {

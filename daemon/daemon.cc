@@ -129,7 +129,7 @@ class Daemon {
                 [this](ExecutorState observed) {
                   engine_->Post([this, observed = std::move(observed)](Engine& engine) {
                     engine.runs().Connect(observed);
-                    engine.DeclareNodes(machine_);
+                    DeclareMachine(engine);
                   });
                 },
             .on_reports =
@@ -150,7 +150,14 @@ class Daemon {
             .on_rebuild = [this] { executor_->Reconnect(); }});
     executor_->Start();
     // What happened while we were away is in the log before any client can ask.
-    engine_->Execute([this](Engine& engine) { engine.DeclareNodes(machine_); }).IgnoreError();
+    engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
+  }
+
+  void DeclareMachine(Engine& engine) const {
+    engine.DeclareNodes(machine_);
+    // A size that was only detected may be an accident of how we were started, such as by a mere
+    // `get jobs` after a stop, and that must not cost anybody their queued jobs.
+    if (settings_.sized_by_flag) engine.RejectWhatCannotFit();
   }
 
   Status StartServer() {
@@ -237,7 +244,6 @@ Status Serve(const Home& home, const Settings& settings, const std::function<voi
   on_ready();
   daemon.RunUntilStopped();
   // Before any client is cut off, so that none takes this for a crash and starts us again.
-  unlink(home.daemon_flags().c_str());
   unlink(home.socket().c_str());
   return OkStatus();
 }

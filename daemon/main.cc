@@ -36,7 +36,10 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   ASSIGN_OR_RETURN(Fd lock, LockHome(home));
   lock.Release();  // Held until the process is gone, which is what `daemon stop` waits for.
 
-  if (starter) UntagThisProcess();
+  if (starter) {
+    UntagThisProcess();
+    LeaveJobCgroup();
+  }
   RaiseOpenFileLimit();
   // An arena for each thread, and thresholds that only grow, would keep a large submit's memory.
   mallopt(M_ARENA_MAX, 2);

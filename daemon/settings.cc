@@ -101,7 +101,8 @@ std::vector<std::string> DaemonFlags::ToArguments() const {
 }
 
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
-  Settings settings{.grpc_listen = flags.grpc_listen};
+  Settings settings{.grpc_listen = flags.grpc_listen,
+                    .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
   const std::string path = flags.config.empty() ? home.config() : flags.config;
   if (const StatusOr<std::string> text = ReadFile(path); text.ok()) {
     RETURN_IF_ERROR(ApplyFile(path, *text, settings));

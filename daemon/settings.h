@@ -25,6 +25,7 @@ struct Settings {
   NodeOverrides node;
   ProcessRuntimeOptions runtime;
   std::string grpc_listen;
+  bool sized_by_flag = false;
 };
 
 // The configuration file, with the flags over it. Errors in either are kInvalidArgument.

@@ -5,6 +5,7 @@
 
 #include "cli/client/launcher.h"
 #include "core/base/ids.h"
+#include "core/base/text.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -45,11 +46,16 @@ Status Client::Open(bool resuming) {
   ASSIGN_OR_RETURN(const Home home, Home::Locate());
   ASSIGN_OR_RETURN(Fd socket, FindDaemon(home));
   if (!socket) {
-    const std::optional<std::vector<std::string>> flags = SavedDaemonFlags(home);
-    if (resuming && !flags) {
+    if (resuming && !Exists(home.socket())) {
       return Unavailable("the daemon was stopped; `armadactl daemon start` starts it again");
     }
-    ASSIGN_OR_RETURN(socket, FindOrStartDaemon(home, flags.value_or(std::vector<std::string>())));
+    const std::vector<std::string> flags = SavedDaemonFlags(home);
+    StatusOr<Fd> started = FindOrStartDaemon(home, flags);
+    if (absl::IsInvalidArgument(started.status()) && !flags.empty()) {
+      return InvalidArgument("{} (its flags are {}; `armadactl daemon stop` forgets them)",
+                             Message(started.status()), Join(flags, " "));
+    }
+    ASSIGN_OR_RETURN(socket, std::move(started));
   }
   Connection::Headers headers;
   if (const std::string run = GetEnv("ARMADA_RUN_ID"); Id::FromUuid(run)) {

@@ -68,11 +68,10 @@ StatusOr<Fd> FindDaemon(const Home& home) {
                home.folder());
 }
 
-std::optional<std::vector<std::string>> SavedDaemonFlags(const Home& home) {
-  const StatusOr<std::string> saved = ReadFile(home.daemon_flags());
-  if (!saved.ok()) return std::nullopt;
+std::vector<std::string> SavedDaemonFlags(const Home& home) {
+  const std::string saved = ReadFile(home.daemon_flags()).value_or("");
   std::vector<std::string> flags;
-  for (const std::string_view flag : Split(*saved, '\0')) {
+  for (const std::string_view flag : Split(saved, '\0')) {
     if (!flag.empty()) flags.emplace_back(flag);
   }
   return flags;

@@ -2,7 +2,6 @@
 
 // Finds and starts this machine's daemon.
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,8 +13,8 @@ namespace armada {
 // A closed Fd if no daemon is listening.
 StatusOr<Fd> FindDaemon(const Home& home);
 
-// The flags of the daemon that is running or that crashed; nothing after a clean stop.
-std::optional<std::vector<std::string>> SavedDaemonFlags(const Home& home);
+// The flags that the last daemon had, unless `daemon stop` ended it.
+std::vector<std::string> SavedDaemonFlags(const Home& home);
 
 // Connects to the daemon, starting it with `flags` if there is none. Of several callers at once,
 // one starts it. It holds none of our files, so a caller that reads our output to its end is not

@@ -3,8 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
+#include <mutex>
 
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -13,21 +12,39 @@
 namespace armada {
 namespace {
 
+// Not stdio, which drops what it holds when a pipe that somebody made non-blocking is full.
+constexpr std::size_t kBufferBytes = 65536;
+std::mutex output_mutex;
+std::string pending;
+Status output_status;
+
+void WritePending() {
+  if (output_status.ok()) output_status = WriteAll(STDOUT_FILENO, pending);
+  pending.clear();
+}
+
 void Labelled(std::string_view label, Colour colour, std::string_view message) {
   PrintRawError(fmt::format("{} {}\n", Paint(label, colour, STDERR_FILENO), Printable(message)));
 }
 
 }  // namespace
 
-void Print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+void Print(std::string_view text) {
+  const std::scoped_lock lock(output_mutex);
+  pending += text;
+  if (pending.size() >= kBufferBytes) WritePending();
+}
 
 Status FlushOutput() {
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return OkStatus();
-  return Error(StatusCode::kAborted, "{}", Message(SystemError(errno, "cannot write the output")));
+  const std::scoped_lock lock(output_mutex);
+  WritePending();
+  if (output_status.ok()) return output_status;
+  return Error(StatusCode::kAborted, "standard output: {}", Message(output_status));
 }
 
 void PrintRawError(std::string_view text) {
-  std::fflush(stdout);
+  // Results first, unless another thread is stuck writing them.
+  if (const std::unique_lock lock(output_mutex, std::try_to_lock); lock) WritePending();
   WriteAll(STDERR_FILENO, text).IgnoreError();  // There is nowhere left to say so.
 }
 

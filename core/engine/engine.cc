@@ -128,13 +128,10 @@ void Engine::DeclareNodes(logv1::NodesDeclared nodes) {
     changed = changed || same == known.end() || !same->present ||
               same->definition.SerializeAsString() != declared.SerializeAsString();
   }
-  if (changed) {
-    logv1::Event event;
-    *event.mutable_nodes_declared() = std::move(nodes);
-    journal_.Emit(std::move(event));
-  }
-  // Even if nothing changed: a job that was leased ahead was passed over the last time.
-  Reject(Readmit(db(), *scheduler_));
+  if (!changed) return;
+  logv1::Event event;
+  *event.mutable_nodes_declared() = std::move(nodes);
+  journal_.Emit(std::move(event));
 }
 
 void Engine::AbandonJobs(const std::string& reason) {

@@ -43,8 +43,10 @@ class Engine {
   void UpsertQueue(logv1::QueueUpserted queue);
   void DeleteQueue(const std::string& name);
 
-  // Replaces an executor's nodes, and rejects the queued jobs that no longer fit anywhere.
+  // Replaces an executor's nodes. Queued jobs that no longer fit anywhere stay, and say so.
   void DeclareNodes(logv1::NodesDeclared nodes);
+  // Rejects those jobs, for when the nodes are not going to grow again.
+  void RejectWhatCannotFit() { Reject(Readmit(db(), *scheduler_)); }
 
   // Ends every job as lost. For a log whose end is missing, where a queued job may have run.
   void AbandonJobs(const std::string& reason);

@@ -127,7 +127,6 @@ void Runs::End(JobNumber job, const v1::Outcome& outcome) {
                                           : api::FAILED,
                    "");
 
-  lenders_.erase(run.id);
   std::deque<Time>& ends = pipelines_[run.node].recent_ends;
   ends.push_back(clock_);
   if (ends.size() > kMostAhead) ends.pop_front();
@@ -135,26 +134,38 @@ void Runs::End(JobNumber job, const v1::Outcome& outcome) {
 
 void Runs::Stop(JobNumber job) { Send(Order::Kind::kStop, job); }
 
-void Runs::SetLending(Id run, bool lending) {
-  if (lending) {
-    if (db().FindJobOfRun(run)) ++lenders_[run];
-  } else if (const auto lender = lenders_.find(run);
-             lender != lenders_.end() && --lender->second == 0) {
-    lenders_.erase(lender);
-  }
-}
+void Runs::Lend(std::uint64_t key, Loan loan) { loans_[key] = std::move(loan); }
 
 View Runs::view() {
   conditions_.assign(db().nodes().size(), {});
   for (NodeId node = 0; node < conditions_.size(); ++node) {
     conditions_[node].online = SessionOf(node).has_value();
   }
-  for (const auto& [run, count] : lenders_) {
-    const std::optional<JobNumber> job = db().FindJobOfRun(run);
-    if (!job || db().IsQueued(*job)) continue;
-    conditions_[db().runs().at(*job).node].lent += db().shape(db().jobs().at(*job).shape).requests;
+  AddLoansToView();
+  return {db(), conditions_, awaited_, journal_.now()};
+}
+
+void Runs::AddLoansToView() {
+  awaited_.clear();
+  absl::flat_hash_set<Id> counted;  // One run can wait in several calls.
+  for (auto& [key, loan] : loans_) {
+    std::deque<JobNumber>& jobs = loan.awaited;
+    while (!jobs.empty() && db().FindJob(jobs.front()) == nullptr) jobs.pop_front();
+    const std::optional<JobNumber> lender = db().FindJobOfRun(loan.run);
+    if (!lender || db().IsQueued(*lender) || (jobs.empty() && !loan.open_ended)) continue;
+    if (counted.insert(loan.run).second) {
+      conditions_[db().runs().at(*lender).node].lent +=
+          db().shape(db().jobs().at(*lender).shape).requests;
+    }
+
+    // One job at a time goes ahead of its turn, which is enough for the lender to make progress.
+    const bool progressing = std::ranges::any_of(db().runs(), [&](const auto& entry) {
+      return entry.second.phase != Run::Phase::kAhead && entry.first != *lender &&
+             std::ranges::binary_search(jobs, entry.first);
+    });
+    const auto next = std::ranges::find_if(jobs, [&](JobNumber job) { return db().IsQueued(job); });
+    if (!progressing && next != jobs.end()) awaited_.push_back(*next);
   }
-  return {db(), conditions_, journal_.now()};
 }
 
 bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
@@ -181,7 +192,7 @@ void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {
   if (pipeline.recalling) return;
 
   std::vector<JobNumber> next;
-  if (allowed && lenders_.empty() && pipeline.recent_ends.size() >= kFewestAhead) {
+  if (allowed && loans_.empty() && pipeline.recent_ends.size() >= kFewestAhead) {
     next = scheduler_.NextInLine(view, node,
                                  std::max(pipeline.recent_ends.size(), pipeline.ahead.size()));
   }

@@ -12,6 +12,13 @@
 
 namespace armada {
 
+// A run's resources, lent while it waits for other jobs, which might else never find room.
+struct Loan {
+  Id run;
+  std::deque<JobNumber> awaited;  // In order.
+  bool open_ended = false;        // It may go on waiting when these have ended.
+};
+
 // Turns plans into leases and orders, and executors' reports into events.
 //
 // While short jobs stream through a node and nothing contends for it, the next few are leased
@@ -32,8 +39,8 @@ class Runs {
   // Asks for the job's run to be stopped. An executor that is away is told when it connects.
   void Stop(JobNumber job);
 
-  // Calls nest: a run's resources are lent while there are more starts than ends.
-  void SetLending(Id run, bool lending);
+  void Lend(std::uint64_t key, Loan loan);
+  void EndLoan(std::uint64_t key) { loans_.erase(key); }
 
   // One round; true if another should follow at once.
   bool Schedule(bool may_lease, bool may_lease_ahead);
@@ -54,6 +61,7 @@ class Runs {
   std::optional<SessionId> SessionOf(NodeId node) const;
   void Send(Order::Kind kind, JobNumber job);
 
+  void AddLoansToView();
   void Lease(JobNumber job, NodeId node);
   void LeaseAhead(JobNumber job, NodeId node);
   void Revoke(JobNumber job);
@@ -69,7 +77,8 @@ class Runs {
   std::map<std::string, SessionId> sessions_;
   std::map<NodeId, Pipeline> pipelines_;
   std::size_t leases_ahead_ = 0;
-  absl::flat_hash_map<Id, int> lenders_;
+  std::map<std::uint64_t, Loan> loans_;
+  std::vector<JobNumber> awaited_;
   std::vector<NodeCondition> conditions_;
 };
 

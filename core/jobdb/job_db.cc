@@ -8,6 +8,8 @@
 namespace armada {
 namespace {
 
+constexpr std::size_t kLargeTable = 1000;
+
 template <typename Map>
 const typename Map::mapped_type* Find(const Map& map, const typename Map::key_type& key) {
   const auto found = map.find(key);
@@ -35,10 +37,7 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
     case logv1::Event::kJobsSubmitted:
       return OnJobsSubmitted(event.jobs_submitted());
     case logv1::Event::kJobsReprioritized:
-      for (const JobNumber number : event.jobs_reprioritized().jobs()) {
-        Reprioritize(number, event.jobs_reprioritized().priority());
-      }
-      return;
+      return OnJobsReprioritized(event.jobs_reprioritized());
     case logv1::Event::kCancelRequested:
       for (const JobNumber number : event.cancel_requested().jobs()) {
         if (const auto run = runs_.find(number); run != runs_.end()) {
@@ -59,6 +58,7 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       return OnRunEnded(event.run_ended().job());
     case logv1::Event::kJobsEnded:
       for (const JobNumber number : event.jobs_ended().jobs()) RemoveJob(number);
+      if (jobs_.empty() && jobs_.capacity() > kLargeTable) ReleaseTables();
       return;
     case logv1::Event::kSubmitOpened:
     case logv1::Event::KIND_NOT_SET:
@@ -173,13 +173,17 @@ void JobDb::OnRunEnded(JobNumber number) {
   Enqueue(number, job);  // Whether the job ends too is an event of its own.
 }
 
-void JobDb::Reprioritize(JobNumber number, std::uint32_t priority) {
-  Job& job = jobs_.at(number);
-  const bool queued = IsQueued(number);
-  if (queued) Dequeue(number, job);
-  job.priority = priority;
-  if (queued) Enqueue(number, job);
-  if (job.gang != 0) UpdateTurn(gangs_.at(job.gang), job.queue);
+void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
+  std::map<JobNumber, QueueId> gangs;
+  for (const JobNumber number : event.jobs()) {
+    Job& job = jobs_.at(number);
+    const bool queued = IsQueued(number);
+    if (queued) Dequeue(number, job);
+    job.priority = event.priority();
+    if (queued) Enqueue(number, job);
+    if (job.gang != 0) gangs.emplace(job.gang, job.queue);
+  }
+  for (const auto& [gang, queue] : gangs) UpdateTurn(gangs_.at(gang), queue);
 }
 
 void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
@@ -216,6 +220,15 @@ void JobDb::RemoveJob(JobNumber number) {
   const auto newest = newest_gang_.find({job.queue, gang.definition.id()});
   if (newest != newest_gang_.end() && newest->second == job.gang) newest_gang_.erase(newest);
   gangs_.erase(job.gang);
+}
+
+// Tables keep the size of their fullest moment.
+void JobDb::ReleaseTables() {
+  jobs_.clear();
+  shape_ids_.clear();
+  shapes_.clear();
+  free_shapes_ = std::vector<ShapeId>();
+  for (Queue& queue : queues_) queue.waiting = {};
 }
 
 void JobDb::RemoveRun(JobNumber number) {

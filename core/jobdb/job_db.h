@@ -122,10 +122,11 @@ class JobDb {
   void OnJobsSubmitted(const logv1::JobsSubmitted& event);
   void OnLease(const logv1::Lease& lease, Run::Phase phase);
   void OnRunEnded(JobNumber number);
-  void Reprioritize(JobNumber number, std::uint32_t priority);
+  void OnJobsReprioritized(const logv1::JobsReprioritized& event);
 
   void AddJob(JobNumber number, const Job& job, const logv1::Gang* gang);
   void RemoveJob(JobNumber number);
+  void ReleaseTables();
   void RemoveRun(JobNumber number);
   void Enqueue(JobNumber number, const Job& job);
   void Dequeue(JobNumber number, const Job& job);

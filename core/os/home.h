@@ -19,12 +19,12 @@ class Home {
   const std::string& folder() const { return folder_; }
 
   std::string config() const { return folder_ + "/config.yaml"; }
+  // A daemon that stops cleanly removes it, so one that nobody listens on tells of a crash.
   std::string socket() const { return folder_ + "/armadad.sock"; }
   std::string daemon_log() const { return folder_ + "/armadad.log"; }
   std::string daemon_lock() const { return folder_ + "/armadad.lock"; }
   std::string start_lock() const { return folder_ + "/start.lock"; }
-  // The running daemon's flags, each ended by a NUL. A clean stop removes the file, so one that is
-  // left over tells of a crash, and of how to start the daemon again.
+  // The last daemon's flags, each ended by a NUL, until `armadactl daemon stop`.
   std::string daemon_flags() const { return folder_ + "/armadad.flags"; }
 
   std::string event_log() const { return folder_ + "/log.db"; }

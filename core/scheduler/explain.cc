@@ -155,11 +155,12 @@ std::string ExplainWait(const View& view, JobNumber number) {
                          gang.definition.cardinality());
     }
     turn = *gang.turn;
-    demand.shapes.clear();
+    demand = {.uniformity_label = gang.definition.uniformity_label()};
     for (const JobNumber member : gang.members) {
       demand.shapes.push_back(&view.db.shape(view.db.jobs().at(member).shape).definition);
     }
   }
+  if (std::optional<std::string> never = ExplainNeverFits(view.db, demand)) return *never;
   if (queue.cordoned) {
     return fmt::format("queue {} is cordoned; run `armadactl uncordon queue {}`", queue.name,
                        ShellQuote(queue.name));

@@ -12,6 +12,40 @@ constexpr std::size_t kPlacementsPerRound = 10'000;
 
 bool Contends(const Queue& queue) { return !queue.cordoned && !queue.waiting.empty(); }
 
+bool PlaceGang(const JobDb& db, const Gang& gang, Room& room, Plan& plan) {
+  std::vector<const Shape*> shapes;
+  shapes.reserve(gang.members.size());
+  for (const JobNumber member : gang.members) {
+    shapes.push_back(&db.shape(db.jobs().at(member).shape));
+  }
+  const auto nodes = room.TakeAll(shapes, gang.definition.uniformity_label());
+  if (!nodes) return false;
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    plan.placements.push_back({gang.members[i], (*nodes)[i]});
+  }
+  return true;
+}
+
+// Places the first awaited job that fits. Returns whether any was ready to be placed.
+bool PlaceAwaited(const View& view, Plan& plan) {
+  bool ready = false;
+  for (const JobNumber number : view.awaited) {
+    const Job& job = view.db.jobs().at(number);
+    if (view.db.queues()[job.queue].cordoned || (job.gang != 0 && !view.db.gang(job.gang).turn)) {
+      continue;
+    }
+    ready = true;
+    Room room = Room::Current(view);
+    if (job.gang != 0) {
+      if (PlaceGang(view.db, view.db.gang(job.gang), room, plan)) break;
+    } else if (const std::optional<NodeId> node = room.Take(view.db.shape(job.shape))) {
+      plan.placements.push_back({number, *node});
+      break;
+    }
+  }
+  return ready;
+}
+
 // One queue's progress through a round.
 class Contender {
  public:
@@ -34,7 +68,7 @@ class Contender {
   // Places the job or gang of the last bid if it fits, and moves on.
   void Place(Room& room, Plan& plan) {
     if (cursor_.shape() == WaitingJobs::kGangLine) {
-      if (PlaceGang(NextGang(), room, plan)) allocated_ = with_next_;
+      if (PlaceGang(*db_, NextGang(), room, plan)) allocated_ = with_next_;
       cursor_.Next();
     } else if (const std::optional<NodeId> node = room.Take(db_->shape(cursor_.shape()))) {
       plan.placements.push_back({cursor_.turn().job, *node});
@@ -54,18 +88,6 @@ class Contender {
   const Shape& ShapeOf(JobNumber job) const { return db_->shape(db_->jobs().at(job).shape); }
   const Gang& NextGang() const { return db_->gang(db_->jobs().at(cursor_.turn().job).gang); }
 
-  bool PlaceGang(const Gang& gang, Room& room, Plan& plan) const {
-    std::vector<const Shape*> shapes;
-    shapes.reserve(gang.members.size());
-    for (const JobNumber member : gang.members) shapes.push_back(&ShapeOf(member));
-    const auto nodes = room.TakeAll(shapes, gang.definition.uniformity_label());
-    if (!nodes) return false;
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
-      plan.placements.push_back({gang.members[i], (*nodes)[i]});
-    }
-    return true;
-  }
-
   const JobDb* db_;
   const Queue* queue_;
   WaitingJobs::Cursor cursor_;
@@ -77,6 +99,11 @@ class Contender {
 class FairScheduler final : public Scheduler {
  public:
   Plan Schedule(const View& view) override {
+    Plan plan;
+    const bool keep_lent = PlaceAwaited(view, plan);
+    plan.unfinished = !plan.placements.empty();
+    if (plan.unfinished) return plan;
+
     const Resources total = TotalCapacity(view.db);
     std::vector<Contender> heap;
     for (const Queue& queue : view.db.queues()) {
@@ -84,8 +111,7 @@ class FairScheduler final : public Scheduler {
     }
     std::make_heap(heap.begin(), heap.end(), Contender::GoesAfter);
 
-    Plan plan;
-    Room room = Room::Current(view);
+    Room room = Room::Current(view, /*with_lent=*/!keep_lent);
     while (!heap.empty() && room.HasCpu(view.db.SmallestQueuedCpu())) {
       if (plan.placements.size() >= kPlacementsPerRound) {
         plan.unfinished = true;

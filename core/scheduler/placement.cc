@@ -68,7 +68,7 @@ Resources TotalCapacity(const JobDb& db) {
 
 Room::Room(const JobDb& db) : db_(&db), usable_(db.nodes().size()), free_(db.nodes().size()) {}
 
-Room Room::Current(const View& view) {
+Room Room::Current(const View& view, bool with_lent) {
   Room room(view.db);
   for (NodeId id = 0; id < view.db.nodes().size(); ++id) {
     const Node& node = view.db.nodes()[id];
@@ -77,7 +77,7 @@ Room Room::Current(const View& view) {
     room.usable_nodes_.push_back(id);
     room.free_[id] = node.capacity;
     room.free_[id] -= node.allocated;
-    room.free_[id] += view.conditions[id].lent;
+    if (with_lent) room.free_[id] += view.conditions[id].lent;
   }
   return room;
 }

@@ -21,7 +21,7 @@ bool Matches(const logv1::Shape& shape, const logv1::Node& node);
 class Room {
  public:
   // What is free now, on nodes that are online.
-  static Room Current(const View& view);
+  static Room Current(const View& view, bool with_lent = true);
   // What there would be with no job running.
   static Room Emptied(const JobDb& db);
 

@@ -20,6 +20,9 @@ struct NodeCondition {
 struct View {
   const JobDb& db;
   std::span<const NodeCondition> conditions;  // By NodeId.
+  // Queued jobs that a running job can do nothing without. They have first call on what is lent;
+  // otherwise a queue of such running jobs would all start, each on the room of the one before.
+  std::span<const JobNumber> awaited;
   Time now;
 };
 
@@ -30,7 +33,7 @@ struct Plan {
   };
 
   std::vector<Placement> placements;
-  bool unfinished = false;  // The round reached its bound on work; run another.
+  bool unfinished = false;  // There may be more to place; run another round.
 };
 
 // Jobs that must be placed together: a gang, or a single job.

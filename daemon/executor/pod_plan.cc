@@ -49,6 +49,7 @@ Status PlanContainer(const PodFacts& facts, const v1::SubmitterContext& context,
                   : folder.starts_with('/') ? folder
                                             : context.folder() + "/" + folder);
   if (!folder.empty()) command.variables.emplace("PWD", spec.folder());
+  spec.set_stated_folder(Excerpt(folder));
   spec.set_name(Printable(container.name()));
   spec.set_environment(Environment(context, command));
   for (std::string& word : command.argv) spec.add_argv(std::move(word));
@@ -89,6 +90,7 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
     context = CleanContext(plan.scratch());
   }
   plan.set_umask(context.umask());
+  if (context.has_settings()) *plan.mutable_settings() = context.settings();
   plan.set_deadline_seconds(pod.activedeadlineseconds());
   plan.set_grace_seconds(pod.terminationgraceperiodseconds());
   plan.set_memory_limit_bytes(MemoryLimit(pod.resources()));

@@ -1,5 +1,7 @@
 #include "daemon/host/engine_host.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <future>
 #include <iterator>
@@ -16,6 +18,9 @@ using Clock = std::chrono::steady_clock;
 
 // A snapshot is taken when replay would cost more than this, and more than twice its own size.
 constexpr std::size_t kChangesPerSnapshot = 50'000;
+// After this much work, the memory that it freed is given back at the next quiet moment.
+constexpr std::size_t kChangesPerTrim = 2000;
+constexpr auto kQuietBeforeTrim = std::chrono::seconds(1);
 constexpr auto kRecallTimeout = std::chrono::seconds(10);
 constexpr auto kRebuildRetryDelay = std::chrono::seconds(1);
 
@@ -79,6 +84,11 @@ void EngineHost::RunEngine() {
     const auto wanted = [&] { return again || stopping_ || !requests_.empty() || !failure_.ok(); };
     if (const std::optional<Duration> delay = engine_->runs().NextRoundDelay()) {
       engine_wanted_.wait_for(lock, *delay, wanted);
+    } else if (changes_since_trim_ > kChangesPerTrim) {
+      if (!engine_wanted_.wait_for(lock, kQuietBeforeTrim, wanted)) {
+        changes_since_trim_ = 0;
+        malloc_trim(0);
+      }
     } else {
       engine_wanted_.wait(lock, wanted);
     }
@@ -124,6 +134,7 @@ bool EngineHost::RunRound(std::vector<Request> requests, bool last) {
   const bool again = !last && engine_->Schedule(/*may_lease_ahead=*/awaiting_recall_.empty());
   batch.output = engine_->TakeOutput();
   changes_since_snapshot_ += batch.output.changes;
+  changes_since_trim_ += batch.output.changes;
   if (changes_since_snapshot_ >
       (last ? 0 : std::max(kChangesPerSnapshot, 2 * engine_->db().jobs().size()))) {
     batch.snapshot = engine_->db().Snapshot();

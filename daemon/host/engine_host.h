@@ -74,6 +74,7 @@ class EngineHost {
   std::unique_ptr<Engine> engine_;
   std::vector<Request> awaiting_recall_;
   std::size_t changes_since_snapshot_;
+  std::size_t changes_since_trim_ = 0;
 
   // The commit thread's own, but for Rebuild, during which that thread is idle.
   Position position_;

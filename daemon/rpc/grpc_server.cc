@@ -145,7 +145,7 @@ class Call {
 
   // False if the call was parked or finished instead, after which `this` must not be touched.
   bool ShouldLookAgain() {
-    if (!std::exchange(has_waited_, true)) wait_ = hub_.router.OnWait(caller_);
+    if (!std::exchange(has_waited_, true)) wait_ = hub_.router.OnWait(caller_, *replies_source_);
     {
       const std::scoped_lock lock(hub_.mutex, mutex_);
       if (woken_) return true;

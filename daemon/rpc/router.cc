@@ -73,8 +73,8 @@ StatusOr<Receiver> Router::Open(const std::string& path, const Caller& caller,
                Excerpt(path, 200));
 }
 
-Subscription Router::OnWait(const Caller& caller) const {
-  return wait_hook_ ? wait_hook_(caller) : nullptr;
+Subscription Router::OnWait(const Caller& caller, ReplyStream& stream) const {
+  return wait_hook_ ? wait_hook_(caller, stream) : nullptr;
 }
 
 }  // namespace armada

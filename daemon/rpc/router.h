@@ -43,6 +43,13 @@ class ReplyStream {
 
   // Adds a bounded number of replies.
   virtual StatusOr<Flow> Produce(Replies& replies) = 0;
+
+  // What an idle stream waits for.
+  struct Awaited {
+    std::vector<std::uint64_t> jobs;  // Their numbers, in order.
+    bool open_ended = true;           // It may go on waiting when these have ended.
+  };
+  virtual Awaited FindAwaited() { return {}; }
 };
 
 using OpenedStream = StatusOr<std::unique_ptr<ReplyStream>>;
@@ -61,7 +68,7 @@ class Router {
  public:
   using Method = std::function<Receiver(const Caller&, const Waker&)>;
   // Called when a call first goes idle. What it returns is kept until the call ends.
-  using WaitHook = std::function<Subscription(const Caller&)>;
+  using WaitHook = std::function<Subscription(const Caller&, ReplyStream&)>;
 
   void Add(const std::string& path, Method method);
 
@@ -90,7 +97,7 @@ class Router {
   void SetWaitHook(WaitHook hook) { wait_hook_ = std::move(hook); }
 
   StatusOr<Receiver> Open(const std::string& path, const Caller& caller, const Waker& waker) const;
-  Subscription OnWait(const Caller& caller) const;
+  Subscription OnWait(const Caller& caller, ReplyStream& stream) const;
 
  private:
   std::map<std::string, Method> methods_;

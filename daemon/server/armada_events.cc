@@ -67,6 +67,19 @@ class EventStream final : public ReplyStream {
     return more ? Flow::kMore : request_.watch() ? Flow::kIdle : Flow::kDone;
   }
 
+  Awaited FindAwaited() override {
+    Awaited awaited;
+    // If the views fail, the job's resources are lent all the same.
+    views_
+        .Peek([&](ViewReader& views) {
+          ASSIGN_OR_RETURN(awaited.jobs,
+                           views.SelectJobs({request_.queue(), request_.id(), LiveStates()}));
+          return OkStatus();
+        })
+        .IgnoreError();
+    return awaited;
+  }
+
  private:
   Status FindJobSet(ViewReader& views) {
     ASSIGN_OR_RETURN(const auto sets, views.FindJobSets(request_.queue(), request_.id()));

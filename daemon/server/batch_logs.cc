@@ -56,6 +56,8 @@ class LogStream final : public ReplyStream {
     return Flow::kDone;
   }
 
+  Awaited FindAwaited() override { return {{job_.number}, /*open_ended=*/false}; }
+
  private:
   struct Source {
     std::string key;

@@ -1,4 +1,4 @@
-// armadad.v1.Batch/ListJobs, WaitJobs and DescribeJob
+// armadad.v1.Batch/ListJobs, WaitJobs, CountJobs and DescribeJob
 
 #include <algorithm>
 #include <map>
@@ -90,7 +90,8 @@ class Wait final : public ReplyStream {
     whole_set_ = !selector.job_set().empty();
     ASSIGN_OR_RETURN(Selection selection, Select(views, selector));
     ASSIGN_OR_RETURN(const EventNumber now, views.LastEvent());
-    if (!whole_set_) awaited_.insert(selection.live.begin(), selection.live.end());
+    live_at_start_ = std::move(selection.live);
+    if (!whole_set_) awaited_.insert(live_at_start_.begin(), live_at_start_.end());
     backlog_ = Backlog(std::move(selection.ended));
     for (const JobSetId id : selection.job_sets) {
       ASSIGN_OR_RETURN(const JobSetRow set, views.JobSet(id));
@@ -110,6 +111,8 @@ class Wait final : public ReplyStream {
     }));
     return backlog_.empty() ? flow : Flow::kMore;
   }
+
+  Awaited FindAwaited() override { return {live_at_start_, whole_set_}; }
 
  private:
   StatusOr<Flow> FindEnded(ViewReader& views) {
@@ -134,6 +137,7 @@ class Wait final : public ReplyStream {
 
   Views& views_;
   bool whole_set_ = false;
+  std::vector<JobNumber> live_at_start_;
   absl::flat_hash_set<JobNumber> awaited_;
   std::map<JobSetId, EventNumber> cursors_;
   Backlog backlog_;
@@ -146,6 +150,17 @@ OpenedStream OpenWait(const Backend& backend, const Caller&, const v1::WaitJobsR
   RETURN_IF_ERROR(backend.views.Read(
       [&](ViewReader& views) { return wait->Open(views, request.jobs(), waker); }));
   return wait;
+}
+
+StatusOr<v1::JobCounts> CountJobs(const Backend& backend, const Caller&,
+                                  const v1::CountJobsRequest& request) {
+  v1::JobCounts counts;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(const Selection selection, Select(views, request.jobs()));
+    counts.set_unfinished(selection.live.size());
+    return OkStatus();
+  }));
+  return counts;
 }
 
 StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
@@ -184,6 +199,8 @@ void AddBatchQueries(Router& router, const Backend& backend) {
                                         std::bind_front(List, backend));
   router.AddStream<v1::WaitJobsRequest>("/armadad.v1.Batch/WaitJobs",
                                         std::bind_front(OpenWait, backend));
+  router.AddUnary<v1::CountJobsRequest>("/armadad.v1.Batch/CountJobs",
+                                        std::bind_front(CountJobs, backend));
   router.AddUnary<v1::DescribeJobRequest>("/armadad.v1.Batch/DescribeJob",
                                           std::bind_front(Describe, backend));
 }

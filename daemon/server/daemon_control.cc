@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/os/system.h"
 
 namespace armada {
 namespace {
@@ -84,13 +85,16 @@ void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks&
 }
 
 void AddLending(Router& router, const Backend& backend) {
-  router.SetWaitHook([&host = backend.engine](const Caller& caller) -> Subscription {
+  router.SetWaitHook([&host = backend.engine](const Caller& caller,
+                                              ReplyStream& stream) -> Subscription {
     if (!caller.local || !caller.waiting_run) return nullptr;
-    const auto set = [&host, run = *caller.waiting_run](bool lending) {
-      host.Post([run, lending](Engine& engine) { engine.runs().SetLending(run, lending); });
-    };
-    set(true);
-    return {&host, [set](void*) { set(false); }};
+    const ReplyStream::Awaited awaited = stream.FindAwaited();
+    Loan loan{*caller.waiting_run, {awaited.jobs.begin(), awaited.jobs.end()}, awaited.open_ended};
+    const std::uint64_t key = RandomSeed();
+    host.Post([key, loan = std::move(loan)](Engine& engine) { engine.runs().Lend(key, loan); });
+    return {&host, [&host, key](void*) {
+              host.Post([key](Engine& engine) { engine.runs().EndLoan(key); });
+            }};
   });
 }
 

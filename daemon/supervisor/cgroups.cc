@@ -15,6 +15,8 @@
 namespace armada {
 namespace {
 
+constexpr std::string_view kJobPrefix = "/armada-job-";
+
 bool Lists(std::string_view list, char separator, std::string_view word) {
   const std::vector<std::string_view> words = Split(list, separator);
   return std::ranges::find(words, word) != words.end();
@@ -88,6 +90,13 @@ CgroupPlace OwnCgroup(std::string_view controller) {
                     ReadFile("/proc/self/mountinfo", kMaxBytes).value_or(""));
 }
 
+void LeaveJobCgroup() {
+  const std::vector<std::string> folders = OwnCgroup("memory").folders;
+  if (folders.size() > 1 && folders[0].starts_with(folders[1] + std::string(kJobPrefix))) {
+    WriteControl(folders[1], "cgroup.procs", getpid());
+  }
+}
+
 std::string ReadControl(const std::string& folder, std::string_view file) {
   return std::string(Trim(ReadFile(fmt::format("{}/{}", folder, file)).value_or("")));
 }
@@ -147,7 +156,7 @@ void MemoryCgroups::Remove(std::uint64_t name) const {
 }
 
 std::string MemoryCgroups::FolderFor(std::uint64_t name) const {
-  return fmt::format("{}/armada-{:x}", parent_, name);
+  return fmt::format("{}{}{:x}", parent_, kJobPrefix, name);
 }
 
 }  // namespace armada

@@ -21,6 +21,9 @@ CgroupPlace FindCgroup(std::string_view controller, std::string_view cgroups,
                        std::string_view mounts);
 CgroupPlace OwnCgroup(std::string_view controller);
 
+// For a daemon that a job happened to start, and that must not take the job's limit for its own.
+void LeaveJobCgroup();
+
 // The content of a control file without its line end; empty if there is none.
 std::string ReadControl(const std::string& folder, std::string_view file);
 

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/base/text.h"
+#include "daemon/supervisor/procfs.h"
 
 namespace armada {
 namespace {
@@ -27,17 +28,17 @@ bool Container::needs_sampling() const {
   return has_processes() && spec_->memory_limit_bytes() > 0 && cgroup_ == nullptr;
 }
 
-void Container::Start(mode_t mask, const MemoryCgroups& cgroups, Instant now) {
+void Container::Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgroups, Instant now) {
   *this = Container(*spec_, family_.tag);
   started_at_ = now;
   outcome_.set_name(spec_->name());
   if (spec_->memory_limit_bytes() > 0) {
     cgroup_ = cgroups.Create(family_.tag, spec_->memory_limit_bytes());
   }
-  SpawnResult result = Spawn(*spec_, mask, family_.tag, cgroup_ ? cgroup_->members_fd() : -1);
+  SpawnResult result = Spawn(pod, *spec_, family_.tag, cgroup_ ? cgroup_->members_fd() : -1);
   if (result.cgroup_refused) {
     cgroup_.reset();
-    result = Spawn(*spec_, mask, family_.tag, -1);
+    result = Spawn(pod, *spec_, family_.tag, -1);
   }
 
   if (result.pid != 0) {
@@ -90,15 +91,18 @@ void Container::KillForMemory(std::int64_t limit_bytes, Instant now) {
   Advance(now);
 }
 
-void Container::CheckMemory(std::span<const pid_t> members, std::int64_t resident_bytes,
-                            Instant now) {
+std::int64_t Container::CheckMemory(std::vector<pid_t>& all, Instant now) {
+  if (!has_processes()) return 0;
+  const std::vector<pid_t> members = FindMembers(family_);
+  all.insert(all.end(), members.begin(), members.end());
+  const std::int64_t resident = ResidentBytes(members);
   const std::int64_t limit = spec_->memory_limit_bytes();
-  if (limit == 0) return;
   // The kernel kills one process; the container fails as a whole.
-  if (cgroup_ ? cgroup_->KilledForMemory()
-              : resident_bytes > limit && OwnedBytes(members) > limit) {
+  if (limit > 0 &&
+      (cgroup_ ? cgroup_->KilledForMemory() : resident > limit && OwnedBytes(members) > limit)) {
     KillForMemory(limit, now);
   }
+  return resident;
 }
 
 void Container::Advance(Instant now) {

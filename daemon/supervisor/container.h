@@ -27,7 +27,8 @@ class Container {
   };
 
   // `spec` must outlive this.
-  Container(const supervisor::ContainerSpec& spec, Tag tag) : spec_(&spec), family_{tag} {}
+  Container(const supervisor::ContainerSpec& spec, Tag tag)
+      : spec_(&spec), family_{.tag = tag, .files = {spec.output_file(), spec.error_file()}} {}
 
   const supervisor::ContainerSpec& spec() const { return *spec_; }
   State state() const { return state_; }
@@ -43,7 +44,7 @@ class Container {
   bool needs_sampling() const;
 
   // Goes from kWaiting or kEnded to kRunning, or to kEnded if it cannot start.
-  void Start(mode_t mask, const MemoryCgroups& cgroups, Instant now);
+  void Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgroups, Instant now);
 
   // The first process was reaped with this status.
   void OnExit(int status, Instant now, Instant kill_at);
@@ -52,8 +53,9 @@ class Container {
   void Terminate(Instant kill_at);
   void KillForMemory(std::int64_t limit_bytes, Instant now);
 
-  // Enforces the memory limit, given the container's processes and their ResidentBytes.
-  void CheckMemory(std::span<const pid_t> members, std::int64_t resident_bytes, Instant now);
+  // Enforces the memory limit. Adds the container's processes to `all`, and returns their
+  // ResidentBytes.
+  std::int64_t CheckMemory(std::vector<pid_t>& all, Instant now);
 
   // Sends KILL when it is due, and notices when nothing is left.
   void Advance(Instant now);

@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/supervisor/procfs.h"
 
 namespace armada {
 namespace {
@@ -86,19 +87,10 @@ void Pod::OnExit(pid_t pid, int status, const rusage& usage, Instant now) {
   }
 }
 
-void Pod::SampleMemory(const Census& census, Instant now) {
+void Pod::SampleMemory(Instant now) {
   std::vector<pid_t> all;
   std::int64_t total = 0;
-  for (Container& container : containers_) {
-    if (!container.has_processes()) continue;
-    const auto tagged = census.find(container.family().tag);
-    const std::vector<pid_t> members =
-        tagged != census.end() ? tagged->second : FindMembers(container.family());
-    const std::int64_t resident = ResidentBytes(members);
-    container.CheckMemory(members, resident, now);
-    all.insert(all.end(), members.begin(), members.end());
-    total += resident;
-  }
+  for (Container& container : containers_) total += container.CheckMemory(all, now);
   peak_bytes_ = std::max(peak_bytes_, total);
 
   const std::int64_t limit = spec_.memory_limit_bytes();
@@ -165,7 +157,7 @@ bool Pod::StartWhatIsDue(Instant now) {
 }
 
 void Pod::Start(Container& container, Instant now) {
-  container.Start(spec_.umask(), cgroups_, now);
+  container.Start(spec_, cgroups_, now);
   if (container.has_processes()) on_spawn_(container.family().leader);
 }
 

@@ -31,7 +31,7 @@ class Pod {
   // A process with one of the pod's tags, or a container's first, was reaped.
   void OnExit(pid_t pid, int status, const rusage& usage, Instant now);
 
-  void SampleMemory(const Census& census, Instant now);
+  void SampleMemory(Instant now);
   bool needs_sampling() const;
 
   const std::vector<Container>& containers() const { return containers_; }

@@ -1,20 +1,17 @@
 #include "daemon/supervisor/processes.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <link.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
-#include <string>
+#include <utility>
 
-#include "core/base/files.h"
-#include "core/base/text.h"
+#include <absl/container/flat_hash_map.h>
+
+#include "daemon/supervisor/procfs.h"
 
 namespace armada {
 namespace {
@@ -26,79 +23,100 @@ constexpr Tag kMark = 0x4;
 // The most process ids that are tried one by one rather than listed from /proc.
 constexpr pid_t kMostProbes = 512;
 
-std::string ReadSmallFile(int fd) {
-  std::array<char, 4096> buffer;
-  const ssize_t size = pread(fd, buffer.data(), buffer.size(), 0);
-  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
-
-// Empty if the process is gone.
-std::string ReadProc(pid_t pid, std::string_view file) {
-  const Fd fd(open(fmt::format("/proc/{}/{}", pid, file).c_str(), O_RDONLY | O_CLOEXEC));
-  return fd ? ReadSmallFile(fd.get()) : "";
-}
-
-// The first number after `label`.
-std::optional<std::int64_t> NumberAfter(std::string_view text, std::string_view label) {
-  const std::size_t at = text.find(label);
-  if (at == std::string_view::npos) return std::nullopt;
-  text = Trim(text.substr(at + label.size()));
-  return ParseInt(text.substr(0, text.find(' ')));
-}
-
-struct Stat {
-  bool alive = false;
-  std::uint64_t start_ticks = 0;
-};
-
-Stat ReadStat(pid_t pid) {
-  // proc(5) numbers the fields from 1. The second is the command, which may hold any character.
-  constexpr std::size_t kState = 3 - 3, kThreads = 20 - 3, kStartTime = 22 - 3;
-  const std::string text = ReadProc(pid, "stat");
-  const std::size_t command_end = text.rfind(") ");
-  if (command_end == std::string::npos) return {};
-  const auto fields = Split(std::string_view(text).substr(command_end + 2), ' ');
-  if (fields.size() <= kStartTime) return {};
-  // A process shows as a zombie once its first thread has ended, though others go on.
-  return {(fields[kState] != "Z" && fields[kState] != "X") || ParseInt(fields[kThreads]) > 1,
-          static_cast<std::uint64_t>(ParseInt(fields[kStartTime]).value_or(0))};
-}
-
-std::vector<pid_t> ListProcesses() {
-  std::vector<pid_t> pids;
-  DIR* folder = opendir("/proc");
-  if (folder == nullptr) return pids;
-  while (const dirent* entry = readdir(folder)) {
-    if (const auto pid = ParseInt(entry->d_name)) pids.push_back(static_cast<pid_t>(*pid));
-  }
-  closedir(folder);
-  return pids;
-}
-
-// The id most recently given to a process or thread, or 0 if the system does not say.
-pid_t NewestPid() {
-  static const int kLoadAverage = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-  const std::string text = ReadSmallFile(kLoadAverage);
-  return static_cast<pid_t>(ParseInt(Trim(text.substr(text.rfind(' ') + 1))).value_or(0));
-}
-
-bool Belongs(pid_t pid, const Family& family) {
-  const pid_t session = getsid(pid);
-  return session >= 0 &&
-         ((family.leader != 0 && session == family.leader) || TagOf(pid) == family.tag);
-}
-
-// Whether a member has an id above `after`, or that cannot be ruled out. It follows new ids until
-// none appear, so a process cannot hide by forking and exiting while we look.
-bool MayHaveMemberAfter(pid_t after, const Family& family) {
+// Visits each id given out after `after`, and goes on until no new one appears, so that a process
+// cannot hide by forking and exiting while we look. False if there are too many for that.
+template <typename Visit>
+bool ProbeNewIds(pid_t& after, const Visit& visit) {
   const pid_t start = after;
   for (pid_t newest = NewestPid(); newest != after; newest = NewestPid()) {
-    if (newest < after || newest - start > kMostProbes) return true;
-    while (after < newest) {
-      if (Belongs(++after, family)) return true;
-    }
+    if (newest < after || newest - start > kMostProbes) return false;
+    while (after < newest) visit(++after);
   }
-  return false;
+  return true;
+}
+
+bool Contains(std::span<const pid_t> pids, pid_t pid) {
+  return std::ranges::find(pids, pid) != pids.end();
+}
+
+// The machine's processes. Within a short time only new ids are looked at, so that stopping a
+// thousand jobs does not read /proc a thousand times.
+class ProcessTable {
+ public:
+  struct Entry {
+    pid_t session = 0;
+    std::optional<Tag> tag;
+    bool stray = false;  // It descends from us and has no tag.
+  };
+
+  const absl::flat_hash_map<pid_t, Entry>& Refresh() {
+    constexpr auto kLifetime = std::chrono::milliseconds(40);
+    const auto add_new = [this](pid_t pid) {
+      entries_.erase(pid);
+      if (tgkill(pid, pid, 0) == 0) Add(pid, {});  // Not a thread.
+    };
+    const auto now = std::chrono::steady_clock::now();
+    if (now - listed_at_ < kLifetime && newest_ != 0 && ProbeNewIds(newest_, add_new)) {
+      return entries_;
+    }
+    listed_at_ = now;
+    newest_ = NewestPid();
+    const auto earlier = std::exchange(entries_, {});
+    for (const pid_t pid : ListProcesses()) Add(pid, earlier);
+    ProbeNewIds(newest_, add_new);
+    return entries_;
+  }
+
+ private:
+  void Add(pid_t pid, const absl::flat_hash_map<pid_t, Entry>& earlier) {
+    Entry entry{getsid(pid), TagOf(pid)};
+    if (entry.session < 0) return;
+    // Nothing joins or leaves a subreaper's descendants, so that is worked out only once.
+    const auto known = earlier.find(pid);
+    const bool same = known != earlier.end() && known->second.session == entry.session &&
+                      known->second.tag == entry.tag;
+    entry.stray = same ? known->second.stray : !entry.tag && DescendsFromUs(pid);
+    entries_[pid] = entry;
+  }
+
+  static bool DescendsFromUs(pid_t pid) {
+    constexpr int kDeepest = 1000;
+    for (int depth = 0; pid > 1 && depth < kDeepest; ++depth) {
+      pid = ReadStat(pid).parent;
+      if (pid == getpid()) return true;
+    }
+    return false;
+  }
+
+  absl::flat_hash_map<pid_t, Entry> entries_;
+  std::chrono::steady_clock::time_point listed_at_;
+  pid_t newest_ = 0;
+};
+
+bool WritesToItsFiles(pid_t pid, const Family& family) {
+  return std::ranges::any_of(family.files, [&](std::string_view file) {
+    return HasOpen(pid, STDOUT_FILENO, file) || HasOpen(pid, STDERR_FILENO, file);
+  });
+}
+
+// Moves the strays that are kin to `members` there.
+void AdoptStrays(Family& family, std::vector<pid_t> strays, std::vector<pid_t>& members) {
+  const auto adopt = [&](pid_t pid) {
+    const ProcessStat stat = ReadStat(pid);
+    const pid_t session = getsid(pid);
+    if (!stat.alive || kill(pid, 0) != 0) return true;
+    if (!Contains(family.other_sessions, session)) {
+      if (!Contains(members, stat.parent) &&
+          (stat.parent != getpid() || !WritesToItsFiles(pid, family))) {
+        return false;
+      }
+      family.other_sessions.push_back(session);
+    }
+    members.push_back(pid);
+    return true;
+  };
+  while (std::erase_if(strays, adopt) > 0) {
+  }
 }
 
 }  // namespace
@@ -112,7 +130,7 @@ std::optional<Tag> TagOf(pid_t pid) {
   if (prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) != 0) {
     // A process that changed its user may refuse this call, though we could signal it.
     if (errno != EPERM || kill(pid, 0) != 0) return std::nullopt;
-    limit.rlim_cur = NumberAfter(ReadProc(pid, "limits"), "Max file locks").value_or(0);
+    limit.rlim_cur = ReadLockLimit(pid).value_or(0);
   }
   return limit.rlim_cur >> kMarkShift == kMark ? std::optional(limit.rlim_cur) : std::nullopt;
 }
@@ -124,20 +142,40 @@ void TagThisProcess(Tag tag) {
 
 void UntagThisProcess() { TagThisProcess(RLIM_INFINITY); }
 
-std::vector<pid_t> FindMembers(const Family& family) {
-  constexpr int kMostScans = 4;
+std::vector<pid_t> FindMembers(Family& family) {
+  static ProcessTable table;  // The supervisor has one thread.
+  constexpr int kMostLooks = 4;
   std::vector<pid_t> members;
-  for (int scan = 0; scan < kMostScans; ++scan) {
+  // One that has just gone may have forked after the table was read.
+  bool unsure = true;
+  for (int look = 0; members.empty() && unsure && look < kMostLooks; ++look) {
     const pid_t newest = NewestPid();
-    for (const pid_t pid : ListProcesses()) {
-      if (Belongs(pid, family) && kill(pid, 0) == 0 && ReadStat(pid).alive) members.push_back(pid);
+    std::vector<pid_t> strays;
+    for (const auto& [pid, entry] : table.Refresh()) {
+      if (entry.tag == family.tag || (family.leader != 0 && entry.session == family.leader)) {
+        if (kill(pid, 0) == 0 && ReadStat(pid).alive) members.push_back(pid);
+      } else if (entry.stray) {
+        strays.push_back(pid);
+      }
     }
-    if (!members.empty() || !MayHaveMemberAfter(newest, family)) break;
+    AdoptStrays(family, std::move(strays), members);
+    unsure = NewestPid() != newest;
   }
   return members;
 }
 
-bool MayHaveMembers(const Family& family) { return MayHaveMemberAfter(family.leader, family); }
+bool MayHaveMembers(const Family& family) {
+  bool found = false;
+  pid_t after = family.leader;
+  const bool probed = ProbeNewIds(after, [&](pid_t pid) {
+    const pid_t session = getsid(pid);
+    if (found || session < 0) return;
+    const std::optional<Tag> tag = TagOf(pid);
+    found =
+        session == family.leader || (tag ? *tag == family.tag : ReadStat(pid).parent == getpid());
+  });
+  return found || !probed;
+}
 
 void SignalMembers(const Family& family, std::span<const pid_t> members, int signal) {
   // A signal to the group also reaches the children that its members are forking right now.
@@ -150,64 +188,6 @@ void SignalMembers(const Family& family, std::span<const pid_t> members, int sig
     }
   }
   if (in_group) kill(-family.leader, signal);
-}
-
-Census TakeCensus() {
-  Census census;
-  for (const pid_t pid : ListProcesses()) {
-    if (const std::optional<Tag> tag = TagOf(pid)) census[*tag].push_back(pid);
-  }
-  return census;
-}
-
-void ShrinkThisProcess() {
-  // Segments that are never written are read from their files again when they are touched.
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t, void*) {
-        const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-        for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
-          const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-          const std::uintptr_t first = (start + page - 1) / page * page;
-          const std::uintptr_t end = (start + segment.p_filesz) / page * page;
-          // NOLINTNEXTLINE(performance-no-int-to-ptr): ELF gives addresses as numbers.
-          if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);
-        }
-        return 0;
-      },
-      nullptr);
-  if (const StatusOr<Fd> control = OpenFile("/proc/self/clear_refs", O_WRONLY); control.ok()) {
-    WriteAll(control->get(), "5").IgnoreError();
-  }
-}
-
-std::uint64_t StartTicks(pid_t pid) { return ReadStat(pid).start_ticks; }
-
-std::int64_t ResidentBytes(std::span<const pid_t> pids) {
-  std::int64_t private_pages = 0;
-  std::int64_t shared_pages = 0;  // Mostly the same libraries in each, so counted once.
-  for (const pid_t pid : pids) {
-    const std::string text = ReadProc(pid, "statm");
-    const auto fields = Split(text, ' ');
-    if (fields.size() < 3) continue;
-    const std::int64_t shared = ParseInt(fields[2]).value_or(0);
-    private_pages += ParseInt(fields[1]).value_or(0) - shared;
-    shared_pages = std::max(shared_pages, shared);
-  }
-  return (private_pages + shared_pages) * sysconf(_SC_PAGESIZE);
-}
-
-std::int64_t OwnedBytes(std::span<const pid_t> pids) {
-  std::int64_t bytes = 0;
-  for (const pid_t pid : pids) {
-    const std::string text = ReadProc(pid, "smaps_rollup");
-    if (const std::optional<std::int64_t> anonymous = NumberAfter(text, "Pss_Anon:")) {
-      bytes += (*anonymous + NumberAfter(text, "Pss_Shmem:").value_or(0)) * 1024;
-    } else {
-      bytes += ResidentBytes({&pid, 1});  // Linux before 5.3, or a process closed to us.
-    }
-  }
-  return bytes;
 }
 
 }  // namespace armada

@@ -11,9 +11,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
-
-#include <absl/container/flat_hash_map.h>
 
 #include "core/base/ids.h"
 
@@ -30,34 +29,22 @@ void TagThisProcess(Tag tag);
 void UntagThisProcess();
 
 // A container's processes: those with its tag, and those in the session that its first one leads.
+// su and sudo drop both, so it also has their descendants, the sessions that those were seen in,
+// and orphans of ours that write to its files.
 struct Family {
   Tag tag = 0;
   pid_t leader = 0;
+  std::vector<std::string_view> files;
+  std::vector<pid_t> other_sessions;
 };
 
-// The living members that we may signal. Reads all of /proc.
-std::vector<pid_t> FindMembers(const Family& family);
+// The living members that we may signal. Calls close in time share one reading of /proc.
+std::vector<pid_t> FindMembers(Family& family);
 
 // A cheap test that is never wrongly false, for a family only moments old.
 bool MayHaveMembers(const Family& family);
 
 // Sends `signal` once to each of `members`.
 void SignalMembers(const Family& family, std::span<const pid_t> members, int signal);
-
-// Every tagged process, from one reading of /proc.
-using Census = absl::flat_hash_map<Tag, std::vector<pid_t>>;
-Census TakeCensus();
-
-// Gives back the pages of our program that were needed only to start it, and forgets our own peak.
-// The kernel counts that peak into each child's, so it is the least that a job can be seen to use.
-void ShrinkThisProcess();
-
-// When the process started, in ticks since boot, or 0. With the pid, it names one process.
-std::uint64_t StartTicks(pid_t pid);
-
-// What the processes hold in memory. Pages that they share after a fork count for each.
-std::int64_t ResidentBytes(std::span<const pid_t> pids);
-// The part that could not be dropped, with shared pages divided among their users. Slower.
-std::int64_t OwnedBytes(std::span<const pid_t> pids);
 
 }  // namespace armada

@@ -1,10 +1,12 @@
 #include "daemon/supervisor/spawn.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -23,6 +25,14 @@ constexpr int kNotFound = 127;
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 
+// By the time vfork returns the child has failed or begun its exec, so there is nothing to wait
+// for. ThreadSanitizer makes a plain fork of it.
+#ifdef __SANITIZE_THREAD__
+constexpr int kFailurePipeFlags = O_CLOEXEC;
+#else
+constexpr int kFailurePipeFlags = O_CLOEXEC | O_NONBLOCK;
+#endif
+
 struct Failure {
   enum class Step : std::uint8_t { kCgroup, kFolder, kExec };
   Step step;
@@ -35,7 +45,7 @@ struct Launch {
   std::vector<char*> argv;
   std::vector<char*> environment;
   const char* folder;
-  mode_t mask;
+  const supervisor::PodSpec* pod;
   Tag tag;
   int cgroup;
   int output;
@@ -58,6 +68,18 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
   _exit(told ? 0 : kCannotRun);
 }
 
+void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
+  setpriority(PRIO_PROCESS, 0, settings.nice());
+  for (const auto& wanted : settings.limits()) {
+    const auto resource = static_cast<int>(wanted.resource());
+    rlimit limit{};
+    if (resource == RLIMIT_LOCKS || getrlimit(resource, &limit) != 0) continue;
+    if (limit.rlim_cur == wanted.soft()) continue;
+    limit.rlim_cur = std::min<rlim_t>(wanted.soft(), limit.rlim_max);
+    setrlimit(resource, &limit);
+  }
+}
+
 [[noreturn]] void BecomeJob(const Launch& launch) {
   setsid();
   TagThisProcess(launch.tag);
@@ -65,9 +87,10 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
     Fail(launch, Failure::Step::kCgroup, errno);
   }
   if (chdir(launch.folder) != 0) Fail(launch, Failure::Step::kFolder, errno);
-  umask(launch.mask);
   dup2(launch.output, STDOUT_FILENO);
   dup2(launch.error, STDERR_FILENO);
+  umask(launch.pod->umask());
+  if (launch.pod->has_settings()) ApplySettings(launch.pod->settings());
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -96,15 +119,15 @@ SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spe
   if (failure.step == Failure::Step::kCgroup) return {.cgroup_refused = true};
   if (failure.step == Failure::Step::kFolder) {
     return {.exit_code = kCannotRun,
-            .message = fmt::format("cannot enter the job's working folder: {}; create it, or "
-                                   "change workingDir",
-                                   cause)};
+            .message = fmt::format(
+                "cannot enter the job's working folder{}{}: {}; create it, or change workingDir",
+                spec.stated_folder().empty() ? "" : " ", spec.stated_folder(), cause)};
   }
 
   const std::string& program = spec.argv(0);
+  const std::string path = program.starts_with('/') ? program : spec.folder() + "/" + program;
   std::string detail = cause;
   if (failure.error == ENOENT) {
-    const std::string path = program.starts_with('/') ? program : spec.folder() + "/" + program;
     if (program.find('/') == std::string::npos) {
       detail = "command not found on the job's PATH";
     } else if (Exists(path)) {
@@ -114,7 +137,7 @@ SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spe
       detail += "; no shell is implied, so write sh -c '...' for a command line";
     }
   } else if (failure.error == EACCES) {
-    detail += "; make it executable with chmod +x";
+    detail = Exists(path + "/.") ? "it is a folder" : cause + "; make it executable with chmod +x";
   } else if (failure.error == ENOEXEC) {
     detail = "it is not a program; start a script with a line such as #!/bin/sh";
   }
@@ -128,7 +151,8 @@ SpawnResult Refused(std::string_view action, int error) {
 
 }  // namespace
 
-SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, int cgroup_fd) {
+SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpec& spec, Tag tag,
+                  int cgroup_fd) {
   if (spec.argv().empty()) {
     return {.exit_code = kCannotRun,
             .message =
@@ -141,12 +165,12 @@ SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, i
   const Fd error(open(spec.error_file().c_str(), kLogFlags, 0600));
   if (!error) return Refused("cannot create the job's log", errno);
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return Refused("cannot start a process", errno);
+  if (pipe2(ends.data(), kFailurePipeFlags) != 0) return Refused("cannot start a process", errno);
   const Fd failures(ends[0]);
   Fd failures_in_child(ends[1]);
 
   Launch launch{.folder = spec.folder().c_str(),
-                .mask = mask,
+                .pod = &pod,
                 .tag = tag,
                 .cgroup = cgroup_fd,
                 .output = output.get(),

@@ -20,6 +20,7 @@ struct SpawnResult {
 
 // Starts the container's process as the leader of a new session, with its tag, and inside the
 // cgroup whose member list is open as `cgroup_fd` (or -1). Our standard input becomes its own.
-SpawnResult Spawn(const supervisor::ContainerSpec& spec, mode_t mask, Tag tag, int cgroup_fd);
+SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpec& spec, Tag tag,
+                  int cgroup_fd);
 
 }  // namespace armada

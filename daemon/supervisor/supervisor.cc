@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,11 +17,14 @@
 #include <thread>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "core/base/text.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/channel.h"
 #include "daemon/supervisor/pod.h"
+#include "daemon/supervisor/procfs.h"
 #include "daemon/supervisor/records.h"
 #include "daemon/supervisor/scratch.h"
 
@@ -45,16 +49,17 @@ void Earliest(std::optional<Instant>& earliest, std::optional<Instant> time) {
 
 void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgroups& cgroups) {
   std::vector<Family> families;
+  families.reserve(record.containers() + record.processes_size());
   for (std::size_t i = 0; i < record.containers(); ++i) families.push_back({TagFor(run, i)});
   for (const supervisor::RunRecord::Process& process : record.processes()) {
-    if (StartTicks(process.pid()) == process.start_ticks()) {
+    if (ReadStat(process.pid()).start_ticks == process.start_ticks()) {
       families.push_back({.leader = process.pid()});
     }
   }
   // They are not our children, so there is nothing to wait on. One that is stuck in the kernel must
   // not keep every later job from running.
   const Instant give_up = SteadyNow() + std::chrono::seconds(5);
-  for (const Family& family : families) {
+  for (Family& family : families) {
     for (std::vector<pid_t> members; !(members = FindMembers(family)).empty();) {
       SignalMembers(family, members, SIGKILL);
       if (SteadyNow() > give_up) break;
@@ -66,8 +71,9 @@ void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgro
 
 class Supervisor {
  public:
-  Supervisor(Records records, Fd listener, Fd signals)
-      : records_(std::move(records)),
+  Supervisor(Fd lock, Records records, Fd listener, Fd signals)
+      : lock_(std::move(lock)),
+        records_(std::move(records)),
         listener_(std::move(listener)),
         signals_(std::move(signals)),
         cgroups_(OwnCgroup("memory")) {}
@@ -208,7 +214,7 @@ class Supervisor {
     supervisor::RunRecord record = records_.runs().at(run);
     supervisor::RunRecord::Process& process = *record.add_processes();
     process.set_pid(pid);
-    process.set_start_ticks(StartTicks(pid));
+    process.set_start_ticks(ReadStat(pid).start_ticks);
     if (record.report().started_us() == 0) {
       record.mutable_report()->set_started_us(ToMicros(Now()));
       AddReport(record.report().run()) = record.report();
@@ -255,7 +261,10 @@ class Supervisor {
     std::array<signalfd_siginfo, 4> signals{};
     const ssize_t size = read(signals_.get(), signals.data(), sizeof signals);
     for (std::size_t i = 0; std::cmp_less(i * sizeof signals[0], size); ++i) {
-      if (signals[i].ssi_signo != SIGCHLD) Terminate();
+      const auto sender = static_cast<pid_t>(signals[i].ssi_pid);
+      if (signals[i].ssi_signo != SIGCHLD && !run_of_tag_.contains(TagOf(sender).value_or(0))) {
+        Terminate();
+      }
     }
     // A child is looked at before it is reaped, while its tag can still be read.
     for (siginfo_t child{};
@@ -297,8 +306,9 @@ class Supervisor {
     const bool sample = sample_at_ && now >= *sample_at_;
     if (sample) {
       sample_at_.reset();
-      const Census census = running_.empty() ? Census() : TakeCensus();
-      for (auto& [run, running] : running_) running.pod->SampleMemory(census, now);
+      for (auto& [run, running] : running_) running.pod->SampleMemory(now);
+      // With the state folder deleted, nobody could ever list or cancel these jobs.
+      if (struct stat info{}; fstat(lock_.get(), &info) == 0 && info.st_nlink == 0) Terminate();
     }
     for (const Id run : RunsWhere([&](const Pod& pod) {
            return sample || pod.NextAdvance().value_or(Instant::max()) <= now;
@@ -343,6 +353,7 @@ class Supervisor {
     send_by_.reset();
   }
 
+  const Fd lock_;
   Records records_;
   const Fd listener_;
   const Fd signals_;
@@ -371,18 +382,22 @@ Status Supervise(const Home& home, int first_daemon) {
   sigset_t handled;
   sigemptyset(&handled);
   for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
-  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  // Jobs signal their parent, as to say that they are ready, and that must not end it.
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
   Fd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals) return SystemError(errno, "cannot make a signalfd");
 
   // Waits for a supervisor that is on its way out.
-  ASSIGN_OR_RETURN(const Fd lock, OpenFile(home.supervisor_lock(), O_RDWR | O_CREAT));
+  ASSIGN_OR_RETURN(Fd lock, OpenFile(home.supervisor_lock(), O_RDWR | O_CREAT));
   if (flock(lock.get(), LOCK_EX) != 0) return SystemError(errno, "cannot lock the state folder");
 
   const std::string boot_id(Trim(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
   ASSIGN_OR_RETURN(Records records, Records::Open(home.supervisor_records(), boot_id));
   ASSIGN_OR_RETURN(Fd listener, ListenAt(home.supervisor_socket()));
-  Supervisor(std::move(records), std::move(listener), std::move(signals)).Run(std::move(daemon));
+  Supervisor(std::move(lock), std::move(records), std::move(listener), std::move(signals))
+      .Run(std::move(daemon));
   return OkStatus();
 }
 

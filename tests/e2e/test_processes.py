@@ -336,6 +336,31 @@ def test_nested_runs_do_not_deadlock_one_slot(armada):
     assert [item["exitCode"] for item in armada.jobs()] == [4, 4, 4]
 
 
+def test_a_queue_of_nesting_jobs_does_not_all_start_on_lent_room(armada):
+    armada.start(cpus=1)
+    nesting = job("echo outer >> order; armadactl run -- sh -c 'echo inner >> order'")
+    armada.submit_jobs([nesting] * 5)
+
+    armada("wait", "--job-set", "default")
+
+    assert armada.lines("order") == ["outer", "inner"] * 5
+
+
+def test_a_daemon_restarted_by_a_job_does_not_take_the_jobs_limit(armada):
+    armada.start()
+    before = armada.status()["resources"]["memory"]["capacity"]
+    gate = armada.gate()
+    job_id = armada.submit(f"{gate.wait}; armadactl get jobs; echo done > restarted", "--memory=200Mi")
+    armada.await_state("RUNNING", job_id)
+    armada.crash()
+
+    gate.open()
+    armada.await_lines("restarted")
+
+    assert armada.ended(job_id)["state"] == "SUCCEEDED"
+    assert armada.status()["resources"]["memory"]["capacity"] == before
+
+
 def test_cancelling_a_job_cancels_its_nested_run(armada):
     armada.start(cpus=1)
     outer = armada.submit(f"exec armadactl run -- sh -c 'echo $$ >> pids; {FOREVER}'")

@@ -47,7 +47,7 @@ TEST(Ids, MalformedTextIsRefused) {
 }
 
 TEST(Durations, AreReadAsPeopleWriteThem) {
-  const std::pair<const char*, Duration> cases[] = {
+  const std::vector<std::pair<const char*, Duration>> cases = {
       {"90", 90s}, {"0", 0s}, {"1.5h", 90min}, {"1h30m", 90min}, {"250ms", 250ms}, {"2d", 48h}};
   for (const auto& [text, want] : cases) EXPECT_EQ(ParseDuration(text).value_or(-1s), want) << text;
   for (const char* text :
@@ -57,9 +57,9 @@ TEST(Durations, AreReadAsPeopleWriteThem) {
 }
 
 TEST(Durations, AreShownRounded) {
-  const std::pair<Duration, const char*> cases[] = {{-1s, "0ms"},      {12ms, "12ms"},
-                                                    {3450ms, "3.4s"},  {302s, "5m02s"},
-                                                    {125min, "2h05m"}, {76h, "3d04h"}};
+  const std::vector<std::pair<Duration, const char*>> cases = {{-1s, "0ms"},      {12ms, "12ms"},
+                                                               {3450ms, "3.4s"},  {302s, "5m02s"},
+                                                               {125min, "2h05m"}, {76h, "3d04h"}};
   for (const auto& [duration, want] : cases) EXPECT_EQ(HumanDuration(duration), want);
 }
 

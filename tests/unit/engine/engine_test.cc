@@ -76,15 +76,36 @@ TEST(Reconcile, ARunThatTheLogDoesNotKnowIsStoppedAndForgotten) {
               ElementsAre(Field(&Order::kind, Kind::kStop), Field(&Order::kind, Kind::kForget)));
 }
 
-TEST(Lending, LetsANestedJobRunAndThenRepaysTheDebt) {
+TEST(Lending, TheAwaitedJobGoesFirstAndTheRoomReturnsWithItsEnd) {
   TestCluster cluster({{1}});
   cluster.Submit({3});
   const Id parent = cluster.Round().at(0).run;
-  cluster.engine().runs().SetLending(parent, true);
-  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(2));
-  cluster.engine().runs().SetLending(parent, false);
-  cluster.Report({cluster.Exited(2)});
+  cluster.Submit({});
+  cluster.engine().runs().Lend(1, {parent, {4}});
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(4));
+  cluster.Report({cluster.Exited(4)});
   EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), IsEmpty());
+}
+
+TEST(Lending, RoomIsSavedUpForAnAwaitedJobThatNeedsMore) {
+  TestCluster cluster({{2}});
+  cluster.Submit({9});
+  const Id parent = cluster.Round().at(0).run;
+  cluster.Submit({.cpus = 2});
+  cluster.engine().runs().Lend(1, {parent, {10}});
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), IsEmpty());
+  cluster.Report({cluster.Exited(2)});
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(10));
+}
+
+TEST(Lending, OnlyOneAwaitedJobAtATimeJumpsTheQueue) {
+  TestCluster cluster({{2}});
+  cluster.Submit({4});
+  const Id parent = cluster.Round().at(0).run;
+  cluster.Submit({2});
+  cluster.engine().runs().Lend(1, {parent, {5, 6}});
+  cluster.Report({cluster.Exited(2)});
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(5, 3));
 }
 
 // One cpu, through which eight jobs have just passed. Job 9 runs.

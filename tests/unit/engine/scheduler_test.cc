@@ -156,7 +156,7 @@ TEST(Gangs, EndWhenAWaitingMemberIsCancelled) {
 }
 
 TEST(Admission, RejectsWhatCouldNeverRun) {
-  const std::pair<TestJobs, const char*> cases[] = {
+  const std::vector<std::pair<TestJobs, const char*>> cases = {
       {{.cpus = 3}, "requests 3 cpu, but the largest node has 2 cpu"},
       {{.memory = 1}, "requests 1B memory, but no node has any"},
       {{.selector = {{"disk", "ssd"}}}, "no node matches the job's nodeSelector disk=ssd"},
@@ -178,6 +178,8 @@ TEST(Admission, ASmallerNodeRejectsQueuedJobsAndKeepsRunningOnes) {
   cluster.Submit({});
   cluster.Round();
   cluster.DeclareNodes({{2}});
+  EXPECT_THAT(cluster.engine().WhyWaiting(2), HasSubstr("the largest node has 2 cpu"));
+  cluster.engine().RejectWhatCannotFit();
   cluster.Round();
   EXPECT_THAT(cluster.Leased(), ElementsAre(1));
   EXPECT_THAT(cluster.EndOf(2), HasSubstr("REJECTED"));
