@@ -30,16 +30,24 @@ void Announce(Fd& starter, const Status& status) {
   starter.Close();
 }
 
+// As when a job's own armadactl finds that the daemon has crashed. Records name runs by their
+// bytes.
+bool StartedByOwnJob(const Home& home) {
+  constexpr std::size_t kMaxRecordsBytes = std::size_t{256} << 20U;
+  const std::optional<Id> run = Id::FromUuid(GetEnv("ARMADA_RUN_ID"));
+  return run &&
+         ReadFile(home.supervisor_records(), kMaxRecordsBytes).value_or("").find(run->Bytes()) !=
+             std::string::npos;
+}
+
 Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   RETURN_IF_ERROR(home.Prepare());
   ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
   ASSIGN_OR_RETURN(Fd lock, LockHome(home));
   lock.Release();  // Held until the process is gone, which is what `daemon stop` waits for.
 
-  if (starter) {
-    UntagThisProcess();
-    LeaveJobCgroup();
-  }
+  if (starter) UntagThisProcess();
+  if (starter && StartedByOwnJob(home)) LeaveJobCgroup();
   RaiseOpenFileLimit();
   // An arena for each thread, and thresholds that only grow, would keep a large submit's memory.
   mallopt(M_ARENA_MAX, 2);

@@ -1,15 +1,17 @@
 """The command-line contract: waiting, watching, steering, listing, and exit codes."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
+import select
 import signal
 import termios
 
 import pytest
 
-from harness import FOREVER, ULID, UNKNOWN_ID, alive, job, job_file
+from harness import FOREVER, ULID, UNKNOWN_ID, alive, job, job_file, until
 
 WATCH_LINE = re.compile(
     r"\w{3} [ \d]\d \d\d:\d\d:\d\d \| Queued: [ \d]{3}, Leased: [ \d]{3}, Pending: [ \d]{3}, "
@@ -342,3 +344,56 @@ def test_help_has_examples_and_touches_nothing(armada):
     version = armada.execute("armadad", "--version").stdout.strip()
     assert version in armada("version").stdout
     assert not armada.home.exists()
+
+
+def test_ctrl_c_ends_a_shell_loop_of_runs(armada_once):
+    armada = armada_once
+    terminal, inside = os.openpty()
+    loop = f"for i in 1 2; do armadactl run -- sh -c 'echo $$ >> pids; {FOREVER}'; done"
+    shell = armada.popen(
+        *("bash", "-c", loop),
+        **dict.fromkeys(["stdin", "stdout", "stderr"], inside),
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    armada.await_pids()
+
+    os.write(terminal, b"\x03")
+
+    until(lambda: shell.poll() is not None, "the loop to end")
+    os.close(terminal)
+    os.close(inside)
+    assert [item["state"] for item in armada.jobs()] == ["CANCELLED"]
+
+
+def test_submit_wait_cancels_jobs_whose_ids_it_cannot_show(armada_once):
+    armada = armada_once
+    armada.execute("sh", "-c", "armadactl submit --wait -- sleep 3600 >/dev/full", code=1)
+
+    armada("wait", "--job-set", "default", code=1)
+    assert [item["state"] for item in armada.jobs()] == ["CANCELLED"]
+
+
+def test_a_time_out_is_not_blamed_on_jobs_that_have_ended(armada_once):
+    armada = armada_once
+    armada.submit_jobs([job()] * 300)
+    armada("wait", "--job-set", "default")
+
+    result = armada("wait", "--job-set", "default", "--logs", "--timeout", "0")
+
+    assert result.stdout == "300 jobs succeeded\n"
+
+
+def test_a_listing_survives_a_pipe_that_does_not_block(armada_once):
+    armada = armada_once
+    armada("create", "queue", "default", "--cordon")
+    armada.submit_jobs([job()] * 1000)
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+
+    process = armada.popen("armadactl", "get", "jobs", "-o", "json", stdout=writer)
+    until(lambda: not select.select([], [writer], [], 0)[1], "the pipe to fill")
+    os.close(writer)
+
+    with os.fdopen(reader) as output:
+        assert len(json.load(output)) == 1000
+    assert process.wait() == 0

@@ -268,3 +268,42 @@ def test_a_supervisor_told_to_exit_stops_its_jobs_and_is_replaced(armada):
     assert not alive(pid)
     assert outcome(armada.ended(job_id))[:2] == ("FAILED", "Stopped")
     armada("run", "--", "true")
+
+
+def test_a_start_that_nobody_asked_for_rejects_no_queued_job(armada_once):
+    armada = armada_once
+    armada.start(cpus=4096)
+    armada("create", "queue", "default", "--cordon")
+    job_id = armada.submit("true", "--cpu", "4096")
+    armada("daemon", "stop")
+
+    assert armada.job(job_id)["state"] == "QUEUED"
+    assert "requests 4096 cpu" in armada("describe", "job", job_id).stdout
+
+    armada("daemon", "restart", "--cpus", "1")
+    assert armada.job(job_id)["state"] == "REJECTED"
+
+
+def test_flags_outlast_a_signal_and_a_failed_restart(armada_once):
+    armada = armada_once
+    armada.start(cpus=77)
+    pid = armada.status()["pid"]
+    kill(pid, signal.SIGTERM)
+    until(lambda: not alive(pid), "the daemon to stop")
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        armada("daemon", "restart", "--grpc-listen", address, "--allow-anonymous", code=3)
+
+    assert armada.status()["resources"]["cpu"]["capacity"] == 77
+
+
+def test_deleting_the_state_folder_stops_its_jobs(armada_once):
+    armada = armada_once
+    armada.submit(f"echo $$ >> pids; {FOREVER}")
+    [pid] = armada.await_pids()
+    assert alive(pid)
+
+    (armada.home / "supervisor.lock").unlink()
+
+    until(lambda: not alive(pid), "the job to be stopped")

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from harness import FOREVER, MIB, alive, container, outcome, pod, require
+from harness import FOREVER, MIB, alive, container, job, outcome, pod, require
 
 # Leaves a child of each kind that could escape a cancel. All write their ids to `pids`.
 FAMILY = """
@@ -350,7 +350,9 @@ def test_a_daemon_restarted_by_a_job_does_not_take_the_jobs_limit(armada):
     armada.start()
     before = armada.status()["resources"]["memory"]["capacity"]
     gate = armada.gate()
-    job_id = armada.submit(f"{gate.wait}; armadactl get jobs; echo done > restarted", "--memory=200Mi")
+    job_id = armada.submit(
+        f"{gate.wait}; armadactl get jobs; echo done > restarted", "--memory=200Mi"
+    )
     armada.await_state("RUNNING", job_id)
     armada.crash()
 
@@ -371,3 +373,44 @@ def test_cancelling_a_job_cancels_its_nested_run(armada):
     armada("wait", "--job-set", "default", code=1)
     assert [item["state"] for item in armada.jobs()] == ["CANCELLED", "CANCELLED"]
     assert not alive(pid)
+
+
+# As su and sudo leave a process: without its tag, and in a session of its own.
+UNTAGGED = "prlimit --locks=unlimited setsid sh -c 'echo $$ >> pids; exec sleep 3600'"
+
+
+def test_a_child_that_loses_its_tag_does_not_survive_a_cancel(armada):
+    job_id = armada.submit(f"{UNTAGGED} >/dev/null 2>&1 & wait")
+    [pid] = armada.await_pids()
+
+    armada("cancel", "job", job_id)
+
+    assert armada.ended(job_id)["state"] == "CANCELLED"
+    assert not alive(pid)
+
+
+def test_an_orphan_that_loses_its_tag_does_not_outlive_its_job(armada):
+    armada("run", "--", "sh", "-c", f"({UNTAGGED} &); until [ -s pids ]; do :; done")
+
+    [pid] = armada.await_pids()
+    assert not alive(pid)
+
+
+def test_a_job_gets_its_submitters_nice_value_and_limits(armada):
+    armada.start()
+    niced = ["nice", "-n", "7", "prlimit", "--nofile=99:", "armadactl", "run", "--"]
+
+    result = armada.execute(*niced, "sh", "-c", "nice; ulimit -n")
+
+    assert result.stdout.split() == [str(min(19, os.nice(0) + 7)), "99"]
+
+
+def test_a_job_that_signals_its_parent_harms_no_other(armada):
+    gate = armada.gate()
+    bystander = armada.submit(gate.wait)
+    armada.await_state("RUNNING", bystander)
+
+    armada("run", "--", "sh", "-c", "kill -USR1 $PPID; kill -ALRM $PPID")
+    gate.open()
+
+    assert armada.ended(bystander)["state"] == "SUCCEEDED"
