@@ -41,5 +41,6 @@ armada_dependency(absl absl_statusor absl_flat_hash_map absl_flat_hash_set absl_
                   absl_inlined_vector absl_strings)
 armada_dependency(protobuf protobuf)
 armada_dependency(grpc grpc++ protobuf)
+armada_dependency(re2 re2)
 armada_dependency(yaml yaml-0.1)
 armada_dependency(zlib zlib)

@@ -16,5 +16,6 @@ endfunction()
 
 add_subdirectory(spec)
 add_subdirectory(base)
+add_subdirectory(config)
 add_subdirectory(daemon)
 add_subdirectory(engine)
