@@ -62,15 +62,20 @@ std::optional<Problem> ValidateGang(const api::JobSubmitRequestItem& job) {
 
 std::optional<Problem> GangChecker::Add(std::string_view queue,
                                         const api::JobSubmitRequestItem& job) {
+  const std::size_t index = added_++;
   const std::optional<GangSpec> gang = GangOf(job);
   if (!gang) return std::nullopt;
-  std::string priority_class = PodOf(job).priorityclassname();
-  if (priority_class.empty() && strictness_ == Strictness::kLenient) {
-    priority_class = kDefaultPriorityClass;
-  }
-  const FirstMember& first =
-      gangs_.try_emplace({std::string(queue), gang->id}, FirstMember{*gang, priority_class})
+  const std::string& priority_class = PodOf(job).priorityclassname();
+  Members& first =
+      gangs_.try_emplace({std::string(queue), gang->id}, Members{*gang, priority_class, index})
           .first->second;
+  const bool lenient = strictness_ == Strictness::kLenient;
+  if (priority_class.empty()) {
+    first.some_name_none = true;
+  } else if (lenient && first.priority_class.empty()) {
+    first.priority_class = priority_class;
+    first.named_by = index;
+  }
 
   const auto differs = [&](std::string_view field, std::string_view here, std::string_view there) {
     return Refuse(field,
@@ -81,7 +86,7 @@ std::optional<Problem> GangChecker::Add(std::string_view queue,
     return differs(AnnotationField(annotation::kGangCardinality), std::to_string(gang->cardinality),
                    std::to_string(first.gang.cardinality));
   }
-  if (priority_class != first.priority_class) {
+  if (priority_class != first.priority_class && !(lenient && priority_class.empty())) {
     return Inside(PodField(job),
                   differs("priorityClassName", priority_class, first.priority_class));
   }
@@ -90,6 +95,25 @@ std::optional<Problem> GangChecker::Add(std::string_view queue,
                    first.gang.uniformity_label);
   }
   return std::nullopt;
+}
+
+std::optional<std::pair<std::size_t, Problem>> GangChecker::CheckDefaultClass(
+    std::string_view name) const {
+  const Members* first = nullptr;
+  for (const auto& [key, members] : gangs_) {
+    if (members.some_name_none && !members.priority_class.empty() &&
+        members.priority_class != name &&
+        (first == nullptr || members.named_by < first->named_by)) {
+      first = &members;
+    }
+  }
+  if (first == nullptr) return std::nullopt;
+  return std::pair(
+      first->named_by,
+      Refuse("podSpec.priorityClassName",
+             "this member of gang '{}' has '{}', but another names no class and so has "
+             "'{}'; make them the same",
+             Excerpt(first->gang.id), Excerpt(first->priority_class), Excerpt(name)));
 }
 
 }  // namespace armada

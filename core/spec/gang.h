@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -27,20 +28,27 @@ std::optional<Problem> ValidateGang(const api::JobSubmitRequestItem& job);
 class GangChecker {
  public:
   GangChecker() = default;
-  // When strict, naming the default priority class differs from naming none.
+  // When strict, naming any priority class differs from naming none.
   explicit GangChecker(Strictness strictness) : strictness_(strictness) {}
 
   // `job` is valid, with or without its defaults.
   std::optional<Problem> Add(std::string_view queue, const api::JobSubmitRequestItem& job);
 
+  // For the server, which knows the class that members get if they name none. Gives the first job
+  // that names another, by its place among those added.
+  std::optional<std::pair<std::size_t, Problem>> CheckDefaultClass(std::string_view name) const;
+
  private:
-  struct FirstMember {
+  struct Members {
     GangSpec gang;
-    std::string priority_class;
+    std::string priority_class;  // The first that is named,
+    std::size_t named_by = 0;    // and by which job.
+    bool some_name_none = false;
   };
 
   Strictness strictness_ = Strictness::kLenient;
-  std::map<std::pair<std::string, std::string>, FirstMember> gangs_;  // By queue and gang id.
+  std::size_t added_ = 0;
+  std::map<std::pair<std::string, std::string>, Members> gangs_;  // By queue and gang id.
 };
 
 }  // namespace armada

@@ -50,8 +50,6 @@ void ApplyDefaults(api::JobSubmitRequestItem& job) {
   if (GangOf(job)) (*job.mutable_annotations())[std::string(annotation::kFailFast)] = "true";
 
   k8s::PodSpec& pod = *job.mutable_pod_spec();
-  if (pod.priorityclassname().empty())
-    pod.set_priorityclassname(std::string(kDefaultPriorityClass));
   if (pod.terminationgraceperiodseconds() == 0) pod.set_terminationgraceperiodseconds(1);
   NameContainers(pod);
   ApplyResourceDefaults(pod);

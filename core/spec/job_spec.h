@@ -14,8 +14,6 @@ namespace armada {
 
 namespace k8s = ::k8s::io::api::core::v1;
 
-inline constexpr std::string_view kDefaultPriorityClass = "armada-default";
-
 // What is wrong with a job.
 struct Problem {
   // A path from the job, with a job file's names: "podSpec.containers[0].resources.limits.cpu".
@@ -38,6 +36,7 @@ std::optional<Problem> ValidateJobSetId(std::string_view id);
 
 // Completes a valid job. The result is valid, has its pod in `pod_spec`, and is not changed by a
 // second call. No limit or deadline is added, so those that remain are ones the user wrote.
+// Nor is a priority class: each server has its own default.
 void ApplyDefaults(api::JobSubmitRequestItem& job);
 
 // Rewrites a defaulted job for a server that insists on equal requests and limits.

@@ -3,6 +3,7 @@
 // Bounds on what a user can submit. docs/job-files.md lists them.
 
 #include <cstddef>
+#include <cstdint>
 
 namespace armada {
 
@@ -10,5 +11,6 @@ inline constexpr std::size_t kMaxJobsPerSubmit = 250'000;
 inline constexpr std::size_t kMaxSubmitBytes = std::size_t{256} << 20U;  // Jobs, as messages.
 inline constexpr std::size_t kMaxJobFileBytes = std::size_t{256} << 20U;
 inline constexpr std::size_t kMaxJobBytes = std::size_t{2} << 20U;  // One job, as a message.
+inline constexpr std::int64_t kMaxJobRetries = 1000;
 
 }  // namespace armada

@@ -13,6 +13,7 @@
 #include "core/spec/limits.h"
 #include "core/spec/problems.h"
 #include "core/spec/resources.h"
+#include "core/spec/retries.h"
 
 namespace armada {
 namespace {
@@ -61,6 +62,7 @@ Verdict CheckAnnotation(std::string_view key, std::string_view value) {
   }
   if (!key.starts_with(annotation::kOwnPrefix)) return std::nullopt;
   if (key == annotation::kName) return CheckName("", value);
+  if (key == annotation::kRetries) return std::nullopt;  // Judged with the job's other annotations.
   if (key == annotation::kRuntime) {
     if (value == "process" || value == "container") return std::nullopt;
     return Refuse("",
@@ -68,10 +70,11 @@ Verdict CheckAnnotation(std::string_view key, std::string_view value) {
                   "than the client, run `armadactl daemon restart`",
                   Excerpt(value));
   }
-  return Refuse("",
-                "unknown annotation; this version has {} and {}, so check the spelling, or if the "
-                "daemon is older than the client, run `armadactl daemon restart`",
-                annotation::kName, annotation::kRuntime);
+  return Refuse(
+      "",
+      "unknown annotation; this version has {}, {} and {}, so check the spelling, or if the "
+      "daemon is older than the client, run `armadactl daemon restart`",
+      annotation::kName, annotation::kRetries, annotation::kRuntime);
 }
 
 Verdict CheckMetadata(const Job& job, Strictness strictness) {
@@ -86,7 +89,8 @@ Verdict CheckMetadata(const Job& job, Strictness strictness) {
   RETURN_IF_PROBLEM(CheckText("clientId", job.client_id(), kMaxClientIdBytes));
   RETURN_IF_PROBLEM(CheckEntries("labels", job.labels(), CheckLabel));
   RETURN_IF_PROBLEM(CheckEntries("annotations", job.annotations(), CheckAnnotation));
-  return ValidateGang(job);
+  RETURN_IF_PROBLEM(ValidateGang(job));
+  return ValidateRetries(job);
 }
 
 Verdict CheckHasOnePod(const Job& job) {
@@ -179,7 +183,7 @@ Verdict CheckContainers(const k8s::PodSpec& pod) {
   return CheckEach("initContainers", pod.initcontainers(), CheckInitRestartPolicy);
 }
 
-// Node affinity.
+// Node affinity and tolerations.
 
 bool IsLabelWord(std::string_view word) {
   const auto allowed = [](char c) {
@@ -204,6 +208,20 @@ bool IsLabelKey(std::string_view key) {
   return IsDnsName(key.substr(0, slash)) && IsLabelWord(key.substr(slash + 1));
 }
 
+Verdict CheckLabelKey(std::string_view key) {
+  if (IsLabelKey(key)) return std::nullopt;
+  return Refuse("key", "'{}' is not a label's name; write one such as zone or example.com/zone",
+                Excerpt(key));
+}
+
+Verdict CheckLabelValue(std::string_view value) {
+  if (value.empty() || IsLabelWord(value)) return std::nullopt;
+  return Refuse("",
+                "'{}' is not a label's value; use up to {} letters and digits, with '-', '_' "
+                "or '.' between them",
+                Excerpt(value), kMaxLabelBytes);
+}
+
 Verdict CheckLabelRequirement(const k8s::NodeSelectorRequirement& requirement) {
   const std::string& op = requirement.operator_();
   const int count = requirement.values_size();
@@ -220,17 +238,8 @@ Verdict CheckLabelRequirement(const k8s::NodeSelectorRequirement& requirement) {
                   "'{}' is not an operator; write In, NotIn, Exists, DoesNotExist, Gt or Lt",
                   Excerpt(op));
   }
-  if (!IsLabelKey(requirement.key())) {
-    return Refuse("key", "'{}' is not a label's name; write one such as zone or example.com/zone",
-                  Excerpt(requirement.key()));
-  }
-  return CheckEach("values", requirement.values(), [](std::string_view value) -> Verdict {
-    if (value.empty() || IsLabelWord(value)) return std::nullopt;
-    return Refuse("",
-                  "'{}' is not a label's value; use up to {} letters and digits, with '-', '_' "
-                  "or '.' between them",
-                  Excerpt(value), kMaxLabelBytes);
-  });
+  RETURN_IF_PROBLEM(CheckLabelKey(requirement.key()));
+  return CheckEach("values", requirement.values(), CheckLabelValue);
 }
 
 Verdict CheckFieldRequirement(const k8s::NodeSelectorRequirement& requirement) {
@@ -257,16 +266,50 @@ Verdict CheckNodeAffinity(const k8s::NodeAffinity& affinity, Strictness strictne
                    });
 }
 
+Verdict CheckToleration(const k8s::Toleration& toleration) {
+  const std::string& op = toleration.operator_();
+  const std::string& effect = toleration.effect();
+  if (!op.empty() && op != "Equal" && op != "Exists") {
+    return Refuse("operator", "'{}' is not an operator; write Equal or Exists", Excerpt(op));
+  }
+  if (!toleration.key().empty()) {
+    RETURN_IF_PROBLEM(CheckLabelKey(toleration.key()));
+  } else if (op != "Exists") {
+    return Refuse("key", "there is no key; give one, or write 'operator: Exists' for every taint");
+  }
+  if (op == "Exists" && !toleration.value().empty()) {
+    return Refuse("value", "Exists takes no value; remove it, or write 'operator: Equal'");
+  }
+  RETURN_IF_PROBLEM(Inside("value", CheckLabelValue(toleration.value())));
+  if (!effect.empty() && effect != "NoSchedule" && effect != "PreferNoSchedule" &&
+      effect != "NoExecute") {
+    return Refuse("effect",
+                  "'{}' is not an effect; write NoSchedule, PreferNoSchedule or NoExecute",
+                  Excerpt(effect));
+  }
+  if (toleration.has_tolerationseconds() && effect != "NoExecute") {
+    return Refuse("tolerationSeconds", "this needs 'effect: NoExecute'; add that, or remove this");
+  }
+  return std::nullopt;
+}
+
 // The pod as a whole.
 
-Verdict CheckPriorityClass(std::string_view name) {
-  if (name.empty() || name == kDefaultPriorityClass || name == "armada-preemptible" ||
+// Only the server knows which classes there are.
+Verdict CheckPriorityClass(std::string_view name, Strictness strictness) {
+  if (name.empty() || name == "armada-default" || name == "armada-preemptible" ||
       name == "armada-resilient") {
     return std::nullopt;
   }
+  if (strictness == Strictness::kStrict) {
+    return Refuse("priorityClassName",
+                  "'{}' is not one of Armada's default classes; write armada-default, "
+                  "armada-preemptible or armada-resilient",
+                  Excerpt(name));
+  }
+  if (IsDnsName(name) || IsLabelWord(name)) return std::nullopt;
   return Refuse("priorityClassName",
-                "'{}' is not a priority class; write armada-default, armada-preemptible or "
-                "armada-resilient",
+                "'{}' is not a priority class's name; write one such as armada-default",
                 Excerpt(name));
 }
 
@@ -295,8 +338,9 @@ Verdict CheckPod(const k8s::PodSpec& pod, Strictness strictness) {
   RETURN_IF_PROBLEM(CheckContainers(pod));
   RETURN_IF_PROBLEM(Inside("affinity.nodeAffinity",
                            CheckNodeAffinity(pod.affinity().nodeaffinity(), strictness)));
+  RETURN_IF_PROBLEM(CheckEach("tolerations", pod.tolerations(), CheckToleration));
   RETURN_IF_PROBLEM(ValidateResources(pod, strictness));
-  RETURN_IF_PROBLEM(CheckPriorityClass(pod.priorityclassname()));
+  RETURN_IF_PROBLEM(CheckPriorityClass(pod.priorityclassname(), strictness));
   return CheckTimes(pod, strictness);
 }
 

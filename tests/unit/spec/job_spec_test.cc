@@ -1,11 +1,13 @@
 #include "core/spec/job_spec.h"
 
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "core/api/codec/encode.h"
 #include "core/spec/gang.h"
 #include "core/spec/limits.h"
+#include "core/spec/shapes.h"
 #include "support.h"
 
 namespace armada {
@@ -110,7 +112,30 @@ std::vector<Row> Rows() {
        "volumes[0].emptyDir.sizeLimit: "},
       {"BadDivisor", InContainer("env: [{name: A, valueFrom: {resourceFieldRef: {divisor: x}}}]"),
        kAlways, "env[0].valueFrom.resourceFieldRef.divisor: "},
-      {"UnknownClass", InPod("priorityClassName: high"), kAlways, "priorityClassName: 'high'"},
+      {"OwnClass", InPod("priorityClassName: high"), kIfStrict, "priorityClassName: 'high'"},
+      {"MalformedClass", InPod("priorityClassName: a b"), kAlways, "priorityClassName: 'a b'"},
+      {"Tolerations",
+       InPod("tolerations: [{operator: Exists}, {key: a.io/b, value: c, effect: NoSchedule}, "
+             "{key: a, effect: NoExecute, tolerationSeconds: 5}]"),
+       kNever},
+      {"TolerationWithoutKey", InPod("tolerations: [{value: a}]"), kAlways, "tolerations[0].key: "},
+      {"TolerationKey", InPod("tolerations: [{key: a b}]"), kAlways, "tolerations[0].key: "},
+      {"TolerationValue", InPod("tolerations: [{key: a, value: b c}]"), kAlways, "[0].value: "},
+      {"TolerationOperator", InPod("tolerations: [{key: a, operator: In}]"), kAlways, "operator: "},
+      {"ExistsWithAValue", InPod("tolerations: [{key: a, operator: Exists, value: b}]"), kAlways,
+       "Exists takes no value"},
+      {"TolerationEffect", InPod("tolerations: [{key: a, effect: Never}]"), kAlways, "effect: "},
+      {"TolerationSeconds", InPod("tolerations: [{key: a, tolerationSeconds: 5}]"), kAlways,
+       "tolerationSeconds: "},
+      {"MostRetries", InJob("annotations: {armadactl/retries: 1000}"), kNever},
+      {"TooManyRetries", InJob("annotations: {armadactl/retries: 1001}"), kAlways, "0 to 1000"},
+      {"RetriesInWords", InJob("annotations: {armadactl/retries: two}"), kAlways,
+       "annotations.armadactl/retries: 'two'"},
+      {"RetriesInAGang", InGang("2", "armadactl/retries: 1"), kAlways, "a gang starts whole"},
+      {"NoRetriesInAGang", InGang("2", "armadactl/retries: 0"), kNever},
+      {"RetriesWithFailFast",
+       InJob("annotations: {armadactl/retries: 1, armadaproject.io/failFast: true}"), kAlways,
+       "never retried"},
       {"NegativeGrace", InPod("terminationGracePeriodSeconds: -1"), kAlways, "negative"},
       {"ZeroDeadline", InPod("activeDeadlineSeconds: 0"), kAlways, "activeDeadlineSeconds: "},
       {"EmptyGangId", InJob("annotations: {armadaproject.io/gangId: ''}"), kAlways,
@@ -235,7 +260,6 @@ TEST(ApplyDefaults, CompletesABareJob) {
       ToYaml(Make<Job>(R"(
 namespace: default
 podSpec:
-  priorityClassName: armada-default
   terminationGracePeriodSeconds: 1
   initContainers: [{name: init-1}]
   containers: [{name: main, resources: {requests: {cpu: 1}}}, {name: main-2}, {name: main-3}]
@@ -294,23 +318,72 @@ TEST(GangOf, IgnoresAGangOfOne) {
   EXPECT_EQ(gang->uniformity_label, "rack");
 }
 
+Job MemberOfClass(const std::string& name) {
+  Job job = Make<Job>(InGang("2"));
+  job.mutable_pod_spec()->set_priorityclassname(name);
+  return job;
+}
+
+TEST(GangChecker, LeavesTheDefaultClassToTheServer) {
+  GangChecker checker;
+  EXPECT_EQ(Show(checker.Add("q", MemberOfClass(""))), "valid");
+  EXPECT_FALSE(checker.CheckDefaultClass("low"));
+  EXPECT_EQ(Show(checker.Add("q", MemberOfClass("high"))), "valid");
+  EXPECT_THAT(Show(checker.Add("q", MemberOfClass("low"))),
+              StartsWith("podSpec.priorityClassName: "));
+
+  EXPECT_FALSE(checker.CheckDefaultClass("high"));
+  const auto odd = checker.CheckDefaultClass("low");
+  ASSERT_TRUE(odd);
+  EXPECT_EQ(odd->first, 1);
+  EXPECT_THAT(Show(odd->second), StartsWith("podSpec.priorityClassName: "));
+}
+
 TEST(GangChecker, ComparesMembersWithinAQueue) {
   const Job first = Make<Job>(InGang("2"));
-  Job preemptible = first;
-  preemptible.mutable_pod_spec()->set_priorityclassname("armada-preemptible");
   GangChecker checker;
   EXPECT_EQ(Show(checker.Add("q", first)), "valid");
   EXPECT_EQ(Show(checker.Add("q", Defaulted(InGang("2")))), "valid");
   EXPECT_EQ(Show(checker.Add("other", Make<Job>(InGang("3")))), "valid");
   EXPECT_THAT(Show(checker.Add("q", Make<Job>(InGang("3")))), HasSubstr("gangCardinality: "));
-  EXPECT_THAT(Show(checker.Add("q", preemptible)), StartsWith("podSpec.priorityClassName: "));
   EXPECT_THAT(
       Show(checker.Add("q", Make<Job>(InGang("2", "armadaproject.io/gangNodeUniformityLabel: a")))),
       HasSubstr("gangNodeUniformityLabel: "));
 
   GangChecker strict(Strictness::kStrict);
   EXPECT_EQ(Show(strict.Add("q", first)), "valid");
-  EXPECT_THAT(Show(strict.Add("q", Defaulted(InGang("2")))), HasSubstr("priorityClassName: "));
+  EXPECT_THAT(Show(strict.Add("q", MemberOfClass("armada-default"))),
+              HasSubstr("priorityClassName: "));
+}
+
+TEST(ShapeOf, IgnoresTheOrderOfTolerations) {
+  const logv1::Shape shape =
+      ShapeOf(Defaulted(InPod("tolerations: [{key: b, operator: Exists}, {key: a, value: x}]")));
+  const logv1::Shape same = ShapeOf(Defaulted(
+      InPod("tolerations: [{key: a, operator: Equal, value: x}, {key: b, operator: Exists}, "
+            "{key: a, value: x}]")));
+
+  EXPECT_EQ(shape.SerializeAsString(), same.SerializeAsString());
+  ASSERT_EQ(shape.tolerations_size(), 2);
+  EXPECT_EQ(shape.tolerations(0).value(), "x");
+  EXPECT_TRUE(shape.tolerations(1).any_value());
+}
+
+TEST(ShapeOf, AddsTheGracePeriodToADeadline) {
+  const auto limit = [](std::string_view keys) {
+    return ShapeOf(Defaulted(InPod(keys))).time_limit_s();
+  };
+  EXPECT_EQ(limit("terminationGracePeriodSeconds: 5"), 0);
+  EXPECT_EQ(limit("terminationGracePeriodSeconds: 5, activeDeadlineSeconds: 60"), 65);
+  EXPECT_EQ(limit("activeDeadlineSeconds: 9223372036854775807"),
+            std::numeric_limits<std::int64_t>::max());
+}
+
+TEST(ShapeOf, CarriesRetriesAndFailFast) {
+  const logv1::Shape retried = ShapeOf(Defaulted(InJob("annotations: {armadactl/retries: 3}")));
+  EXPECT_EQ(retried.retries(), 3);
+  EXPECT_FALSE(retried.fail_fast());
+  EXPECT_TRUE(ShapeOf(Defaulted(InGang("2"))).fail_fast());
 }
 
 TEST(NormalizePriority, ClampsAndRoundsHalfUp) {
