@@ -19,7 +19,9 @@ struct Candidate {
 };
 
 Candidate CandidateOf(const JobDb& db, const Gang& gang) {
-  Candidate candidate{gang.definition, gang.members, {{}, gang.definition.uniformity_label()}};
+  const std::string& queue = db.queues()[db.jobs().at(gang.members.front()).queue].name;
+  Candidate candidate{
+      gang.definition, gang.members, {{}, gang.definition.uniformity_label(), queue}};
   for (const JobNumber member : gang.members) {
     candidate.demand.shapes.push_back(&db.shape(db.jobs().at(member).shape).definition);
   }
@@ -40,7 +42,7 @@ class GangSorter {
       gangs_.push_back(CandidateOf(db_, *forming));
     } else if (first_seen || IsComplete(gangs_[entry->second])) {
       entry->second = gangs_.size();
-      gangs_.push_back({wanted, {}, {{}, wanted.uniformity_label()}});
+      gangs_.push_back({wanted, {}, {{}, wanted.uniformity_label(), queue}});
       gangs_.back().definition.set_number(job);
     }
 
@@ -56,7 +58,7 @@ class GangSorter {
     return gang.definition.number();
   }
 
-  void Judge(const Scheduler& scheduler, Admission& admission) const {
+  void Judge(Scheduler& scheduler, Admission& admission) const {
     for (const Candidate& gang : gangs_) {
       if (auto reason = scheduler.WhyNever(db_, gang.demand)) {
         admission.rejections.push_back({gang.members, *std::move(reason), /*about_gang=*/true});
@@ -78,12 +80,37 @@ class GangSorter {
   std::map<std::pair<std::string, std::string>, std::size_t> newest_;
 };
 
-void AdmitGroup(const JobDb& db, const Scheduler& scheduler, logv1::JobsSubmitted& group,
+// Gives the shape what its class says. Otherwise, says what is wrong.
+std::optional<std::string> Classify(const Policy& policy, logv1::Shape& shape) {
+  if (shape.priority_class().empty()) shape.set_priority_class(policy.default_class);
+  const auto found = policy.classes.find(shape.priority_class());
+  if (found != policy.classes.end()) {
+    shape.set_class_priority(found->second.priority);
+    shape.set_preemptible(found->second.preemptible);
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  names.reserve(policy.classes.size());
+  for (const auto& [name, unused] : policy.classes) names.push_back(name);
+  return fmt::format(
+      "'{}' is not a priority class; write one of {}, or add it to scheduling.priorityClasses in "
+      "the daemon's configuration",
+      Excerpt(shape.priority_class()), Join(names, ", "));
+}
+
+void AdmitGroup(const JobDb& db, Scheduler& scheduler, logv1::JobsSubmitted& group,
                 GangSorter& gangs, Admission& admission) {
+  std::vector<std::optional<std::string>> faults;
+  faults.reserve(group.shapes_size());
+  for (logv1::Shape& shape : *group.mutable_shapes()) {
+    faults.push_back(Classify(scheduler.policy(), shape));
+  }
+
   std::map<std::uint32_t, std::vector<JobNumber>> by_shape;
   JobNumber number = group.first_job();
   for (logv1::JobsSubmitted::Job& job : *group.mutable_jobs()) {
     const std::uint32_t shape = group.specs(static_cast<int>(job.spec())).shape();
+    if (faults[shape]) job.clear_gang();
     if (!job.has_gang()) {
       by_shape[shape].push_back(number);
     } else if (const std::optional<JobNumber> gang = gangs.Add(
@@ -101,7 +128,11 @@ void AdmitGroup(const JobDb& db, const Scheduler& scheduler, logv1::JobsSubmitte
     ++number;
   }
   for (auto& [shape, jobs] : by_shape) {
-    if (auto reason = scheduler.WhyNever(db, {{&group.shapes(static_cast<int>(shape))}})) {
+    if (faults[shape]) {
+      admission.rejections.push_back(
+          {.jobs = std::move(jobs), .reason = *faults[shape], .unknown_class = true});
+    } else if (auto reason = scheduler.WhyNever(
+                   db, {{&group.shapes(static_cast<int>(shape))}, "", group.queue()})) {
       admission.rejections.push_back({std::move(jobs), *std::move(reason)});
     }
   }
@@ -109,7 +140,7 @@ void AdmitGroup(const JobDb& db, const Scheduler& scheduler, logv1::JobsSubmitte
 
 }  // namespace
 
-Admission Admit(const JobDb& db, const Scheduler& scheduler, Submission& submission) {
+Admission Admit(const JobDb& db, Scheduler& scheduler, Submission& submission) {
   Admission admission{.first_job = db.last_job() + 1};
   GangSorter gangs(db);
   JobNumber next = admission.first_job;
@@ -124,21 +155,22 @@ Admission Admit(const JobDb& db, const Scheduler& scheduler, Submission& submiss
   return admission;
 }
 
-std::vector<Admission::Rejection> Readmit(const JobDb& db, const Scheduler& scheduler) {
-  std::map<ShapeId, std::vector<JobNumber>> by_shape;
+std::vector<Admission::Rejection> Readmit(const JobDb& db, Scheduler& scheduler) {
+  std::map<std::pair<QueueId, ShapeId>, std::vector<JobNumber>> by_shape;
   std::map<JobNumber, const Gang*> gangs;
   for (const auto& [number, job] : db.jobs()) {
     if (db.FindRun(number) != nullptr) continue;
     if (job.gang == 0) {
-      by_shape[job.shape].push_back(number);
+      by_shape[{job.queue, job.shape}].push_back(number);
     } else {
       gangs.emplace(job.gang, &db.gang(job.gang));
     }
   }
 
   std::vector<Admission::Rejection> rejections;
-  for (auto& [shape, jobs] : by_shape) {
-    if (auto reason = scheduler.WhyNever(db, {{&db.shape(shape).definition}})) {
+  for (auto& [line, jobs] : by_shape) {
+    if (auto reason = scheduler.WhyNever(
+            db, {{&db.shape(line.second).definition}, "", db.queues()[line.first].name})) {
       std::ranges::sort(jobs);
       rejections.push_back({std::move(jobs), *std::move(reason)});
     }

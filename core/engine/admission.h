@@ -19,6 +19,7 @@ struct Admission {
     std::vector<JobNumber> jobs;  // A gang's may include jobs of earlier submits.
     std::string reason;
     bool about_gang = false;
+    bool unknown_class = false;  // The request itself is at fault, and should be refused whole.
   };
 
   JobNumber first_job = 0;
@@ -26,10 +27,11 @@ struct Admission {
   std::vector<std::string> warnings;
 };
 
-// Numbers the jobs as the next in `db`, sorts them into gangs and judges whether they could run.
-Admission Admit(const JobDb& db, const Scheduler& scheduler, Submission& submission);
+// Numbers the jobs as the next in `db`, gives them their class's priority, sorts them into gangs
+// and judges whether they could run. A job that names no class gets the default one.
+Admission Admit(const JobDb& db, Scheduler& scheduler, Submission& submission);
 
 // The queued jobs that could never run on the nodes that there are now.
-std::vector<Admission::Rejection> Readmit(const JobDb& db, const Scheduler& scheduler);
+std::vector<Admission::Rejection> Readmit(const JobDb& db, Scheduler& scheduler);
 
 }  // namespace armada

@@ -20,9 +20,7 @@ void Engine::SetTime(Time now) {
   runs_.SetClock(now);
 }
 
-Admission Engine::Check(Submission& submission) const {
-  return Admit(db(), *scheduler_, submission);
-}
+Admission Engine::Check(Submission& submission) { return Admit(db(), *scheduler_, submission); }
 
 Id Engine::Submit(Submission submission, const Admission& admission) {
   CHECK(admission.first_job == db().last_job() + 1, "the submit's check is stale");
@@ -31,7 +29,7 @@ Id Engine::Submit(Submission submission, const Admission& admission) {
 
   logv1::Event opening;
   *opening.mutable_submit_opened() = std::move(submission.opening);
-  journal_.Emit(std::move(opening));
+  journal_.Emit(opening);
   for (logv1::JobsSubmitted& group : submission.groups) {
     if (db().FindQueue(group.queue()) == nullptr) {
       logv1::QueueUpserted queue;
@@ -42,7 +40,7 @@ Id Engine::Submit(Submission submission, const Admission& admission) {
     group.set_first_id((first_id + (group.first_job() - admission.first_job)).Bytes());
     logv1::Event event;
     *event.mutable_jobs_submitted() = std::move(group);
-    journal_.Emit(std::move(event));
+    journal_.Emit(event);
   }
   Reject(admission.rejections);
   return first_id;
@@ -56,11 +54,12 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   logv1::Event event;
   logv1::CancelRequested& request = *event.mutable_cancel_requested();
   std::vector<JobNumber> queued;
+  std::vector<JobNumber> running;
   std::map<JobNumber, Id> broken_gangs;
   for (const JobNumber number : live) {
     if (const Run* run = db().FindRun(number)) {
       if (run->cancel_requested) continue;
-      runs_.Stop(number);
+      running.push_back(number);
     } else {
       queued.push_back(number);
       const Job& job = db().jobs().at(number);
@@ -82,7 +81,8 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
 
   request.set_requestor(requestor);
   request.set_reason(reason);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
+  for (const JobNumber number : running) runs_.Stop(number);
   journal_.EndJobs(queued, api::CANCELLED, "");
   Reject(stranded);
   return live.size();
@@ -97,41 +97,43 @@ std::size_t Engine::Reprioritize(std::span<const JobNumber> jobs, std::uint32_t 
   change.mutable_jobs()->Add(live.begin(), live.end());
   change.set_priority(priority);
   change.set_requestor(requestor);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
   return live.size();
 }
 
 void Engine::UpsertQueue(logv1::QueueUpserted queue) {
   logv1::Event event;
   *event.mutable_queue_upserted() = std::move(queue);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
 }
 
 void Engine::DeleteQueue(const std::string& name) {
   if (db().FindQueue(name) == nullptr) return;
   logv1::Event event;
   event.mutable_queue_deleted()->set_name(name);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
 }
 
 void Engine::DeclareNodes(logv1::NodesDeclared nodes) {
-  const std::vector<Node>& known = db().nodes();
-  NodeId next_id = known.size();
-  bool changed = nodes.nodes_size() != std::ranges::count_if(known, [&](const Node& node) {
-                   return node.present && node.executor == nodes.executor();
-                 });
+  absl::flat_hash_map<std::string_view, const Node*> known;
+  int present = 0;
+  for (const Node& node : db().nodes()) {
+    if (node.executor != nodes.executor()) continue;
+    known.emplace(node.definition.key(), &node);
+    present += node.present ? 1 : 0;
+  }
+  NodeId next_id = db().nodes().size();
+  bool changed = nodes.nodes_size() != present;
   for (logv1::Node& declared : *nodes.mutable_nodes()) {
-    const auto same = std::ranges::find_if(known, [&](const Node& node) {
-      return node.executor == nodes.executor() && node.definition.key() == declared.key();
-    });
-    declared.set_id(same == known.end() ? next_id++ : same->definition.id());
-    changed = changed || same == known.end() || !same->present ||
-              same->definition.SerializeAsString() != declared.SerializeAsString();
+    const auto same = known.find(declared.key());
+    declared.set_id(same == known.end() ? next_id++ : same->second->definition.id());
+    changed = changed || same == known.end() || !same->second->present ||
+              same->second->definition.SerializeAsString() != declared.SerializeAsString();
   }
   if (!changed) return;
   logv1::Event event;
   *event.mutable_nodes_declared() = std::move(nodes);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
 }
 
 void Engine::AbandonJobs(const std::string& reason) {

@@ -24,11 +24,15 @@ class Engine {
 
   const JobDb& db() const { return journal_.db(); }
 
+  const Policy& policy() const { return scheduler_->policy(); }
+  // Jobs keep the priority that their class had when they were submitted.
+  void SetPolicy(Policy policy) { scheduler_->SetPolicy(std::move(policy)); }
+
   // The time of the commands that follow.
   void SetTime(Time now);
 
   // Judges a submit and changes nothing.
-  Admission Check(Submission& submission) const;
+  Admission Check(Submission& submission);
   // Queues the jobs of a submit that was just checked, creating their queues if need be, and
   // rejects those that can never run. The ids are consecutive; this returns the first.
   Id Submit(Submission submission, const Admission& admission);
@@ -61,6 +65,8 @@ class Engine {
   // Empty unless the job is queued.
   std::string WhyWaiting(JobNumber job);
 
+  // For reports: `engine.scheduler().SchedulingReport(engine.runs().view())`.
+  Scheduler& scheduler() { return *scheduler_; }
   Runs& runs() { return runs_; }
   Output TakeOutput() { return journal_.Take(); }
 

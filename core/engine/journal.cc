@@ -3,11 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include <google/protobuf/io/coded_stream.h>
+
 namespace armada {
 namespace {
 
 // A record is sealed once it passes this size, so that readers never hold much more.
 constexpr std::size_t kRecordBytes = std::size_t{256} << 10U;
+
+// Writes one element of Record.events, so that no event has to be kept as a message.
+void AppendEvent(const logv1::Event& event, std::string& record) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr std::uint8_t kLengthDelimited = 2;
+  const std::size_t size = event.ByteSizeLong();
+  const std::size_t start = record.size();
+  record.resize(start + 1 + CodedOutputStream::VarintSize64(size) + size);
+  auto* out = reinterpret_cast<std::uint8_t*>(&record[start]);
+  *out = (logv1::Record::kEventsFieldNumber << 3U) | kLengthDelimited;
+  event.SerializeWithCachedSizesToArray(CodedOutputStream::WriteVarint64ToArray(size, out + 1));
+}
 
 }  // namespace
 
@@ -18,16 +32,19 @@ std::size_t CountChanges(const logv1::Event& event) {
 
 void Journal::SetTime(Time now) { now_ = std::max(now_, now); }
 
-void Journal::Emit(logv1::Event event) {
-  if (!record_.events().empty() &&
-      (record_bytes_ >= kRecordBytes || record_.time_us() != ToMicros(now_))) {
+void Journal::Emit(const logv1::Event& event) {
+  if (!record_.empty() && (record_.size() >= kRecordBytes || record_time_ != now_)) {
     Seal(/*continued=*/true);
+  }
+  if (record_.empty()) {
+    logv1::Record head;
+    head.set_time_us(ToMicros(now_));
+    head.AppendToString(&record_);
+    record_time_ = now_;
   }
   db_.Apply(event, now_);
   output_.changes += CountChanges(event);
-  record_bytes_ += event.ByteSizeLong();
-  record_.set_time_us(ToMicros(now_));
-  *record_.add_events() = std::move(event);
+  AppendEvent(event, record_);
 }
 
 void Journal::EndJobs(std::span<const JobNumber> jobs, api::JobState state,
@@ -38,19 +55,19 @@ void Journal::EndJobs(std::span<const JobNumber> jobs, api::JobState state,
   ended.mutable_jobs()->Add(jobs.begin(), jobs.end());
   ended.set_state(state);
   ended.set_reason(reason);
-  Emit(std::move(event));
+  Emit(event);
 }
 
 Output Journal::Take() {
-  if (!record_.events().empty()) Seal(/*continued=*/false);
+  if (!record_.empty()) Seal(/*continued=*/false);
   return std::exchange(output_, {});
 }
 
 void Journal::Seal(bool continued) {
-  record_.set_continued(continued);
-  output_.records.push_back(record_.SerializeAsString());
-  record_ = {};
-  record_bytes_ = 0;
+  logv1::Record tail;
+  tail.set_continued(continued);
+  tail.AppendToString(&record_);
+  output_.records.push_back(std::exchange(record_, {}));
 }
 
 }  // namespace armada

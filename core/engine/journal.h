@@ -32,7 +32,7 @@ class Journal {
   Time now() const { return now_; }
   void SetTime(Time now);
 
-  void Emit(logv1::Event event);
+  void Emit(const logv1::Event& event);
   void Send(const Order& order) { output_.orders.push_back(order); }
 
   // The jobs must have no run.
@@ -45,8 +45,8 @@ class Journal {
 
   JobDb db_;
   Time now_;
-  logv1::Record record_;
-  std::size_t record_bytes_ = 0;
+  std::string record_;  // A logv1::Record, so far.
+  Time record_time_;
   Output output_;
 };
 

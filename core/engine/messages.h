@@ -36,6 +36,7 @@ struct Order {
   std::uint32_t attempt = 0;
   std::uint32_t node = 0;
   std::uint32_t slot = 0;
+  double memory_growth = 1;  // Multiplies the memory requests and limits that the spec has.
 };
 
 struct RunReport {

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/base/check.h"
+#include "core/engine/retries.h"
 
 namespace armada {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 constexpr Duration kPaceWindow = std::chrono::milliseconds(250);
 constexpr std::size_t kFewestAhead = 8;
 constexpr std::size_t kMostAhead = 64;
+
+constexpr const char* kNeverStarted = "stopped before it started";
 
 void Describe(JobNumber job, Id run, NodeId node, std::uint32_t attempt, logv1::Lease& lease) {
   lease.set_job(job);
@@ -30,6 +33,18 @@ v1::Outcome Unobserved(v1::Cause cause, const char* message, Time now) {
   return outcome;
 }
 
+std::string ReasonOf(const JobDb& db, const Plan::Preemption& preemption) {
+  const Job& taker = db.jobs().at(preemption.for_job);
+  const char* ground = "which has a higher priority class";
+  if (preemption.ground == Plan::Preemption::Ground::kAway) {
+    ground = "which is at home on the node where this was a guest";
+  } else if (preemption.ground == Plan::Preemption::Ground::kFairShare) {
+    ground = "since this job's queue was over its fair share";
+  }
+  return fmt::format("preempted for job {} of queue {}, {}", taker.id.Ulid(),
+                     db.queues()[taker.queue].name, ground);
+}
+
 }  // namespace
 
 Runs::Runs(Journal& journal, Scheduler& scheduler, IdSource& ids)
@@ -43,9 +58,10 @@ Runs::Runs(Journal& journal, Scheduler& scheduler, IdSource& ids)
 
 void Runs::Connect(const ExecutorState& state) {
   sessions_[state.executor] = state.session;
+  online_as_of_.reset();
   absl::flat_hash_set<Id> observed;
   for (const RunReport& report : state.runs) observed.insert(report.run);
-  Report(state.session, state.runs);
+  for (const RunReport& report : state.runs) Observe(state.session, report);
 
   std::vector<JobNumber> jobs;
   for (const auto& [job, run] : db().runs()) {
@@ -56,36 +72,41 @@ void Runs::Connect(const ExecutorState& state) {
   const bool same_epoch = db().EpochOf(state.executor) == state.epoch;
   for (const JobNumber job : jobs) {
     const Run run = db().runs().at(job);
+    const bool unwanted = run.cancel_requested || run.preempted;
+    if (gate_.Holds(job)) continue;  // No order to start it has gone out.
     if (observed.contains(run.id)) {
-      if (run.cancel_requested) Stop(job);
+      if (unwanted) Stop(job);
     } else if (!same_epoch || run.phase == Run::Phase::kRunning) {
-      if (run.phase == Run::Phase::kAhead) Lease(job, run.node);
+      if (run.phase == Run::Phase::kAhead) Lease({job, run.node});
       End(job, Unobserved(v1::CAUSE_LOST,
                           "lost: the machine restarted, or the record of its runs was destroyed",
                           journal_.now()));
     } else if (run.phase == Run::Phase::kAhead) {
       Revoke(job);
-    } else if (run.cancel_requested) {
-      End(job, Unobserved(v1::CAUSE_STOPPED, "stopped before it started", journal_.now()));
+    } else if (unwanted) {
+      End(job, Unobserved(v1::CAUSE_STOPPED, kNeverStarted, journal_.now()));
     } else {
-      Send(Order::Kind::kStart, job);
+      gate_.Add(job);
     }
   }
+  StartAdmitted();
 
   if (same_epoch) return;
   logv1::Event event;
   event.mutable_epoch_started()->set_executor(state.executor);
   event.mutable_epoch_started()->set_epoch(state.epoch);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
 }
 
 void Runs::Disconnect(SessionId session) {
   std::erase_if(sessions_, [&](const auto& entry) { return entry.second == session; });
+  online_as_of_.reset();
 }
 
 void Runs::Report(SessionId session, std::span<const RunReport> reports) {
   if (std::ranges::none_of(sessions_, [&](const auto& e) { return e.second == session; })) return;
   for (const RunReport& report : reports) Observe(session, report);
+  StartAdmitted();
 }
 
 void Runs::Observe(SessionId session, const RunReport& report) {
@@ -102,60 +123,113 @@ void Runs::Observe(SessionId session, const RunReport& report) {
     if (run.phase == Run::Phase::kAhead) Revoke(*job);
     return;
   }
-  if (run.phase == Run::Phase::kAhead) Lease(*job, run.node);
+  if (run.phase == Run::Phase::kAhead) Lease({*job, run.node});
   if (report.started_us != 0 && run.phase != Run::Phase::kRunning) {
     logv1::Event event;
     event.mutable_run_started()->set_job(*job);
     event.mutable_run_started()->set_started_us(report.started_us);
-    journal_.Emit(std::move(event));
+    journal_.Emit(event);
   }
   if (report.outcome) End(*job, *report.outcome);
 }
 
-void Runs::End(JobNumber job, const v1::Outcome& outcome) {
+void Runs::End(JobNumber job, v1::Outcome outcome) {
   const Run run = db().runs().at(job);
+  // A job that finished its work before the order to stop reached it did succeed.
+  const bool succeeded = outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0;
+  if (!succeeded && !run.cancel_requested) {
+    if (run.preempted) {
+      const Preemption& preemption = db().preemptions().at(job);
+      outcome.set_cause(v1::CAUSE_PREEMPTED);
+      outcome.set_message(preemption.reason);
+      outcome.set_preempting_job_id(preemption.for_job.Ulid());
+    }
+    Categorize(scheduler_.policy().retries, outcome);
+  }
+
   logv1::Event event;
   event.mutable_run_ended()->set_job(job);
-  *event.mutable_run_ended()->mutable_outcome() = outcome;
-  journal_.Emit(std::move(event));
+  *event.mutable_run_ended()->mutable_outcome() = std::move(outcome);
+  journal_.Emit(event);
+  gate_.OnRunEnded(job, run.node);
+  if (succeeded || run.cancel_requested) {
+    journal_.EndJobs({&job, 1}, succeeded ? api::SUCCEEDED : api::CANCELLED, "");
+  } else {
+    RetryOrEnd(job, run.node, event.run_ended().outcome());
+  }
 
-  // A job that finished its work before the cancel reached it did succeed.
-  const bool succeeded = outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0;
-  journal_.EndJobs({&job, 1},
-                   succeeded              ? api::SUCCEEDED
-                   : run.cancel_requested ? api::CANCELLED
-                                          : api::FAILED,
-                   "");
-
+  if (!pacing_) return;
   std::deque<Time>& ends = pipelines_[run.node].recent_ends;
   ends.push_back(clock_);
   if (ends.size() > kMostAhead) ends.pop_front();
 }
 
-void Runs::Stop(JobNumber job) { Send(Order::Kind::kStop, job); }
+void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
+  const Job& record = db().jobs().at(job);
+  const Queue& queue = db().queues()[record.queue];
+  std::string reason;
+  std::optional<Retry> retry;
+  if (record.gang == 0) {
+    retry = DecideRetry(scheduler_.policy().retries, queue.settings,
+                        db().shape(record.shape).definition, node, outcome);
+  }
+  if (retry && retry->changed) {
+    if (const auto never = scheduler_.WhyNever(db(), {{&retry->shape}, "", queue.name})) {
+      reason = fmt::format("{}; not retried, because then {}", outcome.message(), *never);
+      retry.reset();
+    }
+  }
+  if (!retry) {
+    const bool preempted = outcome.cause() == v1::CAUSE_PREEMPTED;
+    journal_.EndJobs({&job, 1}, preempted ? api::PREEMPTED : api::FAILED, reason);
+    return;
+  }
+  logv1::Event event;
+  event.mutable_job_requeued()->set_job(job);
+  *event.mutable_job_requeued()->mutable_shape() = std::move(retry->shape);
+  journal_.Emit(event);
+}
+
+void Runs::Stop(JobNumber job) {
+  if (gate_.Holds(job)) {
+    End(job, Unobserved(v1::CAUSE_STOPPED, kNeverStarted, journal_.now()));
+  } else {
+    Send(Order::Kind::kStop, job);
+  }
+}
 
 void Runs::Lend(std::uint64_t key, Loan loan) { loans_[key] = std::move(loan); }
 
 View Runs::view() {
-  conditions_.assign(db().nodes().size(), {});
+  if (online_as_of_ != db().nodes_version()) RefreshOnline();
+  AddLoansToView();
+  return {db(), conditions_, awaited_, lenders_, journal_.now(), !HasLeasesAhead()};
+}
+
+void Runs::RefreshOnline() {
+  conditions_.resize(db().nodes().size());
   for (NodeId node = 0; node < conditions_.size(); ++node) {
     conditions_[node].online = SessionOf(node).has_value();
   }
-  AddLoansToView();
-  return {db(), conditions_, awaited_, journal_.now()};
+  online_as_of_ = db().nodes_version();
 }
 
 void Runs::AddLoansToView() {
   awaited_.clear();
+  lenders_.clear();
+  for (const NodeId node : std::exchange(lending_nodes_, {})) conditions_[node].lent.Clear();
   absl::flat_hash_set<Id> counted;  // One run can wait in several calls.
   for (auto& [key, loan] : loans_) {
     std::deque<JobNumber>& jobs = loan.awaited;
     while (!jobs.empty() && db().FindJob(jobs.front()) == nullptr) jobs.pop_front();
     const std::optional<JobNumber> lender = db().FindJobOfRun(loan.run);
     if (!lender || db().IsQueued(*lender) || (jobs.empty() && !loan.open_ended)) continue;
+    const Run& run = db().runs().at(*lender);
+    if (run.preempted) continue;
     if (counted.insert(loan.run).second) {
-      conditions_[db().runs().at(*lender).node].lent +=
-          db().shape(db().jobs().at(*lender).shape).requests;
+      conditions_[run.node].lent += db().shape(db().jobs().at(*lender).shape).requests;
+      lending_nodes_.push_back(run.node);
+      lenders_.push_back(*lender);
     }
 
     // One job at a time goes ahead of its turn, which is enough for the lender to make progress.
@@ -171,18 +245,46 @@ void Runs::AddLoansToView() {
 bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   const View current = view();
   const Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
-  for (const auto [job, node] : plan.placements) {
-    Lease(job, node);
-    Send(Order::Kind::kStart, job);
+  wake_at_ = plan.wake_at;
+  for (const Plan::Preemption& preemption : plan.preemptions) Preempt(preemption);
+  for (const Plan::Placement& placement : plan.placements) {
+    Lease(placement);
+    gate_.Add(placement.job);
   }
-  for (const auto& [node, pipeline] : pipelines_) {
+  StartAdmitted();
+
+  pacing_ = may_lease_ahead;
+  for (auto entry = pipelines_.begin(); entry != pipelines_.end();) {
+    const auto& [node, pipeline] = *entry;
     if (SessionOf(node)) RefillPipeline(current, node, may_lease && may_lease_ahead);
+    const bool idle = pipeline.ahead.empty() && pipeline.recent_ends.empty();
+    entry = idle ? pipelines_.erase(entry) : std::next(entry);
   }
   return plan.unfinished;
 }
 
 std::optional<Duration> Runs::NextRoundDelay() const {
-  return HasLeasesAhead() ? std::optional(kPaceWindow) : std::nullopt;
+  std::optional<Duration> delay;
+  if (wake_at_) delay = std::max(*wake_at_ - clock_, Duration::zero());
+  return HasLeasesAhead() ? std::min(delay.value_or(kPaceWindow), kPaceWindow) : delay;
+}
+
+void Runs::Preempt(const Plan::Preemption& preemption) {
+  logv1::Event event;
+  logv1::PreemptRequested& request = *event.mutable_preempt_requested();
+  if (const JobNumber gang = db().jobs().at(preemption.job).gang; gang != 0) {
+    for (const JobNumber member : db().gang(gang).members) request.add_jobs(member);
+  } else {
+    request.add_jobs(preemption.job);
+  }
+  request.set_for_job(db().jobs().at(preemption.for_job).id.Bytes());
+  request.set_reason(ReasonOf(db(), preemption));
+  journal_.Emit(event);
+  for (const JobNumber job : request.jobs()) Stop(job);
+}
+
+void Runs::StartAdmitted() {
+  for (const JobNumber job : gate_.Admit(db())) Send(Order::Kind::kStart, job);
 }
 
 void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {
@@ -206,21 +308,24 @@ void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {
   for (std::size_t i = held; i < next.size(); ++i) LeaseAhead(next[i], node);
 }
 
-void Runs::Lease(JobNumber job, NodeId node) {
-  const Run* ahead = db().FindRun(job);
-  CHECK(ahead == nullptr || ahead->node == node, "job {} is leased to two nodes", job);
+void Runs::Lease(const Plan::Placement& placement) {
+  const auto& [job, node, away_priority] = placement;
+  const Run* ahead = HasLeasesAhead() ? db().FindRun(job) : nullptr;
+  CHECK(ahead == nullptr || ahead->node == node, "job {} is leased to two nodes", placement.job);
   const Id run = ahead != nullptr ? ahead->id : ids_.NextUuid(journal_.now());
   if (ahead != nullptr) LeavePipeline(job);
-  logv1::Event event;
-  Describe(job, run, node, db().jobs().at(job).attempts + 1, *event.mutable_run_leased());
-  journal_.Emit(std::move(event));
+  logv1::Lease& lease = *lease_event_.mutable_run_leased();
+  lease.Clear();
+  Describe(job, run, node, db().jobs().at(job).attempts + 1, lease);
+  if (away_priority) lease.set_away_priority(*away_priority);
+  journal_.Emit(lease_event_);
 }
 
 void Runs::LeaseAhead(JobNumber job, NodeId node) {
   logv1::Event event;
   Describe(job, ids_.NextUuid(journal_.now()), node, db().jobs().at(job).attempts + 1,
            *event.mutable_leased_ahead());
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
   pipelines_.at(node).ahead.push_back(job);
   ++leases_ahead_;
   Send(Order::Kind::kStartWhenFree, job);
@@ -230,7 +335,7 @@ void Runs::Revoke(JobNumber job) {
   LeavePipeline(job);
   logv1::Event event;
   event.mutable_lease_revoked()->set_job(job);
-  journal_.Emit(std::move(event));
+  journal_.Emit(event);
 }
 
 void Runs::LeavePipeline(JobNumber job) {
@@ -249,13 +354,15 @@ void Runs::Send(Order::Kind kind, JobNumber job) {
   const Run& run = db().runs().at(job);
   const Job& record = db().jobs().at(job);
   if (const std::optional<SessionId> session = SessionOf(run.node)) {
-    journal_.Send({.kind = kind,
-                   .session = *session,
-                   .run = run.id,
-                   .job = job,
-                   .attempt = record.attempts + (run.phase == Run::Phase::kAhead ? 1 : 0),
-                   .node = run.node,
-                   .slot = record.shape + 1});
+    journal_.Send(
+        {.kind = kind,
+         .session = *session,
+         .run = run.id,
+         .job = job,
+         .attempt = record.attempts + (run.phase == Run::Phase::kAhead ? 1 : 0),
+         .node = run.node,
+         .slot = record.shape + 1,
+         .memory_growth = std::max(1.0, db().shape(record.shape).definition.memory_growth())});
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/engine/journal.h"
+#include "core/engine/start_gate.h"
 #include "core/scheduler/scheduler.h"
 
 namespace armada {
@@ -36,7 +37,8 @@ class Runs {
   void Disconnect(SessionId session);
   void Report(SessionId session, std::span<const RunReport> reports);
 
-  // Asks for the job's run to be stopped. An executor that is away is told when it connects.
+  // Has a run stopped that is marked as cancelled or preempted. An executor that is away is told
+  // when it connects.
   void Stop(JobNumber job);
 
   void Lend(std::uint64_t key, Loan loan);
@@ -61,14 +63,18 @@ class Runs {
   std::optional<SessionId> SessionOf(NodeId node) const;
   void Send(Order::Kind kind, JobNumber job);
 
+  void RefreshOnline();
   void AddLoansToView();
-  void Lease(JobNumber job, NodeId node);
+  void Preempt(const Plan::Preemption& preemption);
+  void StartAdmitted();
+  void Lease(const Plan::Placement& placement);
   void LeaseAhead(JobNumber job, NodeId node);
   void Revoke(JobNumber job);
   void LeavePipeline(JobNumber job);
   void RefillPipeline(const View& view, NodeId node, bool allowed);
   void Observe(SessionId session, const RunReport& report);
-  void End(JobNumber job, const v1::Outcome& outcome);
+  void End(JobNumber job, v1::Outcome outcome);
+  void RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome);
 
   Journal& journal_;
   Scheduler& scheduler_;
@@ -77,9 +83,16 @@ class Runs {
   std::map<std::string, SessionId> sessions_;
   std::map<NodeId, Pipeline> pipelines_;
   std::size_t leases_ahead_ = 0;
+  bool pacing_ = true;  // Whether the last round could lease ahead; if not, ends are not counted.
   std::map<std::uint64_t, Loan> loans_;
   std::vector<JobNumber> awaited_;
+  std::vector<JobNumber> lenders_;
+  std::vector<NodeId> lending_nodes_;
   std::vector<NodeCondition> conditions_;
+  std::optional<std::uint64_t> online_as_of_;  // A nodes_version; unset when sessions change.
+  StartGate gate_;
+  std::optional<Time> wake_at_;
+  logv1::Event lease_event_;  // Kept, since there can be a million in a row.
 };
 
 }  // namespace armada

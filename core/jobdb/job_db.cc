@@ -1,7 +1,6 @@
 #include "core/jobdb/job_db.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/base/check.h"
 
@@ -54,6 +53,10 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
     case logv1::Event::kRunStarted:
       runs_.at(event.run_started().job()).phase = Run::Phase::kRunning;
       return;
+    case logv1::Event::kPreemptRequested:
+      return OnPreemptRequested(event.preempt_requested());
+    case logv1::Event::kJobRequeued:
+      return OnJobRequeued(event.job_requeued());
     case logv1::Event::kRunEnded:
       return OnRunEnded(event.run_ended().job());
     case logv1::Event::kJobsEnded:
@@ -80,6 +83,19 @@ const Queue* JobDb::FindQueue(const std::string& name) const {
   return id != nullptr && queues_[*id].exists ? &queues_[*id] : nullptr;
 }
 
+std::optional<QueueId> JobDb::FindQueueId(const std::string& name) const {
+  const QueueId* id = Find(queue_ids_, name);
+  // A deleted queue is of interest for as long as it has jobs.
+  const auto holds = [&](const Pool& pool) {
+    return pool.home[*id].allocated[kPodsId] + pool.away[*id].allocated[kPodsId] > 0;
+  };
+  if (id == nullptr) return std::nullopt;
+  const Queue& queue = queues_[*id];
+  return queue.exists || !queue.queued.empty() || std::ranges::any_of(pools_, holds)
+             ? std::optional(*id)
+             : std::nullopt;
+}
+
 const Gang* JobDb::FindFormingGang(const std::string& queue, const std::string& id) const {
   const QueueId* queue_id = Find(queue_ids_, queue);
   const JobNumber* number = queue_id == nullptr ? nullptr : Find(newest_gang_, {*queue_id, id});
@@ -98,16 +114,13 @@ bool JobDb::IsQueued(JobNumber number) const {
   return run == nullptr ? jobs_.contains(number) : run->phase == Run::Phase::kAhead;
 }
 
-std::int64_t JobDb::SmallestQueuedCpu() const {
-  return queued_by_cpu_.empty() ? std::numeric_limits<std::int64_t>::max()
-                                : queued_by_cpu_.begin()->first;
-}
-
 void JobDb::OnQueueUpserted(const logv1::QueueUpserted& event) {
   Queue& queue = queues_[InternQueue(event.name())];
   queue.priority_factor = event.priority_factor();
   queue.cordoned = event.cordoned();
   queue.exists = true;
+  queue.settings = event;
+  queue.settings.clear_definition();
 }
 
 void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
@@ -120,15 +133,20 @@ void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
     node.definition = definition;
     node.executor = event.executor();
     node.present = true;
-    node.capacity = InternResources(definition.capacity());
+    node.cordoned = definition.cordoned();
+    node.capacity = shapes_.Intern(definition.capacity());
+    node.pool = InternPool(definition.pool());
   }
+  ++nodes_version_;
 }
 
 void JobDb::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
   CHECK(event.first_job() > last_job_, "job {} is submitted twice", event.first_job());
   const QueueId queue = InternQueue(event.queue());
   std::vector<ShapeId> shapes;
-  for (const logv1::Shape& definition : event.shapes()) shapes.push_back(InternShape(definition));
+  shapes.reserve(event.shapes_size());
+  for (const logv1::Shape& definition : event.shapes())
+    shapes.push_back(shapes_.Acquire(definition));
 
   const Id first_id = Id::FromBytes(event.first_id());
   for (int i = 0; i < event.jobs_size(); ++i) {
@@ -143,16 +161,25 @@ void JobDb::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
             .priority = job.priority()},
            job.has_gang() ? &job.gang() : nullptr);
   }
+  for (const ShapeId shape : shapes) shapes_.Release(shape);
 }
 
 void JobDb::OnLease(const logv1::Lease& lease, Run::Phase phase) {
-  CHECK(IsQueued(lease.job()), "job {} is leased twice", lease.job());
-  const Id id = Id::FromBytes(lease.run());
-  runs_[lease.job()] = {.id = id, .node = lease.node(), .phase = phase};
-  job_of_run_[id] = lease.job();
+  Job& job = jobs_.at(lease.job());
+  const auto [entry, added] = runs_.try_emplace(lease.job());
+  Run& run = entry->second;
+  CHECK(added || run.phase == Run::Phase::kAhead, "job {} is leased twice", lease.job());
+  run = {
+      .id = Id::FromBytes(lease.run()),
+      .leased = lease.leased_us() != 0 ? FromMicros(lease.leased_us()) : time_,
+      .node = lease.node(),
+      .pool = nodes_.at(lease.node()).pool,
+      .level = lease.has_away_priority() ? lease.away_priority() : shape(job.shape).class_priority,
+      .phase = phase,
+      .away = lease.has_away_priority()};
+  job_of_run_[run.id] = lease.job();
   if (phase == Run::Phase::kAhead) return;
 
-  Job& job = jobs_.at(lease.job());
   job.attempts = lease.attempt();
   Dequeue(lease.job(), job);
   if (job.gang != 0) {
@@ -160,35 +187,65 @@ void JobDb::OnLease(const logv1::Lease& lease, Run::Phase phase) {
     gang.started = true;
     UpdateTurn(gang, job.queue);
   }
-  nodes_.at(lease.node()).allocated += shapes_[job.shape].requests;
-  queues_[job.queue].allocated += shapes_[job.shape].requests;
+  pools_[run.pool].allocated += shape(job.shape).requests;
+  Hold(lease.job(), job, run);
+}
+
+void JobDb::OnPreemptRequested(const logv1::PreemptRequested& event) {
+  for (const JobNumber number : event.jobs()) {
+    const Job& job = jobs_.at(number);
+    Run& run = runs_.at(number);
+    CHECK(run.phase != Run::Phase::kAhead && !run.preempted, "job {} holds no room", number);
+    Release(number, job, run);
+    run.preempted = true;
+    nodes_[run.node].stopping += shape(job.shape).requests;
+    preemptions_[number] = {Id::FromBytes(event.for_job()), event.reason()};
+  }
 }
 
 void JobDb::OnRunEnded(JobNumber number) {
   CHECK(!IsQueued(number), "job {} ends a run that it does not have", number);
   const Job& job = jobs_.at(number);
-  nodes_[runs_.at(number).node].allocated -= shapes_[job.shape].requests;
-  queues_[job.queue].allocated -= shapes_[job.shape].requests;
+  const Run& run = runs_.at(number);
+  pools_[run.pool].allocated -= shape(job.shape).requests;
+  if (run.preempted) {
+    nodes_[run.node].stopping -= shape(job.shape).requests;
+    preemptions_.erase(number);
+  } else {
+    Release(number, job, run);
+  }
   RemoveRun(number);
-  Enqueue(number, job);  // Whether the job ends too is an event of its own.
+  between_runs_.insert(number);
+}
+
+void JobDb::OnJobRequeued(const logv1::JobRequeued& event) {
+  CHECK(between_runs_.erase(event.job()) == 1, "job {} is requeued in mid-run", event.job());
+  Job& job = jobs_.at(event.job());
+  shapes_.Release(std::exchange(job.shape, shapes_.Acquire(event.shape())));
+  Enqueue(event.job(), job);
 }
 
 void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
   std::map<JobNumber, QueueId> gangs;
   for (const JobNumber number : event.jobs()) {
     Job& job = jobs_.at(number);
-    const bool queued = IsQueued(number);
-    if (queued) Dequeue(number, job);
+    const Run* run = IsQueued(number) ? nullptr : FindRun(number);
+    if (run == nullptr) Dequeue(number, job);
+    if (run != nullptr && !run->preempted) Release(number, job, *run);
     job.priority = event.priority();
-    if (queued) Enqueue(number, job);
+    if (run == nullptr) Enqueue(number, job);
+    if (run != nullptr && !run->preempted) Hold(number, job, *run);
     if (job.gang != 0) gangs.emplace(job.gang, job.queue);
   }
-  for (const auto& [gang, queue] : gangs) UpdateTurn(gangs_.at(gang), queue);
+  for (const auto& [gang, queue] : gangs) {
+    UpdateTurn(gangs_.at(gang), queue);
+    UpdateStanding(gangs_.at(gang), queue);
+  }
 }
 
 void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
   jobs_.emplace(number, job);
-  ++shapes_[job.shape].jobs;
+  shapes_.Retain(job.shape);
   Enqueue(number, job);
   if (gang == nullptr) return;
   Gang& joined = gangs_[job.gang];
@@ -198,37 +255,38 @@ void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
     newest = std::max(newest, job.gang);
   }
   joined.members.push_back(number);
+  joined.preemptible = joined.preemptible && shape(job.shape).preemptible;
   UpdateTurn(joined, job.queue);
 }
 
 void JobDb::RemoveJob(JobNumber number) {
   CHECK(!runs_.contains(number), "job {} ends before its run", number);
   const Job job = jobs_.at(number);
-  Dequeue(number, job);
+  if (between_runs_.erase(number) == 0) Dequeue(number, job);
   jobs_.erase(number);
 
-  if (Shape& shape = shapes_[job.shape]; --shape.jobs == 0) {
-    shape_ids_.erase(shape.definition.SerializeAsString());
-    shape = {};
-    free_shapes_.push_back(job.shape);
+  if (job.gang != 0) {
+    Gang& gang = gangs_.at(job.gang);
+    std::erase(gang.members, number);
+    UpdateTurn(gang, job.queue);
+    UpdateStanding(gang, job.queue);
+    if (gang.members.empty()) {
+      const auto newest = newest_gang_.find({job.queue, gang.definition.id()});
+      if (newest != newest_gang_.end() && newest->second == job.gang) newest_gang_.erase(newest);
+      gangs_.erase(job.gang);
+    }
   }
-  if (job.gang == 0) return;
-  Gang& gang = gangs_.at(job.gang);
-  std::erase(gang.members, number);
-  UpdateTurn(gang, job.queue);
-  if (!gang.members.empty()) return;
-  const auto newest = newest_gang_.find({job.queue, gang.definition.id()});
-  if (newest != newest_gang_.end() && newest->second == job.gang) newest_gang_.erase(newest);
-  gangs_.erase(job.gang);
+  shapes_.Release(job.shape);
 }
 
 // Tables keep the size of their fullest moment.
 void JobDb::ReleaseTables() {
   jobs_.clear();
-  shape_ids_.clear();
-  shapes_.clear();
-  free_shapes_ = std::vector<ShapeId>();
-  for (Queue& queue : queues_) queue.waiting = {};
+  shapes_.Shrink();
+  for (Queue& queue : queues_) {
+    queue.waiting = {};
+    queue.queued.clear();
+  }
 }
 
 void JobDb::RemoveRun(JobNumber number) {
@@ -237,56 +295,59 @@ void JobDb::RemoveRun(JobNumber number) {
 }
 
 void JobDb::Enqueue(JobNumber number, const Job& job) {
-  ++queued_by_cpu_[shapes_[job.shape].requests[kCpuId]];
-  if (job.gang == 0) queues_[job.queue].waiting.Insert(job.shape, {job.priority, number});
+  const Shape& wanted = shape(job.shape);
+  Queue& queue = queues_[job.queue];
+  queue.queued[wanted.selection] += wanted.requests;
+  if (job.gang == 0) queue.waiting.Insert(job.shape, {wanted.class_priority, job.priority, number});
 }
 
 void JobDb::Dequeue(JobNumber number, const Job& job) {
-  const auto count = queued_by_cpu_.find(shapes_[job.shape].requests[kCpuId]);
-  if (--count->second == 0) queued_by_cpu_.erase(count);
-  if (job.gang == 0) queues_[job.queue].waiting.Erase(job.shape, {job.priority, number});
+  const Shape& wanted = shape(job.shape);
+  Queue& queue = queues_[job.queue];
+  const auto queued = queue.queued.find(wanted.selection);
+  if ((queued->second -= wanted.requests)[kPodsId] == 0) queue.queued.erase(queued);
+  if (job.gang == 0) queue.waiting.Erase(job.shape, {wanted.class_priority, job.priority, number});
 }
 
 void JobDb::UpdateTurn(Gang& gang, QueueId queue) {
   WaitingJobs& waiting = queues_[queue].waiting;
-  if (gang.turn) waiting.Erase(WaitingJobs::kGangLine, *gang.turn);
-  gang.turn.reset();
-  if (gang.started || gang.members.size() < gang.definition.cardinality()) return;
-  for (const JobNumber member : gang.members) {
-    const Turn turn{jobs_.at(member).priority, member};
-    if (!gang.turn || turn < *gang.turn) gang.turn = turn;
+  if (gang.turn) {
+    waiting.Erase(gang.shape, *gang.turn);
+    shapes_.Release(gang.shape);
+    gang.turn.reset();
   }
-  waiting.Insert(WaitingJobs::kGangLine, *gang.turn);
+  if (gang.started || gang.members.size() < gang.definition.cardinality()) return;
+  std::vector<ShapeId> shapes;
+  for (const JobNumber member : gang.members) {
+    const Job& job = jobs_.at(member);
+    const Turn turn{shape(job.shape).class_priority, job.priority, member};
+    if (!gang.turn || turn < *gang.turn) gang.turn = turn;
+    shapes.push_back(job.shape);
+  }
+  gang.shape = shapes_.AcquireGang(std::move(shapes), gang.definition.uniformity_label());
+  waiting.Insert(gang.shape, *gang.turn);
 }
 
 QueueId JobDb::InternQueue(const std::string& name) {
   const auto [entry, added] = queue_ids_.try_emplace(name, queues_.size());
-  if (added) queues_.emplace_back().name = name;
-  return entry->second;
-}
-
-ShapeId JobDb::InternShape(const logv1::Shape& definition) {
-  const auto [entry, added] = shape_ids_.try_emplace(definition.SerializeAsString());
   if (!added) return entry->second;
-  if (free_shapes_.empty()) {
-    free_shapes_.push_back(shapes_.size());
-    shapes_.emplace_back();
+  queues_.emplace_back().name = name;
+  for (Pool& pool : pools_) {
+    pool.home.emplace_back();
+    pool.away.emplace_back();
   }
-  entry->second = free_shapes_.back();
-  free_shapes_.pop_back();
-  shapes_[entry->second] = {definition, InternResources(definition.requests())};
   return entry->second;
 }
 
-Resources JobDb::InternResources(const google::protobuf::RepeatedPtrField<logv1::Amount>& amounts) {
-  Resources resources;
-  for (const logv1::Amount& amount : amounts) {
-    const auto name = std::ranges::find(resource_names_, amount.resource());
-    const auto id = static_cast<ResourceId>(name - resource_names_.begin());
-    if (name == resource_names_.end()) resource_names_.push_back(amount.resource());
-    resources.Set(id, amount.amount());
+PoolId JobDb::InternPool(const std::string& name) {
+  const auto id =
+      static_cast<PoolId>(std::ranges::find(pools_, name, &Pool::name) - pools_.begin());
+  if (id == pools_.size()) {
+    pools_.push_back({.name = name,
+                      .home = std::vector<Account>(queues_.size()),
+                      .away = std::vector<Account>(queues_.size())});
   }
-  return resources;
+  return id;
 }
 
 }  // namespace armada

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include <absl/container/inlined_vector.h>
 
@@ -11,49 +11,38 @@ namespace armada {
 // Indexes JobDb::resource_names().
 using ResourceId = std::size_t;
 inline constexpr ResourceId kCpuId = 0;
+inline constexpr ResourceId kPodsId = 1;  // Every job takes one.
 
 // An amount of each resource. Those past the end are zero.
 class Resources {
  public:
   std::size_t size() const { return amounts_.size(); }
   std::int64_t operator[](ResourceId id) const { return id < size() ? amounts_[id] : 0; }
+  std::span<const std::int64_t> amounts() const { return {amounts_.data(), amounts_.size()}; }
 
+  void Clear() { amounts_.clear(); }
   void Set(ResourceId id, std::int64_t amount) {
     if (id >= size()) amounts_.resize(id + 1);
     amounts_[id] = amount;
   }
 
-  Resources& operator+=(const Resources& other) {
-    for (ResourceId id = 0; id < other.size(); ++id) Set(id, (*this)[id] + other[id]);
-    return *this;
-  }
-
-  Resources& operator-=(const Resources& other) {
-    for (ResourceId id = 0; id < other.size(); ++id) Set(id, (*this)[id] - other[id]);
-    return *this;
-  }
-
-  // An overdrawn resource stands in the way only of requests for it.
-  bool Covers(const Resources& request) const {
-    for (ResourceId id = 0; id < request.size(); ++id) {
-      if (request[id] > 0 && request[id] > (*this)[id]) return false;
-    }
-    return true;
-  }
-
-  // The largest fraction of `total` that this holds of any one resource.
-  double DominantShare(const Resources& total) const {
-    double share = 0;
-    for (ResourceId id = 0; id < size(); ++id) {
-      if (total[id] > 0) {
-        share = std::max(share, static_cast<double>(amounts_[id]) / static_cast<double>(total[id]));
-      }
-    }
-    return share;
-  }
+  // Sums wrap around, since a job is added before it is rejected for what it requests.
+  Resources& operator+=(const Resources& other) { return Add(other, 1); }
+  Resources& operator-=(const Resources& other) { return Add(other, ~std::uint64_t{0}); }
 
  private:
-  absl::InlinedVector<std::int64_t, 4> amounts_;
+  Resources& Add(const Resources& other, std::uint64_t sign) {
+    if (size() < other.size()) amounts_.resize(other.size());
+    std::int64_t* to = amounts_.data();
+    for (const std::int64_t amount : other.amounts()) {
+      *to = static_cast<std::int64_t>(static_cast<std::uint64_t>(*to) +
+                                      (sign * static_cast<std::uint64_t>(amount)));
+      ++to;
+    }
+    return *this;
+  }
+
+  absl::InlinedVector<std::int64_t, 5> amounts_;
 };
 
 }  // namespace armada

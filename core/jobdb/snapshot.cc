@@ -13,6 +13,7 @@ constexpr std::size_t kJobsPerPart = 10'000;
 void SaveQueues(const JobDb& db, logv1::SnapshotPart& part) {
   for (const Queue& queue : db.queues()) {
     logv1::QueueUpserted& event = *part.add_events()->mutable_queue_upserted();
+    event = queue.settings;
     event.set_name(queue.name);
     event.set_priority_factor(queue.priority_factor);
     event.set_cordoned(queue.cordoned);
@@ -58,16 +59,23 @@ logv1::SnapshotPart SaveJobs(const JobDb& db, std::span<const JobNumber> numbers
   return part;
 }
 
-void SaveRun(JobNumber number, const Job& job, const Run& run, logv1::SnapshotPart& part) {
+void SaveRun(const JobDb& db, JobNumber number, const Run& run, logv1::SnapshotPart& part) {
   const bool ahead = run.phase == Run::Phase::kAhead;
   logv1::Event& event = *part.add_events();
   logv1::Lease& lease = ahead ? *event.mutable_leased_ahead() : *event.mutable_run_leased();
   lease.set_job(number);
   lease.set_run(run.id.Bytes());
   lease.set_node(run.node);
-  lease.set_attempt(job.attempts + (ahead ? 1 : 0));
+  lease.set_attempt(db.jobs().at(number).attempts + (ahead ? 1 : 0));
+  lease.set_leased_us(ToMicros(run.leased));
+  if (run.away) lease.set_away_priority(run.level);
   if (run.phase == Run::Phase::kRunning) part.add_events()->mutable_run_started()->set_job(number);
   if (run.cancel_requested) part.add_events()->mutable_cancel_requested()->add_jobs(number);
+  if (!run.preempted) return;
+  logv1::PreemptRequested& request = *part.add_events()->mutable_preempt_requested();
+  request.add_jobs(number);
+  request.set_for_job(db.preemptions().at(number).for_job.Bytes());
+  request.set_reason(db.preemptions().at(number).reason);
 }
 
 }  // namespace
@@ -98,7 +106,7 @@ std::vector<std::string> JobDb::Snapshot() const {
 
   logv1::SnapshotPart last;
   for (const JobNumber number : numbers) {
-    if (const Run* run = FindRun(number)) SaveRun(number, jobs_.at(number), *run, last);
+    if (const Run* run = FindRun(number)) SaveRun(*this, number, *run, last);
   }
   parts.push_back(last.SerializeAsString());
   return parts;
@@ -112,7 +120,8 @@ void JobDb::Restore(const logv1::SnapshotPart& part) {
   std::vector<QueueId> queues;
   for (const std::string& name : part.queues()) queues.push_back(InternQueue(name));
   std::vector<ShapeId> shapes;
-  for (const logv1::Shape& definition : part.shapes()) shapes.push_back(InternShape(definition));
+  for (const logv1::Shape& definition : part.shapes())
+    shapes.push_back(shapes_.Acquire(definition));
   for (const logv1::SnapshotPart::Job& job : part.jobs()) {
     AddJob(job.number(),
            {.id = Id::FromBytes(job.id()),
@@ -123,6 +132,7 @@ void JobDb::Restore(const logv1::SnapshotPart& part) {
             .attempts = job.attempts()},
            job.has_gang() ? &job.gang() : nullptr);
   }
+  for (const ShapeId shape : shapes) shapes_.Release(shape);
   for (const logv1::Event& event : part.events()) Apply(event, time_);
 }
 

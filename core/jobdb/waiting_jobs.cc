@@ -1,6 +1,7 @@
 #include "core/jobdb/waiting_jobs.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/base/check.h"
 
@@ -26,33 +27,36 @@ void WaitingJobs::Erase(ShapeId shape, Turn turn) {
   }
 }
 
-WaitingJobs::Cursor::Cursor(const WaitingJobs& jobs)
-    : jobs_(&jobs), unopened_(jobs.heads_.begin()) {
-  OpenNextLine();
-}
-
-void WaitingJobs::Cursor::Next() {
-  std::pop_heap(open_.begin(), open_.end(), Later);
-  if (++open_.back().at == open_.back().end) {
-    open_.pop_back();
-  } else {
-    std::push_heap(open_.begin(), open_.end(), Later);
+void WaitingJobs::Cursor::Requeue() {
+  if (at_head_) {
+    const Line& line = jobs_->lines_.at(shape_);
+    current_ = {line.begin(), line.end(), shape_};
   }
-  OpenNextLine();
-}
-
-void WaitingJobs::Cursor::SkipLine() {
-  std::pop_heap(open_.begin(), open_.end(), Later);
-  open_.pop_back();
-  OpenNextLine();
-}
-
-void WaitingJobs::Cursor::OpenNextLine() {
-  if (unopened_ == jobs_->heads_.end() || (!done() && turn() < unopened_->first)) return;
-  const Line& line = jobs_->lines_.at(unopened_->second);
-  open_.push_back({line.begin(), line.end(), unopened_->second});
+  if (++current_.at == current_.end) return;
+  open_.push_back(current_);
   std::push_heap(open_.begin(), open_.end(), Later);
-  ++unopened_;
+}
+
+WaitingJobs::Cursor::OpenLine WaitingJobs::Cursor::PopOpen() {
+  std::pop_heap(open_.begin(), open_.end(), Later);
+  const OpenLine line = open_.back();
+  open_.pop_back();
+  return line;
+}
+
+bool WaitingJobs::Cursor::Pick() {
+  at_head_ =
+      unopened_ != jobs_->heads_.end() && (open_.empty() || unopened_->first < *open_.front().at);
+  visiting_ = at_head_ || !open_.empty();
+  if (at_head_) {
+    std::tie(turn_, shape_) = *unopened_;
+    ++unopened_;
+  } else if (visiting_) {
+    current_ = PopOpen();
+    turn_ = *current_.at;
+    shape_ = current_.shape;
+  }
+  return visiting_;
 }
 
 }  // namespace armada

@@ -1,175 +1,259 @@
 #include "core/scheduler/explain.h"
 
 #include <algorithm>
-#include <deque>
-#include <limits>
 #include <map>
+#include <utility>
 
 #include "core/base/amounts.h"
 #include "core/base/text.h"
-#include "core/scheduler/placement.h"
+#include "core/scheduler/matching.h"
+#include "core/scheduler/placer.h"
+#include "core/scheduler/submit_check.h"
 
 namespace armada {
 namespace {
 
-using Totals = std::map<std::string, std::int64_t>;
+// What is said of one node, and of several.
+using Phrase = std::pair<std::string, std::string>;
 
-Totals SumRequests(const Demand& demand) {
-  Totals totals;
-  for (const logv1::Shape* shape : demand.shapes) {
-    for (const logv1::Amount& request : shape->requests()) {
-      std::int64_t& total = totals[request.resource()];
-      if (__builtin_add_overflow(total, request.amount(), &total)) {
-        total = std::numeric_limits<std::int64_t>::max();
-      }
+Phrase Say(const char* one, const char* several, const std::string& rest) {
+  return {fmt::format("{} {}", one, rest), fmt::format("{} {}", several, rest)};
+}
+
+Phrase DescribeMismatch(const Mismatch& mismatch) {
+  switch (mismatch.kind) {
+    case Mismatch::Kind::kSelector:
+      return Say("lacks", "lack",
+                 fmt::format("label {}={}", Excerpt(mismatch.label->key()),
+                             Excerpt(mismatch.label->value())));
+    case Mismatch::Kind::kTaint:
+      return Say("has", "have", "taint " + Excerpt(mismatch.taint->key()));
+    case Mismatch::Kind::kAvoided:
+      return Say("is", "are", "avoided after a failure");
+    default:
+      return Say("does", "do", "not meet its node affinity");
+  }
+}
+
+const Reservation* OthersReservation(const Situation& situation, JobNumber job, PoolId pool) {
+  const JobDb& db = situation.view.db;
+  const Reservation* reserved = situation.memory.reservers[pool].reservation();
+  if (reserved == nullptr || WaitingShape(db, reserved->job) == nullptr) return nullptr;
+  const JobNumber gang = db.jobs().at(job).gang;
+  const bool own = job == reserved->job || (gang != 0 && gang == db.jobs().at(reserved->job).gang);
+  return !own && reserved->Binds(*WaitingShape(db, job), situation.view.now) ? reserved : nullptr;
+}
+
+// How the pool's nodes stand toward one job, the commonest first.
+std::string CountNodes(const Situation& situation, JobNumber job, PoolId pool) {
+  const JobDb& db = situation.view.db;
+  const Shape& shape = db.shape(db.jobs().at(job).shape);
+  const Reservation* reserved = OthersReservation(situation, job, pool);
+  std::map<Phrase, std::size_t> counts;
+  std::map<ResourceId, std::pair<std::size_t, std::int64_t>> lacking;  // Nodes, and the most free.
+  for (const NodeId id : situation.fleet.nodes_of(pool)) {
+    const Node& node = db.nodes()[id];
+    const std::int64_t* free = situation.room.free(id);
+    ResourceId lacks = 0;
+    while (lacks < shape.requests.size() &&
+           shape.requests[lacks] <= std::max<std::int64_t>(free[lacks], 0)) {
+      ++lacks;
+    }
+    if (const Mismatch mismatch = FindMismatch(shape.definition, node.definition);
+        mismatch.kind != Mismatch::Kind::kNone) {
+      ++counts[DescribeMismatch(mismatch)];
+    } else if (!situation.room.usable(id)) {
+      ++counts[Say("is", "are", node.cordoned ? "cordoned" : "offline")];
+    } else if (lacks < shape.requests.size()) {
+      auto& [nodes, most] = lacking[lacks];
+      ++nodes;
+      most = std::max(most, free[lacks]);
+    } else if (reserved != nullptr && reserved->held.contains(id) &&
+               !Room::Fits({.request = shape.requests.amounts(),
+                            .reserved = &situation.memory.reservers[pool].by_node()},
+                           id, free)) {
+      ++counts[Say("is", "are", "reserved for job " + db.jobs().at(reserved->job).id.Ulid())];
+    } else {
+      ++counts[Say("has", "have", db.jobs().at(job).gang != 0 ? "room for this member" : "room")];
     }
   }
-  return totals;
-}
+  for (const auto& [id, found] : lacking) {
+    const std::string& name = db.resource_names()[id];
+    const std::string free = HumanAmount(name, found.second);
+    counts[{fmt::format("lacks {} ({} free)", Printable(name), free),
+            fmt::format("lack {} (at most {} free)", Printable(name), free)}] = found.first;
+  }
 
-// One past the known resources if JobDb has never met the name; every node has none of that.
-ResourceId IdOf(const JobDb& db, const std::string& resource) {
-  return std::ranges::find(db.resource_names(), resource) - db.resource_names().begin();
-}
-
-std::string DescribeSelection(const logv1::Shape& shape) {
+  std::vector<std::pair<Phrase, std::size_t>> sorted(counts.begin(), counts.end());
+  std::ranges::sort(sorted, [](const auto& a, const auto& b) {
+    return a.second != b.second ? a.second > b.second : a.first < b.first;
+  });
   std::vector<std::string> parts;
-  for (const logv1::Label& label : shape.node_selector()) {
-    parts.push_back(
-        fmt::format("nodeSelector {}={}", Excerpt(label.key()), Excerpt(label.value())));
+  parts.reserve(sorted.size());
+  for (const auto& [phrase, nodes] : sorted) {
+    parts.push_back(fmt::format("{} {}",
+                                parts.empty() ? Count(nodes, "node") : std::to_string(nodes),
+                                nodes == 1 ? phrase.first : phrase.second));
   }
-  if (!shape.node_affinity().empty()) parts.emplace_back("required node affinity");
-  return Join(parts, " and ");
+  return Join(parts, ", ");
 }
 
-std::optional<std::string> WhyNoNodeHolds(const JobDb& db, const logv1::Shape& shape) {
-  std::vector<const Node*> nodes;
-  for (const Node& node : db.nodes()) {
-    if (node.present && Matches(shape, node.definition)) nodes.push_back(&node);
+std::optional<std::string> ExplainLimits(const Situation& situation, JobNumber job, PoolId pool) {
+  const JobDb& db = situation.view.db;
+  const Shape& shape = *WaitingShape(db, job);
+  const QueueId queue = db.jobs().at(job).queue;
+  Limits limits(situation.fleet, pool);
+  if (const auto* cap = limits.FindPassed(queue, shape)) {
+    const std::string& resource = db.resource_names()[cap->first];
+    const std::vector<Resources>& held = db.pools()[pool].home[queue].by_class;
+    return fmt::format("queue {} holds {} of its limit of {} for class {}", db.queues()[queue].name,
+                       HumanAmount(resource, shape.priority_class < held.size()
+                                                 ? held[shape.priority_class][cap->first]
+                                                 : 0),
+                       HumanAmount(resource, cap->second),
+                       db.shapes().class_names()[shape.priority_class]);
   }
-  if (nodes.empty()) {
-    if (db.nodes().empty()) return "there are no nodes to run the job";
-    return fmt::format("no node matches the job's {}; remove it, or give a node that label",
-                       DescribeSelection(shape));
-  }
-  for (const logv1::Amount& request : shape.requests()) {
-    const ResourceId id = IdOf(db, request.resource());
-    std::int64_t largest = 0;
-    for (const Node* node : nodes) largest = std::max(largest, node->capacity[id]);
-    if (request.amount() <= largest) continue;
-    return fmt::format("the job requests {}, but {}; lower the request or give the daemon more",
-                       HumanAmount(request.resource(), request.amount()),
-                       largest == 0
-                           ? "no node has any"
-                           : "the largest node has " + HumanAmount(request.resource(), largest));
+  const Reservation* reserved = OthersReservation(situation, job, pool);
+  for (const ResourceId id : situation.fleet.floating()) {
+    const std::int64_t total = situation.fleet.total(pool)[id];
+    const std::int64_t free = std::max<std::int64_t>(total - db.pools()[pool].allocated[id], 0);
+    const std::int64_t kept = reserved != nullptr ? reserved->requests[id] : 0;
+    if (shape.requests[id] == 0 || shape.requests[id] <= free - kept) continue;
+    const std::string& resource = db.resource_names()[id];
+    return fmt::format(
+        "the pool has {} free of {}{}", HumanAmount(resource, free), HumanAmount(resource, total),
+        shape.requests[id] <= free ? ", reserved for job " + db.jobs().at(reserved->job).id.Ulid()
+                                   : "");
   }
   return std::nullopt;
 }
 
-bool FitsOnEmptyNodes(const JobDb& db, const Demand& demand) {
-  std::deque<Shape> shapes;
-  std::vector<const Shape*> members;
-  for (const logv1::Shape* definition : demand.shapes) {
-    Shape& shape = shapes.emplace_back();
-    shape.definition = *definition;
-    for (const logv1::Amount& request : definition->requests()) {
-      shape.requests.Set(IdOf(db, request.resource()), request.amount());
-    }
-    members.push_back(&shape);
+std::optional<std::string> ExplainRate(const Situation& situation, JobNumber job) {
+  const JobDb& db = situation.view.db;
+  const Policy& policy = situation.fleet.policy();
+  const auto count = static_cast<std::size_t>(WaitingShape(db, job)->requests[kPodsId]);
+  const Time now = situation.view.now;
+  TokenBuckets& tokens = situation.memory.tokens;
+  if (tokens.Of(db.jobs().at(job).queue).Lacks(policy.rate_per_queue, count, now)) {
+    return fmt::format("its queue is at the rate limit of {} jobs a second",
+                       policy.rate_per_queue.per_second);
   }
-  return Room::Emptied(db).TakeAll(members, demand.uniformity_label).has_value();
-}
-
-std::string DescribeShortage(const View& view, const Demand& demand) {
-  const Room room = Room::Current(view);
-  const Resources capacity = TotalCapacity(view.db);
-  std::vector<std::string> needs;
-  std::vector<std::string> shortages;
-  for (const auto& [resource, amount] : SumRequests(demand)) {
-    const ResourceId id = IdOf(view.db, resource);
-    std::int64_t free = 0;
-    for (NodeId node = 0; node < view.db.nodes().size(); ++node) {
-      if (room.usable(node)) free += std::max<std::int64_t>(room.free(node)[id], 0);
-    }
-    needs.push_back(HumanAmount(resource, amount));
-    if (free < amount) {
-      shortages.push_back(fmt::format("{} free of {}", HumanAmount(resource, free),
-                                      HumanAmount(resource, capacity[id])));
-    }
-  }
-  return fmt::format(
-      "{}needs {}; {}", demand.shapes.size() > 1 ? "its gang " : "",
-      needs.empty() ? "no resources" : Join(needs, " and "),
-      shortages.empty() ? "no node that it may use has that free" : Join(shortages, ", "));
-}
-
-std::string DescribePlace(const Queue& queue, Turn turn) {
-  constexpr std::uint64_t kMostCounted = 100'000;
-  std::uint64_t ahead = 0;
-  for (WaitingJobs::Cursor cursor(queue.waiting);
-       !cursor.done() && cursor.turn() < turn && ahead < kMostCounted; cursor.Next()) {
-    ++ahead;
-  }
-  if (ahead == 0) return fmt::format("it is first in queue {}", queue.name);
-  return fmt::format("{}{} ahead of it in queue {}", ahead == kMostCounted ? "at least " : "",
-                     Count(ahead, "job"), queue.name);
+  if (!tokens.all.Lacks(policy.rate, count, now)) return std::nullopt;
+  return fmt::format("the scheduler is at its rate limit of {} jobs a second",
+                     policy.rate.per_second);
 }
 
 }  // namespace
 
-std::optional<std::string> ExplainNeverFits(const JobDb& db, const Demand& demand) {
-  for (const logv1::Shape* shape : demand.shapes) {
-    if (auto reason = WhyNoNodeHolds(db, *shape)) return reason;
-  }
-  if (FitsOnEmptyNodes(db, demand)) return std::nullopt;
-
-  const Resources capacity = TotalCapacity(db);
-  for (const auto& [resource, amount] : SumRequests(demand)) {
-    if (const std::int64_t have = capacity[IdOf(db, resource)]; amount > have) {
-      return fmt::format(
-          "the gang's {} request {} together, but all nodes have {}; lower the requests or give "
-          "the daemon more",
-          Count(demand.shapes.size(), "job"), HumanAmount(resource, amount),
-          HumanAmount(resource, have));
+std::string DescribeAmounts(const JobDb& db, const Resources& amounts) {
+  std::vector<std::string> parts;
+  for (ResourceId id = 0; id < amounts.size(); ++id) {
+    if (id != kPodsId && amounts[id] != 0) {
+      parts.push_back(HumanAmount(db.resource_names()[id], amounts[id]));
     }
   }
-  if (!demand.uniformity_label.empty()) {
-    return fmt::format(
-        "no nodes that share a value of the label {} can hold the gang; change its "
-        "gangNodeUniformityLabel, or give the nodes that label",
-        Excerpt(demand.uniformity_label));
-  }
-  return "no node has all of the requested resources at once; lower the requests";
+  return parts.empty() ? "no resources" : Join(parts, " and ");
 }
 
-std::string ExplainWait(const View& view, JobNumber number) {
-  const Job& job = view.db.jobs().at(number);
-  const Queue& queue = view.db.queues()[job.queue];
-  Demand demand{{&view.db.shape(job.shape).definition}};
-  Turn turn{job.priority, number};
+std::string DescribeReservation(const Situation& situation, const Reservation& reservation) {
+  const JobDb& db = situation.view.db;
+  const auto until = [&](Time time) {
+    return HumanDuration(std::max(time - situation.view.now, Duration::zero()));
+  };
+  return fmt::format("job {} has reserved {} on {}, {}", db.jobs().at(reservation.job).id.Ulid(),
+                     DescribeAmounts(db, reservation.requests),
+                     reservation.held.size() == 1
+                         ? "node " + db.nodes()[reservation.held.begin()->first].definition.name()
+                         : Count(reservation.held.size(), "node"),
+                     reservation.start
+                         ? "and starts within " + until(*reservation.start)
+                         : fmt::format("for another {} at most", until(reservation.lapses)));
+}
+
+std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber number) {
+  const JobDb& db = situation.view.db;
+  const Job& job = db.jobs().at(number);
+  const Queue& queue = db.queues()[job.queue];
+  Demand demand{{&db.shape(job.shape).definition}, "", queue.name};
   if (job.gang != 0) {
-    const Gang& gang = view.db.gang(job.gang);
+    const Gang& gang = db.gang(job.gang);
     if (!gang.turn) {
       return fmt::format("gang {} has {} of {} members; it starts once all are submitted",
                          Excerpt(gang.definition.id()), gang.members.size(),
                          gang.definition.cardinality());
     }
-    turn = *gang.turn;
-    demand = {.uniformity_label = gang.definition.uniformity_label()};
+    demand = {{}, gang.definition.uniformity_label(), queue.name};
     for (const JobNumber member : gang.members) {
-      demand.shapes.push_back(&view.db.shape(view.db.jobs().at(member).shape).definition);
+      demand.shapes.push_back(&db.shape(db.jobs().at(member).shape).definition);
     }
   }
-  if (std::optional<std::string> never = ExplainNeverFits(view.db, demand)) return *never;
+  if (auto never = ExplainNeverFits(situation.fleet, situation.empty, demand)) return never;
   if (queue.cordoned) {
     return fmt::format("queue {} is cordoned; run `armadactl uncordon queue {}`", queue.name,
                        ShellQuote(queue.name));
   }
-  if (std::ranges::none_of(view.conditions, &NodeCondition::online)) {
+  if (std::ranges::none_of(situation.view.conditions, &NodeCondition::online)) {
     return fmt::format("0 of {} online; `armadactl daemon logs` says why",
-                       Count(view.conditions.size(), "node"));
+                       Count(situation.view.conditions.size(), "node"));
   }
-  return fmt::format("{}; {}", DescribeShortage(view, demand), DescribePlace(queue, turn));
+  return std::nullopt;
+}
+
+std::string ExplainPool(const Situation& situation, JobNumber job, PoolId pool) {
+  const JobDb& db = situation.view.db;
+  if (std::optional<std::string> limit = ExplainLimits(situation, job, pool)) return *limit;
+  std::string text = CountNodes(situation, job, pool);
+  const JobNumber gang = db.jobs().at(job).gang;
+  if (gang != 0 && !db.gang(gang).definition.uniformity_label().empty()) {
+    text += ", and all members must share a value of the label " +
+            Excerpt(db.gang(gang).definition.uniformity_label());
+  }
+  const Reservation* reserved = situation.memory.reservers[pool].reservation();
+  if (reserved != nullptr && WaitingShape(db, reserved->job) != nullptr &&
+      (reserved->job == job || (gang != 0 && db.jobs().at(reserved->job).gang == gang))) {
+    text += "; " + DescribeReservation(situation, *reserved);
+  }
+  return text;
+}
+
+std::string DescribePlaceInQueue(const JobDb& db, JobNumber number) {
+  constexpr std::uint64_t kMostCounted = 100'000;
+  const Job& job = db.jobs().at(number);
+  const Queue& queue = db.queues()[job.queue];
+  const Turn turn = job.gang != 0 ? *db.gang(job.gang).turn
+                                  : Turn{db.shape(job.shape).class_priority, job.priority, number};
+  std::uint64_t ahead = 0;
+  WaitingJobs::Cursor cursor(queue.waiting);
+  while (ahead < kMostCounted && cursor.Next([](ShapeId) { return false; }) &&
+         cursor.turn() < turn) {
+    ahead += db.shape(cursor.shape()).requests[kPodsId];
+  }
+  if (ahead == 0) return fmt::format("it is first in queue {}", queue.name);
+  return fmt::format("{}{} ahead of it in queue {}", ahead >= kMostCounted ? "at least " : "",
+                     Count(ahead, "job"), queue.name);
+}
+
+std::string ExplainWait(const Situation& situation, JobNumber job) {
+  if (std::optional<std::string> reason = ExplainNoTurn(situation, job)) return *reason;
+  const JobDb& db = situation.view.db;
+  const Shape& shape = *WaitingShape(db, job);
+  std::vector<std::string> parts = {
+      fmt::format("{}needs {}",
+                  shape.members.empty() ? "" : fmt::format("its gang of {} ", shape.members.size()),
+                  DescribeAmounts(db, shape.requests))};
+  if (std::optional<std::string> rate = ExplainRate(situation, job)) parts.push_back(*rate);
+
+  const std::span<const PoolId> pools = situation.fleet.pools();
+  const auto is_home = [&](PoolId pool) { return situation.fleet.IsHome(shape, pool); };
+  const bool homeless = std::ranges::none_of(pools, is_home);
+  for (const PoolId pool : pools) {
+    if (!homeless && !is_home(pool)) continue;
+    parts.push_back((pools.size() > 1 ? fmt::format("in pool {}, ", db.pools()[pool].name) : "") +
+                    ExplainPool(situation, job, pool));
+  }
+  if (homeless) parts.emplace_back("it can run only as a guest, on room that is free");
+  parts.push_back(DescribePlaceInQueue(db, job));
+  return Join(parts, "; ");
 }
 
 }  // namespace armada

@@ -1,162 +1,163 @@
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 #include "core/scheduler/explain.h"
-#include "core/scheduler/placement.h"
+#include "core/scheduler/placer.h"
+#include "core/scheduler/reports.h"
+#include "core/scheduler/round.h"
 #include "core/scheduler/scheduler.h"
+#include "core/scheduler/submit_check.h"
 
 namespace armada {
 namespace {
 
-constexpr std::size_t kPlacementsPerRound = 10'000;
-
 bool Contends(const Queue& queue) { return !queue.cordoned && !queue.waiting.empty(); }
-
-bool PlaceGang(const JobDb& db, const Gang& gang, Room& room, Plan& plan) {
-  std::vector<const Shape*> shapes;
-  shapes.reserve(gang.members.size());
-  for (const JobNumber member : gang.members) {
-    shapes.push_back(&db.shape(db.jobs().at(member).shape));
-  }
-  const auto nodes = room.TakeAll(shapes, gang.definition.uniformity_label());
-  if (!nodes) return false;
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    plan.placements.push_back({gang.members[i], (*nodes)[i]});
-  }
-  return true;
-}
-
-// Places the first awaited job that fits. Returns whether any was ready to be placed.
-bool PlaceAwaited(const View& view, Plan& plan) {
-  bool ready = false;
-  for (const JobNumber number : view.awaited) {
-    const Job& job = view.db.jobs().at(number);
-    if (view.db.queues()[job.queue].cordoned || (job.gang != 0 && !view.db.gang(job.gang).turn)) {
-      continue;
-    }
-    ready = true;
-    Room room = Room::Current(view);
-    if (job.gang != 0) {
-      if (PlaceGang(view.db, view.db.gang(job.gang), room, plan)) break;
-    } else if (const std::optional<NodeId> node = room.Take(view.db.shape(job.shape))) {
-      plan.placements.push_back({number, *node});
-      break;
-    }
-  }
-  return ready;
-}
-
-// One queue's progress through a round.
-class Contender {
- public:
-  Contender(const JobDb& db, const Queue& queue)
-      : db_(&db), queue_(&queue), cursor_(queue.waiting), allocated_(queue.allocated) {}
-
-  // Prices the queue's next job or gang. False if it has none left.
-  bool Bid(const Resources& total) {
-    if (cursor_.done()) return false;
-    with_next_ = allocated_;
-    if (cursor_.shape() == WaitingJobs::kGangLine) {
-      for (const JobNumber member : NextGang().members) with_next_ += ShapeOf(member).requests;
-    } else {
-      with_next_ += db_->shape(cursor_.shape()).requests;
-    }
-    cost_ = with_next_.DominantShare(total) * queue_->priority_factor;
-    return true;
-  }
-
-  // Places the job or gang of the last bid if it fits, and moves on.
-  void Place(Room& room, Plan& plan) {
-    if (cursor_.shape() == WaitingJobs::kGangLine) {
-      if (PlaceGang(*db_, NextGang(), room, plan)) allocated_ = with_next_;
-      cursor_.Next();
-    } else if (const std::optional<NodeId> node = room.Take(db_->shape(cursor_.shape()))) {
-      plan.placements.push_back({cursor_.turn().job, *node});
-      allocated_ = with_next_;
-      cursor_.Next();
-    } else {
-      cursor_.SkipLine();
-    }
-  }
-
-  // The queue that would have the smallest weighted share goes first; names break ties.
-  static bool GoesAfter(const Contender& a, const Contender& b) {
-    return std::tie(a.cost_, a.queue_->name) > std::tie(b.cost_, b.queue_->name);
-  }
-
- private:
-  const Shape& ShapeOf(JobNumber job) const { return db_->shape(db_->jobs().at(job).shape); }
-  const Gang& NextGang() const { return db_->gang(db_->jobs().at(cursor_.turn().job).gang); }
-
-  const JobDb* db_;
-  const Queue* queue_;
-  WaitingJobs::Cursor cursor_;
-  Resources allocated_;
-  Resources with_next_;
-  double cost_ = 0;
-};
 
 class FairScheduler final : public Scheduler {
  public:
-  Plan Schedule(const View& view) override {
-    Plan plan;
-    const bool keep_lent = PlaceAwaited(view, plan);
-    plan.unfinished = !plan.placements.empty();
-    if (plan.unfinished) return plan;
+  explicit FairScheduler(Policy policy) : policy_(std::move(policy)) {}
 
-    const Resources total = TotalCapacity(view.db);
-    std::vector<Contender> heap;
-    for (const Queue& queue : view.db.queues()) {
-      if (Contends(queue)) heap.emplace_back(view.db, queue).Bid(total);
-    }
-    std::make_heap(heap.begin(), heap.end(), Contender::GoesAfter);
+  const Policy& policy() const override { return policy_; }
 
-    Room room = Room::Current(view, /*with_lent=*/!keep_lent);
-    while (!heap.empty() && room.HasCpu(view.db.SmallestQueuedCpu())) {
-      if (plan.placements.size() >= kPlacementsPerRound) {
-        plan.unfinished = true;
-        break;
-      }
-      std::pop_heap(heap.begin(), heap.end(), Contender::GoesAfter);
-      heap.back().Place(room, plan);
-      if (heap.back().Bid(total)) {
-        std::push_heap(heap.begin(), heap.end(), Contender::GoesAfter);
-      } else {
-        heap.pop_back();
-      }
-    }
-    return plan;
+  void SetPolicy(Policy policy) override {
+    tables_.reset();
+    policy_ = std::move(policy);
   }
 
-  std::vector<JobNumber> NextInLine(const View& view, NodeId node,
-                                    std::size_t limit) const override {
-    const auto& queues = view.db.queues();
-    const auto present = std::ranges::count_if(view.db.nodes(), &Node::present);
-    if (present != 1 || std::ranges::count_if(queues, Contends) != 1) return {};
-    // An overdrawn node must keep what the next run gives back.
-    if (!view.db.nodes()[node].capacity.Covers(view.db.nodes()[node].allocated)) return {};
+  Plan Schedule(const View& view) override {
+    Tables& tables = TablesOf(view.db);
+    Plan plan;
+    const bool keep_lent = PlaceAwaited(view, tables, plan);
+    plan.unfinished = !plan.placements.empty();
+    if (plan.unfinished) return plan;
+    tables.room.Refresh(view, /*with_lent=*/!keep_lent);
+    return PlanRound(view, tables.fleet, tables.room, memory_);
+  }
 
-    WaitingJobs::Cursor cursor(std::ranges::find_if(queues, Contends)->waiting);
-    const ShapeId shape = cursor.shape();
+  std::vector<JobNumber> NextInLine(const View& view, NodeId id, std::size_t limit) override {
+    const JobDb& db = view.db;
+    Fleet& fleet = TablesOf(db).fleet;
+    const Node& node = db.nodes()[id];
+    if (fleet.pools().size() != 1 || fleet.nodes_of(fleet.pools().front()).size() != 1 ||
+        std::ranges::count_if(db.queues(), Contends) != 1 || TokenBucket::Binds(policy_.rate) ||
+        TokenBucket::Binds(policy_.rate_per_queue)) {
+      return {};
+    }
+    // Here the room that the next run gives back is not for its like to take.
+    if (node.cordoned || !db.preemptions().empty() || IsOverdrawn(fleet, id) ||
+        memory_.reservers[node.pool].reservation() != nullptr) {
+      return {};
+    }
+
+    const auto queue = std::ranges::find_if(db.queues(), Contends);
+    const ShapeId line = queue->waiting.heads().begin()->second;
+    const Shape& shape = db.shape(line);
+    if (!shape.members.empty() || !fleet.ReachOf(shape.selection).home.nodes[id] ||
+        !Limits(fleet, node.pool).Of(queue - db.queues().begin(), shape.priority_class).empty()) {
+      return {};
+    }
     std::vector<JobNumber> jobs;
-    if (shape == WaitingJobs::kGangLine) return jobs;
-    for (; !cursor.done() && cursor.shape() == shape && jobs.size() < limit; cursor.Next()) {
+    WaitingJobs::Cursor cursor(queue->waiting);
+    while (jobs.size() < limit && cursor.Next([](ShapeId) { return false; }) &&
+           cursor.shape() == line) {
       jobs.push_back(cursor.turn().job);
     }
     return jobs;
   }
 
-  std::optional<std::string> WhyNever(const JobDb& db, const Demand& demand) const override {
-    return ExplainNeverFits(db, demand);
+  std::optional<std::string> WhyNever(const JobDb& db, const Demand& demand) override {
+    Tables& tables = TablesOf(db);
+    return ExplainNeverFits(tables.fleet, tables.empty, demand);
   }
 
-  std::string WhyWaiting(const View& view, JobNumber job) const override {
-    return ExplainWait(view, job);
+  std::vector<QueueShare> Shares(const View& view) override {
+    Fleet& fleet = TablesOf(view.db).fleet;
+    std::vector<QueueShare> all;
+    for (const PoolId pool : fleet.pools()) {
+      std::ranges::copy(ComputeShares(fleet, pool), std::back_inserter(all));
+    }
+    return all;
   }
+
+  std::string WhyWaiting(const View& view, JobNumber job) override {
+    return ExplainWait(SituationOf(view), job);
+  }
+
+  std::string SchedulingReport(const View& view) override {
+    return WriteSchedulingReport(SituationOf(view));
+  }
+
+  std::string QueueReport(const View& view, QueueId queue) override {
+    return WriteQueueReport(SituationOf(view), queue);
+  }
+
+  std::string JobReport(const View& view, JobNumber job) override {
+    return WriteJobReport(SituationOf(view), job);
+  }
+
+ private:
+  struct Tables {
+    Tables(const JobDb& db, const Policy& policy) : fleet(db, policy), room(fleet), empty(fleet) {}
+
+    Fleet fleet;
+    Room room;
+    Room empty;  // For the submit check.
+  };
+
+  Tables& TablesOf(const JobDb& db) {
+    if (!tables_ || !tables_->fleet.IsCurrent(db)) tables_.emplace(db, policy_);
+    return *tables_;
+  }
+
+  Situation SituationOf(const View& view) {
+    Tables& tables = TablesOf(view.db);
+    tables.room.Refresh(view, /*with_lent=*/true);
+    return {view, tables.fleet, tables.room, tables.empty, memory_};
+  }
+
+  static bool LacksFloating(const Fleet& fleet, PoolId pool, const Resources& requests) {
+    return std::ranges::any_of(fleet.floating(), [&](ResourceId id) {
+      return fleet.db().pools()[pool].allocated[id] + requests[id] > fleet.total(pool)[id];
+    });
+  }
+
+  static bool IsOverdrawn(const Fleet& fleet, NodeId node) {
+    return !Covers(fleet.capacity(node), fleet.db().nodes()[node].allocated.amounts()) ||
+           LacksFloating(fleet, fleet.pool_of(node), {});
+  }
+
+  // Places the first awaited job that fits. Returns whether any was ready to be placed. Limits and
+  // reservations do not hold it back, since the job that waits for it would then never end.
+  static bool PlaceAwaited(const View& view, Tables& tables, Plan& plan) {
+    bool ready = false;
+    for (const JobNumber job : view.awaited) {
+      const Shape* shape = WaitingShape(view.db, job);
+      if (shape == nullptr || view.db.queues()[view.db.jobs().at(job).queue].cordoned) continue;
+      if (!std::exchange(ready, true)) tables.room.Refresh(view, /*with_lent=*/true);
+      Party party = Party::Of(tables.fleet, job, *shape);
+      for (const PoolId pool : tables.fleet.pools()) {
+        if (LacksFloating(tables.fleet, pool, shape->requests) ||
+            !Place(tables.fleet, tables.room, {pool}, party)) {
+          continue;
+        }
+        for (const Party::Member& member : party.members) {
+          plan.placements.push_back({member.job, member.node});
+        }
+        return true;
+      }
+    }
+    return ready;
+  }
+
+  Policy policy_;
+  std::optional<Tables> tables_;
+  Memory memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<Scheduler> MakeFairScheduler() { return std::make_unique<FairScheduler>(); }
+std::unique_ptr<Scheduler> MakeFairScheduler(Policy policy) {
+  return std::make_unique<FairScheduler>(std::move(policy));
+}
 
 }  // namespace armada

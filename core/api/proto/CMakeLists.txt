@@ -9,4 +9,5 @@ armada_protos(armada_protos
   PUBLIC common_protos)
 
 armada_protos(control_protos SOURCES armadad/control.proto PUBLIC common_protos)
+armada_protos(report_protos SOURCES armada/reports.proto)
 armada_protos(log_protos SOURCES armadad/log.proto PUBLIC common_protos)

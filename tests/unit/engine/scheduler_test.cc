@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "core/scheduler/placement.h"
+#include "core/scheduler/matching.h"
 #include "test_cluster.h"
 
 namespace armada {
@@ -83,7 +83,7 @@ TEST(Scheduler, AHeadThatCannotRunBlocksNobody) {
   cluster.Round();
   EXPECT_THAT(cluster.Leased(), ElementsAre(1, 3));
   EXPECT_EQ(cluster.engine().WhyWaiting(2),
-            "needs 2 cpu; 0 cpu free of 2 cpu; it is first in queue q");
+            "needs 2 cpu; 1 node lacks cpu (0 cpu free); it is first in queue q");
 }
 
 TEST(Scheduler, ACordonedQueueWaits) {
@@ -94,6 +94,85 @@ TEST(Scheduler, ACordonedQueueWaits) {
   EXPECT_THAT(cluster.engine().WhyWaiting(1), HasSubstr("queue q is cordoned"));
   cluster.SetQueue("q", 1);
   EXPECT_THAT(JobsOf(cluster.Round(), Order::Kind::kStart), ElementsAre(1));
+}
+
+TEST(Scheduler, PacksTheFullestNode) {
+  TestCluster cluster({{8}, {2}, {4}, {.cpus = 1, .others = {{"nvidia.com/gpu", 1}}}});
+  for (const int cpus : {1, 3, 1, 1, 1}) cluster.Submit({.cpus = cpus});
+  cluster.Round();
+  std::vector<NodeId> nodes;
+  for (const JobNumber job : cluster.Leased()) nodes.push_back(cluster.db().runs().at(job).node);
+  EXPECT_THAT(nodes, ElementsAre(1, 2, 1, 2, 0));
+}
+
+TEST(Scheduler, ANodeHoldsNoMoreJobsThanItsPods) {
+  TestCluster cluster({{.cpus = 8, .others = {{"pods", 3}}}});
+  cluster.Submit({9});
+  cluster.Round();
+  EXPECT_THAT(cluster.Leased(), ElementsAre(1, 2, 3));
+  EXPECT_THAT(cluster.engine().WhyWaiting(4), HasSubstr("1 node lacks pods"));
+}
+
+TEST(Scheduler, SaysHowEachNodeStands) {
+  TestCluster cluster({{8},
+                       {8},
+                       {4},
+                       {.cpus = 8, .taint = "gpu"},
+                       {.cpus = 8, .taint = "gpu"},
+                       {.cpus = 8, .cordoned = true}});
+  cluster.Submit({.count = 2, .cpus = 6});
+  cluster.Submit({.cpus = 8});
+  cluster.Round();
+  EXPECT_EQ(cluster.engine().WhyWaiting(3),
+            "needs 8 cpu; 3 nodes lack cpu (at most 4 cpu free), 2 have taint gpu, 1 is cordoned; "
+            "it is first in queue q");
+}
+
+TEST(Limits, AFloatingResourceIsSharedByThePool) {
+  Policy policy;
+  policy.floating["licence"]["default"] = 3;
+  TestCluster cluster({{4}, {4}}, policy);
+  cluster.Submit({.count = 2, .others = {{"licence", 2}}});
+  cluster.Submit({.others = {{"licence", 4}}});
+  cluster.Round();
+  EXPECT_THAT(cluster.Leased(), ElementsAre(1));
+  EXPECT_THAT(cluster.engine().WhyWaiting(2), HasSubstr("has 1 licence free of 3 licence"));
+  EXPECT_THAT(cluster.EndOf(3), HasSubstr("requests 4 licence, but pool default has 3 licence"));
+}
+
+TEST(Limits, TheQueuesOwnReplacesThatOfTheClass) {
+  Policy policy;
+  policy.classes["armada-default"].limit_per_queue["cpu"] = 0.2;
+  TestCluster cluster({{10}}, policy);
+  logv1::QueueUpserted queue;
+  queue.set_name("b");
+  queue.set_priority_factor(1);
+  logv1::QueueUpserted::Limit& limit = *queue.add_limits();
+  limit.set_priority_class("armada-default");
+  limit.set_resource("cpu");
+  limit.set_fraction(0.7);
+  cluster.engine().UpsertQueue(queue);
+  cluster.Submit({9, "a"});
+  cluster.Submit({9, "b"});
+  cluster.Submit({1, "a", 3});
+  cluster.Round();
+  EXPECT_EQ(cluster.LeasedByQueue(), (std::map<std::string, int>{{"a", 2}, {"b", 7}}));
+  EXPECT_THAT(cluster.engine().WhyWaiting(3), HasSubstr("holds 2 cpu of its limit of 2 cpu"));
+  EXPECT_THAT(cluster.EndOf(19), HasSubstr("queue a may hold at most 2 cpu"));
+}
+
+TEST(Limits, ARateLimitAsksForARoundWhenItHasAToken) {
+  Policy policy;
+  policy.rate = {.per_second = 2, .burst = 3};
+  TestCluster cluster({{9}}, policy);
+  cluster.Submit({9});
+  cluster.Round();
+  EXPECT_EQ(cluster.Leased().size(), 3);
+  EXPECT_THAT(cluster.engine().WhyWaiting(4), HasSubstr("rate limit of 2 jobs a second"));
+  ASSERT_EQ(cluster.engine().runs().NextRoundDelay(), std::chrono::milliseconds(500));
+  cluster.Pass(std::chrono::milliseconds(500));
+  cluster.Round();
+  EXPECT_EQ(cluster.Leased().size(), 4);
 }
 
 TEST(Gangs, WaitForEveryMember) {
@@ -160,6 +239,8 @@ TEST(Admission, RejectsWhatCouldNeverRun) {
       {{.cpus = 3}, "requests 3 cpu, but the largest node has 2 cpu"},
       {{.memory = 1}, "requests 1B memory, but no node has any"},
       {{.selector = {{"disk", "ssd"}}}, "no node matches the job's nodeSelector disk=ssd"},
+      {{.priority_class = "urgent"}, "'urgent' is not a priority class; write one of armada-"},
+      {{.others = {{"fpga", 1}}}, "requests 1 fpga, but no node has any"},
       {{.count = 4, .gang = "g", .cardinality = 9}, "request 4 cpu together, but all nodes have 3"},
       {{.count = 2, .gang = "g", .cardinality = 2, .uniformity = "rack"}, "the label rack"},
   };

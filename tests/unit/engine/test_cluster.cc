@@ -11,8 +11,10 @@ namespace {
 using Amounts = google::protobuf::RepeatedPtrField<logv1::Amount>;
 using Labels = google::protobuf::RepeatedPtrField<logv1::Label>;
 
-void SetAmounts(int cpus, int memory, Amounts& amounts) {
-  for (const auto& [resource, value] : {std::pair("cpu", cpus * 1000), {"memory", memory}}) {
+void SetAmounts(const auto& from, Amounts& amounts) {
+  std::map<std::string, int> all = from.others;
+  all.insert({{"cpu", from.cpus * 1000}, {"memory", from.memory}});
+  for (const auto& [resource, value] : all) {
     if (value == 0) continue;
     logv1::Amount& amount = *amounts.Add();
     amount.set_resource(resource);
@@ -30,8 +32,15 @@ void SetLabels(const std::map<std::string, std::string>& from, Labels& labels) {
 
 }  // namespace
 
-TestCluster::TestCluster(std::initializer_list<TestNode> nodes)
-    : engine_(std::make_unique<Engine>(JobDb(), MakeFairScheduler(), 0)) {
+Policy TestPolicy() {
+  Policy policy;
+  policy.classes["low"] = {.priority = 500, .preemptible = true};
+  policy.classes["high"] = {.priority = 2000, .preemptible = true};
+  return policy;
+}
+
+TestCluster::TestCluster(const std::vector<TestNode>& nodes, std::unique_ptr<Scheduler> scheduler)
+    : engine_(std::make_unique<Engine>(JobDb(), std::move(scheduler), 0)) {
   engine_->SetTime(now_);
   DeclareNodes(nodes);
   Connect("boot");
@@ -46,7 +55,10 @@ void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes) {
     logv1::Node& added = *declared.add_nodes();
     added.set_key(name);
     added.set_name(name);
-    SetAmounts(node.cpus, node.memory, *added.mutable_capacity());
+    added.set_pool(node.pool);
+    added.set_cordoned(node.cordoned);
+    if (!node.taint.empty()) added.add_taints()->set_key(node.taint);
+    SetAmounts(node, *added.mutable_capacity());
     SetLabels(node.labels, *added.mutable_labels());
   }
   engine_->DeclareNodes(declared);
@@ -66,7 +78,12 @@ std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
   group.set_queue(jobs.queue);
   group.add_specs();
   logv1::Shape& shape = *group.add_shapes();
-  SetAmounts(jobs.cpus, jobs.memory, *shape.mutable_requests());
+  shape.set_priority_class(jobs.priority_class);
+  shape.set_time_limit_s(jobs.time_limit_s);
+  shape.set_retries(jobs.retries);
+  shape.set_fail_fast(jobs.fail_fast);
+  if (!jobs.tolerates.empty()) shape.add_tolerations()->set_key(jobs.tolerates);
+  SetAmounts(jobs, *shape.mutable_requests());
   SetLabels(jobs.selector, *shape.mutable_node_selector());
   for (int i = 0; i < jobs.count; ++i) {
     logv1::JobsSubmitted::Job& job = *group.add_jobs();
@@ -108,6 +125,25 @@ RunReport TestCluster::Exited(Id run, int exit_code) {
   return {.run = run, .started_us = 1, .outcome = outcome};
 }
 
+RunReport TestCluster::Stopped(JobNumber job) const {
+  RunReport report = Exited(job, 143);
+  report.outcome->set_cause(v1::CAUSE_STOPPED);
+  return report;
+}
+
+std::vector<JobNumber> TestCluster::Settle() {
+  std::vector<JobNumber> preempted;
+  for (Round(false); !db().preemptions().empty(); Round(false)) {
+    std::map<JobNumber, RunReport> reports;
+    for (const auto& [job, unused] : db().preemptions()) reports[job] = Stopped(job);
+    for (const auto& [job, report] : reports) {
+      preempted.push_back(job);
+      Report({report});
+    }
+  }
+  return preempted;
+}
+
 std::vector<Order> TestCluster::Round(bool may_lease_ahead) {
   while (engine_->Schedule(may_lease_ahead)) {
   }
@@ -135,14 +171,15 @@ void TestCluster::Crash(bool from_snapshot) {
       db.Restore(part);
     }
   }
-  engine_ = std::make_unique<Engine>(std::move(db), MakeFairScheduler(), ++session_);
+  engine_ =
+      std::make_unique<Engine>(std::move(db), MakeFairScheduler(engine_->policy()), ++session_);
   engine_->SetTime(now_);
 }
 
 std::vector<JobNumber> TestCluster::Leased() const {
   std::vector<JobNumber> jobs;
   for (const auto& [job, run] : db().runs()) {
-    if (!db().IsQueued(job)) jobs.push_back(job);
+    if (!db().IsQueued(job) && !run.preempted) jobs.push_back(job);
   }
   std::ranges::sort(jobs);
   return jobs;

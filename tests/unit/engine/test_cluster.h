@@ -14,6 +14,10 @@ struct TestNode {
   int cpus = 1;
   int memory = 0;
   std::map<std::string, std::string> labels;
+  std::map<std::string, int> others;  // Resources.
+  std::string pool = "default";
+  std::string taint;
+  bool cordoned = false;
 };
 
 struct TestJobs {
@@ -26,12 +30,23 @@ struct TestJobs {
   std::uint32_t cardinality = 0;
   std::string uniformity;
   std::map<std::string, std::string> selector;
+  std::map<std::string, int> others;  // Resources.
+  std::string priority_class;
+  std::string tolerates;
+  int time_limit_s = 0;
+  std::uint32_t retries = 0;
+  bool fail_fast = false;
 };
+
+// The built-in classes, and "low" (500) and "high" (2000), both preemptible.
+Policy TestPolicy();
 
 // An engine with its log in memory and one executor, in virtual time.
 class TestCluster {
  public:
-  TestCluster(std::initializer_list<TestNode> nodes);
+  TestCluster(std::initializer_list<TestNode> nodes, Policy policy = TestPolicy())
+      : TestCluster(nodes, MakeFairScheduler(std::move(policy))) {}
+  TestCluster(const std::vector<TestNode>& nodes, std::unique_ptr<Scheduler> scheduler);
 
   Engine& engine() { return *engine_; }
   const JobDb& db() const { return engine_->db(); }
@@ -47,6 +62,11 @@ class TestCluster {
   RunReport Started(JobNumber job) const;
   RunReport Exited(JobNumber job, int exit_code = 0) const;
   static RunReport Exited(Id run, int exit_code);
+
+  // As an executor does after an order to stop.
+  RunReport Stopped(JobNumber job) const;
+  // Runs rounds and stops the runs that they preempt, until there are none. Returns their jobs.
+  std::vector<JobNumber> Settle();
 
   // Schedules and commits, and returns the orders that may now be sent.
   std::vector<Order> Round(bool may_lease_ahead = true);

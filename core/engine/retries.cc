@@ -1,0 +1,125 @@
+#include "core/engine/retries.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace armada {
+namespace {
+
+constexpr std::uint32_t kMostPolicyRetries = 5;
+// More than any node has, so that the job is refused, and far from overflow.
+constexpr double kMostMemory = 0x1p60;
+
+bool Applies(const CategoryRule& rule, v1::Cause cause, std::int32_t exit_code,
+             const std::string& message) {
+  if (!rule.exit_codes.empty()) {
+    if (exit_code == 0) return false;
+    const bool listed = std::ranges::find(rule.exit_codes, exit_code) != rule.exit_codes.end();
+    if (listed == rule.other_exit_codes) return false;
+  }
+  return (rule.causes.empty() || std::ranges::find(rule.causes, cause) != rule.causes.end()) &&
+         (!rule.message || rule.message(message));
+}
+
+bool Applies(const CategoryRule& rule, const v1::Outcome& outcome) {
+  if (rule.container.empty() &&
+      Applies(rule, outcome.cause(), outcome.exit_code(), outcome.message())) {
+    return true;
+  }
+  return std::ranges::any_of(outcome.containers(), [&](const v1::ContainerOutcome& container) {
+    // One that was stopped because another failed says nothing of the cause.
+    return container.cause() != v1::CAUSE_STOPPED &&
+           (rule.container.empty() || rule.container == container.name()) &&
+           Applies(rule, container.cause(), container.exit_code(), container.message());
+  });
+}
+
+std::pair<std::string, std::string> CategoryOf(const RetrySettings& settings,
+                                               const v1::Outcome& outcome) {
+  if (outcome.cause() == v1::CAUSE_PREEMPTED) return {"preempted", ""};
+  for (const CategoryRule& rule : settings.categories) {
+    if (Applies(rule, outcome)) return {rule.category, rule.subcategory};
+  }
+  switch (outcome.cause()) {
+    case v1::CAUSE_OUT_OF_MEMORY:
+      return {"oom", ""};
+    case v1::CAUSE_DEADLINE_EXCEEDED:
+      return {"internal", "active-deadline"};
+    case v1::CAUSE_FAILED_TO_START:
+      return {"internal", "job-creation-failed"};
+    case v1::CAUSE_LOST:
+      return {"internal", "lease-expired"};
+    default:
+      return {settings.default_category, settings.default_subcategory};
+  }
+}
+
+const RetryPolicy* PolicyOf(const RetrySettings& settings, const logv1::QueueUpserted& queue) {
+  const auto found = settings.policies.find(
+      queue.retry_policies().empty() ? settings.default_policy : queue.retry_policies(0));
+  return settings.policies_enabled && found != settings.policies.end() ? &found->second : nullptr;
+}
+
+const RetryPolicy::Rule* RuleFor(const RetryPolicy& policy, const v1::Outcome& outcome) {
+  const auto rule = std::ranges::find_if(policy.rules, [&](const RetryPolicy::Rule& candidate) {
+    return candidate.category == outcome.category() &&
+           (candidate.subcategory.empty() || candidate.subcategory == outcome.subcategory());
+  });
+  return rule == policy.rules.end() ? nullptr : &*rule;
+}
+
+void Mutate(const RetryPolicy::Rule& rule, NodeId node, Retry& retry) {
+  if (rule.avoid_same_node) {
+    auto& avoided = *retry.shape.mutable_avoided_nodes();
+    avoided.Add(node);
+    std::sort(avoided.begin(), avoided.end());
+    retry.changed = true;
+  }
+  for (logv1::Amount& request : *retry.shape.mutable_requests()) {
+    if (request.resource() != "memory") continue;
+    const auto before = static_cast<double>(request.amount());
+    const double after =
+        std::min(std::ceil(before * rule.memory_factor) + static_cast<double>(rule.memory_added),
+                 kMostMemory);
+    if (before <= 0 || after <= before) continue;
+    request.set_amount(static_cast<std::int64_t>(after));
+    retry.shape.set_memory_growth(std::max(1.0, retry.shape.memory_growth()) * after / before);
+    retry.changed = true;
+  }
+}
+
+}  // namespace
+
+void Categorize(const RetrySettings& settings, v1::Outcome& outcome) {
+  auto [category, subcategory] = CategoryOf(settings, outcome);
+  outcome.set_category(std::move(category));
+  outcome.set_subcategory(std::move(subcategory));
+}
+
+std::optional<Retry> DecideRetry(const RetrySettings& settings, const logv1::QueueUpserted& queue,
+                                 const logv1::Shape& shape, NodeId node,
+                                 const v1::Outcome& outcome) {
+  if (shape.fail_fast() || settings.most_retries == 0U) return std::nullopt;
+  const bool preempted = outcome.cause() == v1::CAUSE_PREEMPTED;
+  const RetryPolicy* policy = PolicyOf(settings, queue);
+  const RetryPolicy::Rule* rule = policy != nullptr ? RuleFor(*policy, outcome) : nullptr;
+  const bool by_default =
+      shape.retries() > 0 || (policy != nullptr && policy->retry_by_default && !preempted);
+  if (rule != nullptr ? !rule->retry : !by_default) return std::nullopt;
+
+  Retry retry{shape};
+  if (!preempted) {
+    const std::uint32_t limit =
+        shape.retries() > 0
+            ? std::min(shape.retries(), settings.most_retries.value_or(shape.retries()))
+            : std::min(policy->limit, settings.most_retries.value_or(kMostPolicyRetries));
+    if (shape.retries_used() >= limit) return std::nullopt;
+    retry.shape.set_retries_used(shape.retries_used() + 1);
+  }
+  // Neither another node nor more memory cures a run that was lost.
+  if (rule != nullptr && outcome.cause() != v1::CAUSE_LOST) Mutate(*rule, node, retry);
+  return retry;
+}
+
+}  // namespace armada

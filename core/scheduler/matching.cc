@@ -1,0 +1,87 @@
+#include "core/scheduler/matching.h"
+
+#include <algorithm>
+
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+using Requirement = logv1::Shape::Requirement;
+
+bool Holds(const Requirement& requirement, const std::string* value) {
+  const auto listed = [&] {
+    return value != nullptr &&
+           std::ranges::find(requirement.values(), *value) != requirement.values().end();
+  };
+  switch (requirement.op()) {
+    case Requirement::IN:
+      return listed();
+    case Requirement::NOT_IN:
+      return !listed();
+    case Requirement::EXISTS:
+      return value != nullptr;
+    case Requirement::DOES_NOT_EXIST:
+      return value == nullptr;
+    default:
+      break;
+  }
+  if (value == nullptr || requirement.values_size() != 1) return false;
+  const std::optional<std::int64_t> have = ParseInt(*value);
+  const std::optional<std::int64_t> bound = ParseInt(requirement.values(0));
+  if (!have || !bound) return false;
+  return requirement.op() == Requirement::GREATER_THAN ? *have > *bound : *have < *bound;
+}
+
+bool Tolerates(const logv1::Toleration& toleration, const logv1::Taint& taint) {
+  return (toleration.effect().empty() || toleration.effect() == taint.effect()) &&
+         (toleration.key().empty() || toleration.key() == taint.key()) &&
+         (toleration.any_value() || toleration.value() == taint.value());
+}
+
+}  // namespace
+
+const std::string* FindLabel(const logv1::Node& node, const std::string& key) {
+  if (key == kPoolLabel) return &node.pool();
+  const auto label = std::ranges::find(node.labels(), key, &logv1::Label::key);
+  return label == node.labels().end() ? nullptr : &label->value();
+}
+
+Mismatch FindMismatch(const logv1::Shape& shape, const logv1::Node& node,
+                      const Allowance& allowance) {
+  const auto value_of = [&](const std::string& key) {
+    return allowance.pool != nullptr && key == kPoolLabel ? allowance.pool : FindLabel(node, key);
+  };
+  for (const logv1::Label& wanted : shape.node_selector()) {
+    const std::string* value = value_of(wanted.key());
+    if (value == nullptr || *value != wanted.value()) {
+      return {.kind = Mismatch::Kind::kSelector, .label = &wanted};
+    }
+  }
+
+  const auto holds = [&](const logv1::Shape::Term& term) {
+    return !term.requirements().empty() &&
+           std::ranges::all_of(term.requirements(), [&](const Requirement& requirement) {
+             return Holds(requirement, requirement.label().empty() ? &node.name()
+                                                                   : value_of(requirement.label()));
+           });
+  };
+  if (!shape.node_affinity().empty() && std::ranges::none_of(shape.node_affinity(), holds)) {
+    return {.kind = Mismatch::Kind::kAffinity};
+  }
+
+  for (const logv1::Taint& taint : node.taints()) {
+    const auto tolerates = [&](const logv1::Toleration& with) { return Tolerates(with, taint); };
+    if (taint.effect() != "PreferNoSchedule" &&
+        std::ranges::none_of(shape.tolerations(), tolerates) &&
+        std::ranges::none_of(allowance.tolerations, tolerates)) {
+      return {.kind = Mismatch::Kind::kTaint, .taint = &taint};
+    }
+  }
+
+  const bool avoided =
+      std::ranges::find(shape.avoided_nodes(), node.id()) != shape.avoided_nodes().end();
+  return {.kind = avoided ? Mismatch::Kind::kAvoided : Mismatch::Kind::kNone};
+}
+
+}  // namespace armada

@@ -1,0 +1,15 @@
+#pragma once
+
+// The texts of `armadactl get scheduling-report`, `queue-report` and `job-report`.
+
+#include <string>
+
+#include "core/scheduler/explain.h"
+
+namespace armada {
+
+std::string WriteSchedulingReport(const Situation& situation);
+std::string WriteQueueReport(const Situation& situation, QueueId queue);
+std::string WriteJobReport(const Situation& situation, JobNumber job);
+
+}  // namespace armada
