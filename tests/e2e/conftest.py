@@ -8,6 +8,7 @@ import ctypes
 import os
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,12 @@ from harness import BIN_DIR, INVOKER, NOBODY, Sandbox  # noqa: E402
 
 # We fork only to exec, for which gRPC need not stop and start its threads.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+# Under nohup or in the background these are ignored, and the programs under test would inherit that.
+# A handler is not inherited.
+for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(ignored) == signal.SIG_IGN:
+        signal.signal(ignored, lambda *_: None)
 
 PR_SET_CHILD_SUBREAPER = 36
 USERS = {"root": INVOKER, "user": NOBODY} if INVOKER.uid == 0 else {"user": INVOKER}
