@@ -163,6 +163,25 @@ StatusOr<int> Restart(const Home& home, const DaemonFlags& flags) {
   return ReportStart(std::move(started));
 }
 
+StatusOr<int> Reload(const Home& home, const DaemonFlags&) {
+  ASSIGN_OR_RETURN(Fd socket, FindDaemon(home));
+  if (!socket) {
+    return Unavailable(
+        "the daemon is not running; `armadactl daemon start` starts it with the configuration");
+  }
+  v1::ReloadReply reply;
+  const Status status =
+      Ask(std::move(socket), "/armadad.v1.Daemon/Reload", v1::ReloadRequest(), reply);
+  if (absl::IsUnimplemented(status)) {
+    return FailedPrecondition("this daemon is too old to reload; use `armadactl daemon restart`");
+  }
+  if (absl::IsInvalidArgument(status)) Note("the daemon keeps its old configuration");
+  RETURN_IF_ERROR(status);
+  for (const std::string& warning : reply.warnings()) Warn(warning);
+  PrintLine("Reloaded {}", reply.path());
+  return kSuccess;
+}
+
 void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
   JsonObject resources;
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {
@@ -269,6 +288,9 @@ void AddDaemonCommands(Cli& cli) {
   AddStartFlags(daemon.Sub("restart", "Restart it with its flags, and leave jobs running"), flags)
       .Examples({"armadactl daemon restart --cpus 2"})
       .Does(action(Restart));
+  daemon.Sub("reload", "Read its configuration again; if that is at fault, the old one stays")
+      .Examples({"armadactl daemon reload"})
+      .Does(action(Reload));
   daemon.Sub("status", "Show its load; exit 3 if it is not running")
       .Choice("-o,--output", {"text", "json"}, flags.output, "What to print")
       .Examples({"armadactl daemon status -o json"})

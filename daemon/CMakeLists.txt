@@ -9,10 +9,9 @@ add_subdirectory(sqlite)
 add_subdirectory(supervisor)
 add_subdirectory(views)
 
-armada_protos(config_protos SOURCES config.proto)
 armada_library(daemon_app
   SOURCES daemon.cc settings.cc
   PUBLIC daemon_server
-  PRIVATE config_protos core_codec spdlog::spdlog)
+  PRIVATE core_config spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc LIBRARIES daemon_app CLI11::CLI11 spdlog::spdlog)

@@ -36,11 +36,13 @@ Status WithRemedy(const Status& status) {
                Message(status));
 }
 
-// What ends the daemon.
+// What ends the daemon. SIGHUP does not: it is passed to `on_hangup`, from within Await.
 class StopConditions {
  public:
-  explicit StopConditions(const Home& home)
-      : lock_path_(home.daemon_lock()), deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
+  StopConditions(const Home& home, std::function<void()> on_hangup)
+      : lock_path_(home.daemon_lock()),
+        on_hangup_(std::move(on_hangup)),
+        deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
     sigset_t handled;
     sigemptyset(&handled);
     for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
@@ -61,15 +63,20 @@ class StopConditions {
       requested_.Clear();
       return "a client asked";
     }
-    std::array<char, sizeof(signalfd_siginfo)> event{};
+    signalfd_siginfo event{};  // Also room enough for an inotify event.
     const bool signalled = fds[1].revents != 0;
-    if (read(fds[signalled ? 1 : 2].fd, event.data(), event.size()) <= 0) return std::nullopt;
+    if (read(fds[signalled ? 1 : 2].fd, &event, sizeof event) <= 0) return std::nullopt;
+    if (signalled && event.ssi_signo == SIGHUP) {
+      on_hangup_();
+      return std::nullopt;
+    }
     if (signalled) return "a signal arrived";
     return Exists(lock_path_) ? std::nullopt : std::optional("the state folder was deleted");
   }
 
  private:
   std::string lock_path_;
+  std::function<void()> on_hangup_;
   Doorbell requested_;
   Fd signals_;
   Fd deletions_;
@@ -78,11 +85,13 @@ class StopConditions {
 // The parts, in the order that they start. They stop in the opposite order.
 class Daemon {
  public:
-  Daemon(const Home& home, const Settings& settings)
+  Daemon(const Home& home, const DaemonFlags& flags, const Settings& settings)
       : home_(home),
+        flags_(flags),
         settings_(settings),
         machine_(DescribeMachine(settings.node, home.folder())),
-        stop_(home) {}
+        reject_unfit_(settings.sized_by_flag),
+        stop_(home, [this] { Reload().IgnoreError(); }) {}
 
   ~Daemon() {
     server_.reset();
@@ -90,6 +99,7 @@ class Daemon {
   }
 
   Status Start() {
+    for (const std::string& warning : settings_.warnings) spdlog::warn("{}", warning);
     ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
     ASSIGN_OR_RETURN(Recovered state, Recover(*log_));
     ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
@@ -147,7 +157,8 @@ class Daemon {
         EngineHost::Listeners{
             .on_commit = [this](Position position) { views_->OnCommit(position); },
             .on_orders = [this](const std::vector<Order>& orders) { executor_->Send(orders); },
-            .on_rebuild = [this] { executor_->Reconnect(); }});
+            .on_rebuild = [this] { executor_->Reconnect(); }},
+        settings_.policy);
     executor_->Start();
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
@@ -157,7 +168,52 @@ class Daemon {
     engine.DeclareNodes(machine_);
     // A size that was only detected may be an accident of how we were started, such as by a mere
     // `get jobs` after a stop, and that must not cost anybody their queued jobs.
-    if (settings_.sized_by_flag) engine.RejectWhatCannotFit();
+    if (reject_unfit_) engine.RejectWhatCannotFit();
+  }
+
+  // Logs how it went, since a signal has nobody to answer to.
+  StatusOr<v1::ReloadReply> Reload() {
+    const std::scoped_lock lock(reload_mutex_);
+    StatusOr<Settings> settings = LoadSettings(home_, flags_);
+    const Status status = settings.ok() ? Adopt(*settings) : settings.status();
+    if (!status.ok()) {
+      spdlog::error("keeping the old configuration: {}", Message(status));
+      return status;
+    }
+
+    v1::ReloadReply reply;
+    reply.set_path(Printable(settings->path));
+    if (!settings->file_exists) {
+      reply.add_warnings(fmt::format("there is no {}, so the defaults apply", reply.path()));
+    }
+    for (const std::string& warning : settings->warnings) reply.add_warnings(warning);
+    for (const std::string& warning : NeedsRestart(settings_, *settings)) {
+      reply.add_warnings(warning);
+    }
+    for (const std::string& warning : reply.warnings()) spdlog::warn("{}", warning);
+    spdlog::info("reloaded {}", reply.path());
+    return reply;
+  }
+
+  Status Adopt(const Settings& settings) {
+    const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine) {
+      return [this, policy = std::move(policy), machine = std::move(machine)](Engine& engine) {
+        engine.SetPolicy(policy);
+        machine_ = machine;
+        reject_unfit_ = false;  // The next reload may undo a slip in this one.
+        DeclareMachine(engine);
+      };
+    };
+    EngineHost::Command undo;
+    const auto adopt =
+        put_in_force(settings.policy, DescribeMachine(settings.node, home_.folder()));
+    // Leases ahead were given under the old configuration.
+    Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
+      undo = put_in_force(engine.policy(), machine_);
+      adopt(engine);
+    });
+    if (!status.ok() && undo) engine_->Post(std::move(undo));
+    return status;
   }
 
   Status StartServer() {
@@ -173,7 +229,8 @@ class Daemon {
                           [this](bool cancelled_jobs) {
                             await_jobs_ = cancelled_jobs;
                             stop_.Request();
-                          }});
+                          },
+                      .reload = [this] { return Reload(); }});
 
     ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
     const std::scoped_lock lock(address_mutex_);
@@ -198,8 +255,12 @@ class Daemon {
   }
 
   const Home& home_;
-  const Settings& settings_;
-  const logv1::NodesDeclared machine_;
+  const DaemonFlags& flags_;
+  const Settings& settings_;  // As at the start.
+  // These two are the engine thread's own.
+  logv1::NodesDeclared machine_;
+  bool reject_unfit_;
+  std::mutex reload_mutex_;
   const Time started_ = Now();
   StopConditions stop_;
   std::atomic<bool> await_jobs_ = false;
@@ -238,8 +299,9 @@ StatusOr<Fd> LockHome(const Home& home) {
   return lock;
 }
 
-Status Serve(const Home& home, const Settings& settings, const std::function<void()>& on_ready) {
-  Daemon daemon(home, settings);
+Status Serve(const Home& home, const DaemonFlags& flags, const Settings& settings,
+             const std::function<void()>& on_ready) {
+  Daemon daemon(home, flags, settings);
   RETURN_IF_ERROR(WithRemedy(daemon.Start()));
   on_ready();
   daemon.RunUntilStopped();

@@ -54,7 +54,7 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_TRIM_THRESHOLD, 2 << 20);
 
-  return Serve(home, settings, [&] {
+  return Serve(home, flags, settings, [&] {
     std::string saved;
     for (const std::string& argument : flags.ToArguments()) saved.append(argument) += '\0';
     if (const Status status = ReplaceFile(home.daemon_flags(), saved); !status.ok()) {
@@ -62,6 +62,14 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
     }
     Announce(starter, OkStatus());
   });
+}
+
+Status RunCheck(const Home& home, const DaemonFlags& flags) {
+  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
+  for (const std::string& warning : settings.warnings) {
+    fmt::print(stderr, "armadad: warning: {}\n", warning);
+  }
+  return OkStatus();
 }
 
 Status RunRecover(const Home& home) {
@@ -127,7 +135,7 @@ int Main(int argc, char** argv) {
   const StatusOr<Home> home = Home::Locate(folder);
   const Status status = !home.ok()          ? home.status()
                         : recover->parsed() ? RunRecover(*home)
-                        : check             ? LoadSettings(*home, flags).status()
+                        : check             ? RunCheck(*home, flags)
                                             : RunDaemon(*home, flags, starter);
   Announce(starter, status);
   return Exit("armadad", status);

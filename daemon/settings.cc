@@ -4,10 +4,9 @@
 
 #include <filesystem>
 
-#include "core/api/codec/decode.h"
 #include "core/base/text.h"
+#include "core/config/policy_reader.h"
 #include "core/spec/quantity.h"
-#include "daemon/config.pb.h"
 
 namespace armada {
 namespace {
@@ -27,31 +26,53 @@ Status SetCapacity(const std::string& resource, const std::string& quantity, Nod
   return OkStatus();
 }
 
-Status ApplyFile(const std::string& path, const std::string& text, Settings& settings) {
-  ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, path));
-  if (root->kind == YamlNode::Kind::kNull) return OkStatus();
-  ::armadad::config::v1::Config config;
-  Diagnostics diagnostics(path, /*strict=*/true);
-  RETURN_IF_ERROR(Decoder(diagnostics).Decode(*root, config));
-
-  const auto set = [&](const std::string& resource, const std::string& quantity,
-                       const std::vector<std::string>& keys) {
-    const YamlNode* at = root.get();
-    for (const std::string& key : keys) {
-      if (const YamlNode* inner = at->Find(key)) at = inner;
-    }
-    return WithContext(SetCapacity(resource, quantity, settings.node),
-                       fmt::format("{}:{}: {}", path, at->line, Printable(Join(keys, "."))));
-  };
-  const auto& node = config.node();
-  for (const auto& [resource, quantity] : node.resources()) {
-    RETURN_IF_ERROR(set(resource, quantity, {"node", "resources", resource}));
+void ReadCapacity(const Setting& setting, const std::string& resource, const DaemonFlags& flags,
+                  Settings& settings) {
+  if (!setting.present()) return;
+  if (const Status status = SetCapacity(resource, setting.Text(), settings.node); !status.ok()) {
+    setting.Refuse(Message(status));
   }
-  if (!node.cpus().empty()) RETURN_IF_ERROR(set("cpu", node.cpus(), {"node", "cpus"}));
-  if (!node.memory().empty()) RETURN_IF_ERROR(set("memory", node.memory(), {"node", "memory"}));
-  settings.node.labels.insert(node.labels().begin(), node.labels().end());
-  settings.runtime.ignore_volume_mounts = config.process().ignore_volume_mounts();
-  return OkStatus();
+  if (settings.policy.floating.contains(resource)) {
+    setting.Refuse("it is also among scheduling.floatingResources; keep one");
+  }
+  if ((resource == kCpu && !flags.cpus.empty()) || (resource == kMemory && !flags.memory.empty())) {
+    setting.Warn(fmt::format("the daemon's {} overrides it; stop the daemon to drop its flags",
+                             resource == kCpu ? "--cpus" : "--memory"));
+  }
+}
+
+void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settings) {
+  const Section fields =
+      setting.Map({"cpus", "memory", "resources", "labels", "taints", "pool", "cordoned"});
+  for (const Setting& resource : fields["resources"].Entries()) {
+    ReadCapacity(resource, resource.key(), flags, settings);
+  }
+  ReadCapacity(fields["cpus"], "cpu", flags, settings);
+  ReadCapacity(fields["memory"], "memory", flags, settings);
+
+  NodeOverrides& node = settings.node;
+  node.pool = fields["pool"].Name(node.pool);
+  node.taints = ReadTaints(fields["taints"]);
+  node.cordoned = fields["cordoned"].Bool();
+  for (const Setting& label : fields["labels"].Entries()) {
+    node.labels[label.key()] = label.Text();
+    if (label.key() == kPoolLabel && label.Text() != node.pool) {
+      label.Refuse("this label follows the node's pool; set node.pool instead");
+    }
+  }
+}
+
+Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& settings) {
+  ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
+  Diagnostics diagnostics(settings.path, /*strict=*/true);
+  ConfigReader reader(diagnostics);
+  const Section file = reader.Root(*root).Map({"node", "process", "scheduling"});
+  settings.policy = ReadPolicy(file["scheduling"]);
+  ReadNode(file["node"], flags, settings);
+  settings.runtime.ignore_volume_mounts =
+      file["process"].Map({"ignoreVolumeMounts"})["ignoreVolumeMounts"].Bool();
+  settings.warnings = diagnostics.Warnings();
+  return reader.status();
 }
 
 bool IsLoopback(const std::string& host) {
@@ -101,11 +122,12 @@ std::vector<std::string> DaemonFlags::ToArguments() const {
 }
 
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
-  Settings settings{.grpc_listen = flags.grpc_listen,
+  Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
+                    .grpc_listen = flags.grpc_listen,
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
-  const std::string path = flags.config.empty() ? home.config() : flags.config;
-  if (const StatusOr<std::string> text = ReadFile(path); text.ok()) {
-    RETURN_IF_ERROR(ApplyFile(path, *text, settings));
+  if (const StatusOr<std::string> text = ReadFile(settings.path); text.ok()) {
+    settings.file_exists = true;
+    RETURN_IF_ERROR(ApplyFile(*text, flags, settings));
   } else if (!flags.config.empty() || !absl::IsNotFound(text.status())) {
     return InvalidArgument("{}", Message(text.status()));
   }
@@ -117,6 +139,13 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   }
   RETURN_IF_ERROR(CheckListener(flags));
   return settings;
+}
+
+std::vector<std::string> NeedsRestart(const Settings& running, const Settings& wanted) {
+  if (running.runtime.ignore_volume_mounts == wanted.runtime.ignore_volume_mounts) return {};
+  return {
+      "process.ignoreVolumeMounts is read at start only; run `armadactl daemon restart`, which "
+      "leaves jobs running"};
 }
 
 }  // namespace armada

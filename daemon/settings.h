@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/os/home.h"
+#include "core/scheduler/policy.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
 
@@ -22,6 +23,11 @@ struct DaemonFlags {
 };
 
 struct Settings {
+  std::string path;  // Of the configuration file.
+  bool file_exists = false;
+  std::vector<std::string> warnings;
+
+  Policy policy;
   NodeOverrides node;
   ProcessRuntimeOptions runtime;
   std::string grpc_listen;
@@ -30,5 +36,8 @@ struct Settings {
 
 // The configuration file, with the flags over it. Errors in either are kInvalidArgument.
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags);
+
+// A warning for each setting of `wanted` that a daemon which started with `running` cannot take on.
+std::vector<std::string> NeedsRestart(const Settings& running, const Settings& wanted);
 
 }  // namespace armada

@@ -9,6 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "core/scheduler/policy.h"
 #include "core/spec/quantity.h"
 
 namespace armada {
@@ -72,12 +73,15 @@ logv1::NodesDeclared DescribeMachine(const NodeOverrides& overrides, const std::
   all.labels.emplace("kubernetes.io/hostname", host);
   all.labels.emplace("kubernetes.io/os", "linux");
   all.labels.emplace("kubernetes.io/arch", Architecture());
+  all.labels.emplace(kPoolLabel, all.pool);
 
   logv1::NodesDeclared nodes;
   nodes.set_executor(std::string(kLocalExecutor));
   logv1::Node& node = *nodes.add_nodes();
   node.set_name(host);
-  node.set_pool(std::string(kDefaultPool));
+  node.set_pool(all.pool);
+  node.set_cordoned(all.cordoned);
+  node.mutable_taints()->Add(all.taints.begin(), all.taints.end());
   for (const auto& [resource, amount] : all.resources) {
     logv1::Amount& capacity = *node.add_capacity();
     capacity.set_resource(resource);

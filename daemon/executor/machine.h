@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/api/proto/armadad/log.pb.h"
 #include "daemon/supervisor/cgroups.h"
@@ -18,6 +19,9 @@ inline constexpr std::string_view kDefaultPool = "default";
 struct NodeOverrides {
   std::map<std::string, std::int64_t> resources;
   std::map<std::string, std::string> labels;
+  std::vector<logv1::Taint> taints;
+  std::string pool{kDefaultPool};
+  bool cordoned = false;
 };
 
 // This machine as a node: the cpus and memory that this process may use, and the size of the disk

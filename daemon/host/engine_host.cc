@@ -32,10 +32,11 @@ void Append(std::vector<T>& to, std::vector<T>& from) {
 
 }  // namespace
 
-EngineHost::EngineHost(EventLog& log, Recovered state, Listeners listeners)
+EngineHost::EngineHost(EventLog& log, Recovered state, Listeners listeners, Policy policy)
     : log_(log),
       listeners_(std::move(listeners)),
-      engine_(std::make_unique<Engine>(std::move(state.db), MakeFairScheduler(), RandomSeed())),
+      engine_(std::make_unique<Engine>(std::move(state.db), MakeFairScheduler(std::move(policy)),
+                                       RandomSeed())),
       changes_since_snapshot_(state.changes_replayed),
       position_(state.position),
       engine_thread_([this] { RunEngine(); }),
@@ -82,13 +83,15 @@ void EngineHost::RunEngine() {
   for (bool last = false; !last;) {
     std::unique_lock lock(mutex_);
     const auto wanted = [&] { return again || stopping_ || !requests_.empty() || !failure_.ok(); };
-    if (const std::optional<Duration> delay = engine_->runs().NextRoundDelay()) {
-      engine_wanted_.wait_for(lock, *delay, wanted);
-    } else if (changes_since_trim_ > kChangesPerTrim) {
+    // A round follows every wait, and works out the delay afresh.
+    const std::optional<Duration> delay = engine_->runs().NextRoundDelay();
+    if (changes_since_trim_ > kChangesPerTrim && (!delay || *delay > kQuietBeforeTrim)) {
       if (!engine_wanted_.wait_for(lock, kQuietBeforeTrim, wanted)) {
         changes_since_trim_ = 0;
         malloc_trim(0);
       }
+    } else if (delay) {
+      engine_wanted_.wait_for(lock, *delay, wanted);
     } else {
       engine_wanted_.wait(lock, wanted);
     }
@@ -157,7 +160,8 @@ void EngineHost::Rebuild(const Status& failure) {
   if (state.ok()) {
     position_ = state->position;
     changes_since_snapshot_ = state->changes_replayed;
-    engine_ = std::make_unique<Engine>(std::move(state->db), MakeFairScheduler(), RandomSeed());
+    engine_ = std::make_unique<Engine>(std::move(state->db), MakeFairScheduler(engine_->policy()),
+                                       RandomSeed());
     listeners_.on_commit(position_);
     listeners_.on_rebuild();
   }

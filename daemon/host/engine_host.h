@@ -28,7 +28,8 @@ class EngineHost {
     std::function<void()> on_rebuild;
   };
 
-  EngineHost(EventLog& log, Recovered state, Listeners listeners);
+  // `policy` holds until a command sets another, and whichever is in force outlasts a rebuild.
+  EngineHost(EventLog& log, Recovered state, Listeners listeners, Policy policy = {});
   // Commits what is pending and saves a snapshot. No call may be in progress.
   ~EngineHost();
 

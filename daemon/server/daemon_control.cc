@@ -18,17 +18,26 @@ std::size_t CountRunning(const JobDb& db) {
       db.runs(), [](const auto& entry) { return entry.second.phase != Run::Phase::kAhead; });
 }
 
+// Every job takes one of a node's pods, but their number is of interest only where it is bounded.
+bool StatesPods(const Node& node) {
+  return std::ranges::any_of(node.definition.capacity(), [](const logv1::Amount& amount) {
+    return amount.resource() == "pods";
+  });
+}
+
 void DescribeLoad(const JobDb& db, v1::DaemonStatus& status) {
   status.set_running_jobs(CountRunning(db));
   status.set_queued_jobs(db.jobs().size() - status.running_jobs());
   Resources capacity;
   Resources used;
+  bool pods_stated = false;
   for (const Node& node : db.nodes()) {
     if (node.present) capacity += node.capacity;
+    if (node.present && StatesPods(node)) pods_stated = true;
     used += node.allocated;
   }
   for (ResourceId id = 0; id < capacity.size(); ++id) {
-    if (capacity[id] == 0) continue;
+    if (capacity[id] == 0 || (id == kPodsId && !pods_stated)) continue;
     v1::DaemonStatus::Resource& resource = *status.add_resources();
     resource.set_name(Printable(db.resource_names()[id]));
     resource.set_capacity(capacity[id]);
@@ -75,6 +84,12 @@ StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, c
   return v1::StopReply();
 }
 
+StatusOr<v1::ReloadReply> Reload(const DaemonHooks& hooks, const Caller& caller,
+                                 const v1::ReloadRequest&) {
+  RETURN_IF_ERROR(RequireLocal(caller));
+  return hooks.reload();
+}
+
 }  // namespace
 
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks) {
@@ -82,6 +97,7 @@ void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks&
                                         std::bind_front(GetStatus, backend, hooks));
   router.AddUnary<v1::StopRequest>("/armadad.v1.Daemon/Stop",
                                    std::bind_front(Stop, backend, hooks));
+  router.AddUnary<v1::ReloadRequest>("/armadad.v1.Daemon/Reload", std::bind_front(Reload, hooks));
 }
 
 void AddLending(Router& router, const Backend& backend) {

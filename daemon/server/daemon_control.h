@@ -12,6 +12,8 @@ struct DaemonHooks {
   std::function<void(v1::DaemonStatus&)> describe;
   // No further job will be leased. If jobs were cancelled, the daemon should see them end.
   std::function<void(bool cancelled_jobs)> stop;
+  // Reads the configuration again. An error leaves the old one in force.
+  std::function<StatusOr<v1::ReloadReply>()> reload;
 };
 
 // armadad.v1.Daemon

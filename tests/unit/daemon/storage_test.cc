@@ -192,6 +192,19 @@ TEST_F(Host, ARefusedCommitLeavesNoTrace) {
   EXPECT_EQ(JobsInViews(), 2);
 }
 
+TEST_F(Host, ThePolicyOutlastsARebuild) {
+  ASSERT_EQ(host->Execute([](Engine& engine) { engine.SetPolicy({.protected_fraction = 3}); }),
+            OkStatus());
+  log->fault = FaultyLog::Fault::kRefuse;
+  ASSERT_FALSE(host->Execute(SubmitJobs(1)).ok());
+
+  double fraction = 0;
+  ASSERT_EQ(host->Execute([&](Engine& engine) { fraction = engine.policy().protected_fraction; }),
+            OkStatus());
+  EXPECT_EQ(rebuilds, 1);
+  EXPECT_EQ(fraction, 3);
+}
+
 TEST_F(Host, ACommitInDoubtIsSettledBeforeTheCallerHears) {
   log->fault = FaultyLog::Fault::kStoreAndFail;
   EXPECT_FALSE(host->Execute(SubmitJobs(3)).ok());
