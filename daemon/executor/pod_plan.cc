@@ -1,5 +1,8 @@
 #include "daemon/executor/pod_plan.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/api/proto/armadad/log.pb.h"
 #include "core/base/text.h"
 #include "core/spec/quantity.h"
@@ -15,6 +18,24 @@ std::int64_t MemoryLimit(const k8s::ResourceRequirements& resources) {
   const auto limit = resources.limits().find(std::string(kMemory));
   if (limit == resources.limits().end()) return 0;
   return ParseAmount(kMemory, limit->second.string()).value_or(0);
+}
+
+void GrowMemory(double factor, k8s::ResourceRequirements& resources) {
+  constexpr double kMostBytes = 0x1p62;
+  for (auto* amounts : {resources.mutable_requests(), resources.mutable_limits()}) {
+    const auto memory = amounts->find(std::string(kMemory));
+    if (memory == amounts->end()) continue;
+    const auto bytes =
+        static_cast<double>(ParseAmount(kMemory, memory->second.string()).value_or(0));
+    memory->second.set_string(std::to_string(std::llround(std::min(bytes * factor, kMostBytes))));
+  }
+}
+
+void GrowMemory(double factor, k8s::PodSpec& pod) {
+  GrowMemory(factor, *pod.mutable_resources());
+  for (auto* list : {pod.mutable_initcontainers(), pod.mutable_containers()}) {
+    for (k8s::Container& container : *list) GrowMemory(factor, *container.mutable_resources());
+  }
 }
 
 v1::SubmitterContext CleanContext(const std::string& scratch) {
@@ -80,6 +101,7 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
   ASSIGN_OR_RETURN(const std::string bytes, views.Spec(job.spec));
   api::JobSubmitRequestItem item;
   if (!item.ParseFromString(bytes)) return absl::DataLossError("the job's spec cannot be read");
+  if (order.memory_growth > 1) GrowMemory(order.memory_growth, *item.mutable_pod_spec());
   PodFacts facts{item, job.id.Ulid(), order.run.Uuid(), job.queue, job.job_set, submit.owner};
   RETURN_IF_ERROR(AddNodeFacts(views, order.node, facts));
 

@@ -1,6 +1,8 @@
 armada_library(daemon_server
   SOURCES
     armada_control.cc armada_events.cc armada_forms.cc armada_queries.cc armada_queues.cc
-    batch_control.cc batch_logs.cc batch_queries.cc batch_submit.cc daemon_control.cc
-    deduplication.cc event_forms.cc selection.cc shapes.cc submit.cc summary.cc
-  PUBLIC control_protos daemon_executor daemon_host daemon_rpc)
+    armada_reports.cc batch_control.cc batch_logs.cc batch_queries.cc batch_submit.cc
+    daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
+    summary.cc
+  PUBLIC control_protos daemon_executor daemon_host daemon_rpc
+  PRIVATE report_protos)

@@ -22,6 +22,11 @@ Status Invalid(const Problem& problem, const std::string& prefix = "") {
   return InvalidArgument("{}{}: {}", prefix, problem.field, problem.message);
 }
 
+Status Invalid(const Submit::JobProblem& refusal) {
+  return Invalid(refusal.problem,
+                 fmt::format("jobs[{}]{}", refusal.job, refusal.problem.field.empty() ? "" : "."));
+}
+
 StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller& caller,
                                             const api::JobSubmitRequest& request) {
   if (const auto problem = ValidateQueueName(request.queue())) return Invalid(*problem);
@@ -29,11 +34,11 @@ StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller
   Submit submit(backend, {.owner = caller.user});
   for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
     if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), item)) {
-      return Invalid(refusal->problem, fmt::format("jobs[{}]{}", refusal->job,
-                                                   refusal->problem.field.empty() ? "" : "."));
+      return Invalid(*refusal);
     }
   }
   ASSIGN_OR_RETURN(const Submit::Result result, submit.Commit());
+  if (result.refusal) return Invalid(*result.refusal);
   api::JobSubmitResponse response;
   for (const Submit::Result::Job& job : result.jobs) {
     response.add_job_response_items()->set_job_id(job.id->Ulid());

@@ -1,7 +1,6 @@
 // api.Jobs
 
 #include "core/api/proto/armada/job.pb.h"
-#include "daemon/executor/machine.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/summary.h"
@@ -34,8 +33,11 @@ Status ForEachJob(const Backend& backend, const Ids& ids,
 
 api::JobRunState StateOf(const RunRow& run, const JobRow& job) {
   if (!run.outcome) return run.started_us != 0 ? api::RUN_STATE_RUNNING : api::RUN_STATE_LEASED;
-  if (job.state == api::SUCCEEDED) return api::RUN_STATE_SUCCEEDED;
-  return job.state == api::CANCELLED ? api::RUN_STATE_CANCELLED : api::RUN_STATE_FAILED;
+  const bool ended_the_job = run.attempt == job.attempts && !job.requeued;
+  if (ended_the_job && job.state == api::SUCCEEDED) return api::RUN_STATE_SUCCEEDED;
+  if (ended_the_job && job.state == api::CANCELLED) return api::RUN_STATE_CANCELLED;
+  return run.outcome->cause() == v1::CAUSE_PREEMPTED ? api::RUN_STATE_PREEMPTED
+                                                     : api::RUN_STATE_FAILED;
 }
 
 api::JobRunDetails ToRunDetails(const RunRow& run, const JobRow& job) {
@@ -158,9 +160,9 @@ StatusOr<api::GetActiveQueuesResponse> GetActiveQueues(const Backend& backend, c
                                                        const api::GetActiveQueuesRequest&) {
   api::GetActiveQueuesResponse response;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
-    ASSIGN_OR_RETURN(const std::vector<std::string> queues, views.ActiveQueues());
-    for (const std::string& queue : queues) {
-      (*response.mutable_active_queues_by_pool())[std::string(kDefaultPool)].add_queues(queue);
+    ASSIGN_OR_RETURN(const std::vector<ActiveQueueRow> active, views.ActiveQueues());
+    for (const auto& [pool, queue] : active) {
+      (*response.mutable_active_queues_by_pool())[pool].add_queues(queue);
     }
     return OkStatus();
   }));
@@ -181,6 +183,7 @@ void AddArmadaQueries(Router& router, const Backend& backend) {
                                              bind_front(GetRunDetails, backend));
   router.AddUnary<api::GetActiveQueuesRequest>("/api.Jobs/GetActiveQueues",
                                                bind_front(GetActiveQueues, backend));
+  AddArmadaReports(router, backend);
 }
 
 }  // namespace armada

@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/spec/job_spec.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/queue_settings.h"
 #include "daemon/server/selection.h"
 
 namespace armada {
@@ -42,10 +43,6 @@ Status Validate(const api::Queue& queue) {
       }
     }
   }
-  if (!queue.retry_policies().empty()) {
-    return InvalidArgument("queue {}: there is no retry policy '{}'; leave it out", queue.name(),
-                           Excerpt(queue.retry_policies(0)));
-  }
   return OkStatus();
 }
 
@@ -78,13 +75,14 @@ StatusOr<Empty> Upsert(const Backend& backend, bool create, const Caller& caller
   RETURN_IF_ERROR(Validate(queue));
   if (create && queue.user_owners().empty()) queue.add_user_owners(caller.user);
   FoldOwners(queue);
-  logv1::QueueUpserted event;
-  event.set_name(queue.name());
-  event.set_priority_factor(queue.priority_factor());
-  event.set_cordoned(queue.cordoned());
+  ASSIGN_OR_RETURN(logv1::QueueUpserted event, SettingsOf(queue));
   event.set_definition(queue.SerializeAsString());
-  RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall(
-      [&](Engine& engine) { engine.UpsertQueue(std::move(event)); }));
+  Status known;
+  RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
+    known = CheckNames(event, engine.policy());
+    if (known.ok()) engine.UpsertQueue(std::move(event));
+  }));
+  RETURN_IF_ERROR(known);
   return Empty();
 }
 
@@ -117,7 +115,7 @@ StatusOr<Empty> SetCordon(const Backend& backend, bool cordoned, const Caller&,
   RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
     const Queue* queue = engine.db().FindQueue(request.name());
     if (queue == nullptr || queue->cordoned == cordoned) return;
-    logv1::QueueUpserted event;
+    logv1::QueueUpserted event = queue->settings;
     event.set_name(queue->name);
     event.set_priority_factor(queue->priority_factor);
     event.set_cordoned(cordoned);

@@ -22,8 +22,9 @@ struct Backend {
 // Each adds one group of methods. Armada's own:
 void AddArmadaControl(Router& router, const Backend& backend);
 void AddArmadaEvents(Router& router, const Backend& backend);
-void AddArmadaQueries(Router& router, const Backend& backend);
+void AddArmadaQueries(Router& router, const Backend& backend);  // With the reports.
 void AddArmadaQueues(Router& router, const Backend& backend);
+void AddArmadaReports(Router& router, const Backend& backend);
 // And ours:
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchLogs(Router& router, const Backend& backend);

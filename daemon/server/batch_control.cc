@@ -15,7 +15,7 @@ constexpr int kEndedReported = 1000;
 
 StatusOr<std::vector<JobNumber>> LiveJobs(const Backend& backend, const v1::JobSelector& selector,
                                           v1::ChangeReply& reply) {
-  Selection selection;
+  SelectedJobs selection;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
     ASSIGN_OR_RETURN(selection, Select(views, selector));
     for (const JobNumber number : selection.ended) {

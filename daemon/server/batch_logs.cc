@@ -32,6 +32,11 @@ class LogStream final : public ReplyStream {
       return NotFound("job {} has no container '{}'; it has {}", job_.id.Ulid(), Excerpt(wanted),
                       Join(containers_, ", "));
     }
+    if (request_.attempt() > job_.attempts) {
+      return NotFound("job {} has no attempt {}; it has had {}", job_.id.Ulid(), request_.attempt(),
+                      Count(job_.attempts, "attempt"));
+    }
+    attempt_ = FirstAttempt();
     if (request_.follow()) job_watch_ = backend_.views.Watch(job_.queue, job_.job_set, waker_);
     return OkStatus();
   }
@@ -44,11 +49,13 @@ class LogStream final : public ReplyStream {
         return OkStatus();
       }));
     }
-    if (sources_.empty() && job_.attempts > 0) AddSources();
-    const bool live = request_.follow() && !HasEnded(job_.state);
+    if (sources_.empty() && job_.attempts >= attempt_) AddSources();
+    const bool retried = job_.attempts > attempt_ || (job_.attempts == attempt_ && job_.requeued);
+    const bool live = request_.follow() && !HasEnded(job_.state) && !retried;
     ASSIGN_OR_RETURN(const bool more, ReadSources(live, replies));
     if (more) return Flow::kMore;
     if (live) return AwaitMore(replies);
+    if (retried && request_.follow() && request_.attempt() == 0) return NextAttempt(replies);
 
     v1::LogChunk last;
     *last.mutable_job() = Summarize(job_);
@@ -64,17 +71,41 @@ class LogStream final : public ReplyStream {
     v1::LogPosition position;
   };
 
+  std::uint32_t FirstAttempt() const {
+    if (request_.attempt() != 0) return request_.attempt();
+    if (request_.resume().empty() && !request_.follow()) return std::max(job_.attempts, 1U);
+    std::uint32_t first = 1;
+    for (const v1::LogPosition& had : request_.resume()) first = std::max(first, had.attempt());
+    return first;
+  }
+
+  StatusOr<Flow> NextAttempt(Replies& replies) {
+    v1::LogChunk chunk;
+    chunk.mutable_retry()->set_attempt(attempt_);
+    RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
+      ASSIGN_OR_RETURN(const RunRow run, views.Run(job_.number, attempt_));
+      if (run.outcome) *chunk.mutable_retry()->mutable_outcome() = *run.outcome;
+      return OkStatus();
+    }));
+    replies.push_back(chunk.SerializeAsString());
+    ++attempt_;
+    sources_.clear();
+    next_ = 0;
+    explained_ = false;
+    return Flow::kMore;
+  }
+
   void AddSources() {
     for (std::size_t i = 0; i < containers_.size(); ++i) {
       if (!request_.container().empty() && request_.container() != containers_[i]) continue;
       for (const bool standard_error : {false, true}) {
         Source& source = sources_.emplace_back();
-        source.key = JobLogKey(job_.number, job_.id, job_.attempts, i, standard_error);
-        source.position.set_attempt(job_.attempts);
+        source.key = JobLogKey(job_.number, job_.id, attempt_, i, standard_error);
+        source.position.set_attempt(attempt_);
         source.position.set_container(containers_[i]);
         source.position.set_standard_error(standard_error);
         for (const v1::LogPosition& had : request_.resume()) {
-          if (had.attempt() == job_.attempts && had.container() == containers_[i] &&
+          if (had.attempt() == attempt_ && had.container() == containers_[i] &&
               had.standard_error() == standard_error) {
             source.position.set_offset(had.offset());
           }
@@ -138,12 +169,13 @@ class LogStream final : public ReplyStream {
   const Waker waker_;
   JobRow job_;
   std::vector<std::string> containers_;
+  std::uint32_t attempt_ = 1;  // The one being read. It may not have begun.
   std::vector<Source> sources_;
   std::size_t next_ = 0;
   bool was_live_ = false;
   bool explained_ = false;
   Subscription job_watch_;
-  Subscription output_watch_;
+  Subscription output_watch_;  // Covers every attempt.
 };
 
 OpenedStream OpenLogs(const Backend& backend, const Caller&, const v1::ReadLogsRequest& request,

@@ -88,7 +88,7 @@ class Wait final : public ReplyStream {
 
   Status Open(ViewReader& views, const v1::JobSelector& selector, const Waker& waker) {
     whole_set_ = !selector.job_set().empty();
-    ASSIGN_OR_RETURN(Selection selection, Select(views, selector));
+    ASSIGN_OR_RETURN(SelectedJobs selection, Select(views, selector));
     ASSIGN_OR_RETURN(const EventNumber now, views.LastEvent());
     live_at_start_ = std::move(selection.live);
     if (!whole_set_) awaited_.insert(live_at_start_.begin(), live_at_start_.end());
@@ -156,7 +156,7 @@ StatusOr<v1::JobCounts> CountJobs(const Backend& backend, const Caller&,
                                   const v1::CountJobsRequest& request) {
   v1::JobCounts counts;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
-    ASSIGN_OR_RETURN(const Selection selection, Select(views, request.jobs()));
+    ASSIGN_OR_RETURN(const SelectedJobs selection, Select(views, request.jobs()));
     counts.set_unfinished(selection.live.size());
     return OkStatus();
   }));
@@ -185,10 +185,12 @@ StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
   }));
   *description.mutable_summary() = Summarize(job);
   description.set_cancel_requested(job.cancelled_us != 0);
-  if (job.state == api::QUEUED) {
-    RETURN_IF_ERROR(backend.engine.Execute(
-        [&](Engine& engine) { description.set_waiting_reason(engine.WhyWaiting(job.number)); }));
-  }
+  if (HasEnded(job.state)) return description;
+  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+    if (job.state == api::QUEUED) description.set_waiting_reason(engine.WhyWaiting(job.number));
+    const Run* run = engine.db().FindRun(job.number);
+    description.set_being_preempted(run != nullptr && run->preempted);
+  }));
   return description;
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/server/event_forms.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "daemon/executor/pod_variables.h"
 #include "daemon/server/armada_forms.h"
@@ -36,6 +36,9 @@ class EventBuilder {
       case Kind::kLeased:
       case Kind::kStarted:
         RETURN_IF_ERROR(AddRunProgress());
+        break;
+      case Kind::kRequeued:
+        RETURN_IF_ERROR(AddFailedRun(/*retryable=*/true));
         break;
       case Kind::kEnded:
         RETURN_IF_ERROR(AddEnd());
@@ -86,13 +89,6 @@ class EventBuilder {
     return OkStatus();
   }
 
-  StatusOr<RunRow> Run() {
-    ASSIGN_OR_RETURN(const std::vector<RunRow> runs, views_.Runs(job_.number));
-    const auto run = std::ranges::find(runs, event_.value, &RunRow::attempt);
-    if (run != runs.end()) return *run;
-    return absl::DataLossError("an event names a run that is missing");
-  }
-
   Status AddSubmitted() {
     ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
     ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job_.submit));
@@ -104,7 +100,7 @@ class EventBuilder {
   }
 
   Status AddRunProgress() {
-    ASSIGN_OR_RETURN(const RunRow run, Run());
+    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
     if (event_.kind == Kind::kStarted) {
       RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), run));
       return NamePod(Add(&api::EventMessage::mutable_running), run);
@@ -124,6 +120,7 @@ class EventBuilder {
       NameCanceller(Add(&api::EventMessage::mutable_cancelled));
       return OkStatus();
     }
+    if (job_.outcome) return AddFailedRun(/*retryable=*/false);
 
     api::JobFailedEvent& failed = Add(&api::EventMessage::mutable_failed);
     failed.set_reason(FailureReason(job_));
@@ -132,9 +129,28 @@ class EventBuilder {
       failed.set_failure_category("internal");
       failed.set_failure_subcategory("job-rejected");
     }
-    if (!job_.outcome) return OkStatus();
-    failed.set_cause(ToApiCause(job_.outcome->cause()));
-    for (const v1::ContainerOutcome& container : job_.outcome->containers()) {
+    return OkStatus();
+  }
+
+  // From the event's own attempt: the job may have had others since.
+  Status AddFailedRun(bool retryable) {
+    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    const v1::Outcome outcome = run.outcome.value_or(v1::Outcome());
+    if (outcome.cause() == v1::CAUSE_PREEMPTED) {
+      api::JobPreemptedEvent& preempted = Add(&api::EventMessage::mutable_preempted);
+      preempted.set_cluster_id(run.executor);
+      preempted.set_run_id(run.id.Uuid());
+      preempted.set_reason(outcome.message());
+      preempted.set_preempting_job_id(outcome.preempting_job_id());
+    }
+
+    api::JobFailedEvent& failed = Add(&api::EventMessage::mutable_failed);
+    failed.set_retryable(retryable);
+    failed.set_reason(retryable ? outcome.message() : FailureReason(job_));
+    failed.set_cause(ToApiCause(outcome.cause()));
+    failed.set_failure_category(outcome.category());
+    failed.set_failure_subcategory(outcome.subcategory());
+    for (const v1::ContainerOutcome& container : outcome.containers()) {
       api::ContainerStatus& status = *failed.add_container_statuses();
       status.set_name(container.name());
       status.set_exitcode(container.exit_code());
@@ -142,7 +158,6 @@ class EventBuilder {
       status.set_reason(ReasonOf(container));
       status.set_cause(ToApiCause(container.cause()));
     }
-    ASSIGN_OR_RETURN(const RunRow run, Run());
     return NamePod(failed, run);
   }
 

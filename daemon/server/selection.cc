@@ -54,8 +54,8 @@ std::vector<api::JobState> LiveStates() {
   return {api::QUEUED, api::LEASED, api::PENDING, api::RUNNING};
 }
 
-StatusOr<Selection> Select(ViewReader& views, const v1::JobSelector& selector) {
-  Selection selection;
+StatusOr<SelectedJobs> Select(ViewReader& views, const v1::JobSelector& selector) {
+  SelectedJobs selection;
   if (selector.job_set().empty() == (selector.ids().empty() && selector.submit_id().empty())) {
     return InvalidArgument("name either jobs or a job set");
   }

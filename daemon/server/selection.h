@@ -20,12 +20,12 @@ StatusOr<JobSetRow> RequireJobSet(ViewReader& views, const std::string& queue,
 // The states of jobs that have not ended.
 std::vector<api::JobState> LiveStates();
 
-struct Selection {
+struct SelectedJobs {
   std::vector<JobNumber> live;   // In order, each once.
   std::vector<JobNumber> ended;  // Likewise. Left empty for a whole job set.
   std::set<JobSetId> job_sets;
 };
 
-StatusOr<Selection> Select(ViewReader& views, const v1::JobSelector& selector);
+StatusOr<SelectedJobs> Select(ViewReader& views, const v1::JobSelector& selector);
 
 }  // namespace armada

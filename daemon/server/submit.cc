@@ -13,8 +13,8 @@
 #include "core/spec/annotations.h"
 #include "core/spec/command_line.h"
 #include "core/spec/limits.h"
+#include "core/spec/shapes.h"
 #include "daemon/server/deduplication.h"
-#include "daemon/server/shapes.h"
 
 namespace armada {
 namespace {
@@ -47,15 +47,36 @@ std::string NameOf(const api::JobSubmitRequestItem& item) {
                  kMaxNameBytes);
 }
 
-// The first job of this submit that was turned away.
-Submit::JobProblem FirstRefusal(const Admission& admission, const std::vector<std::size_t>& fresh) {
-  Submit::JobProblem first{.job = std::numeric_limits<std::size_t>::max()};
+// Writes the class into the specs that name none. Only the engine knows it, and its thread has no
+// time to parse them; but bytes added to a message are merged into it when it is read.
+void NameDefaultClass(const std::string& name, Submission& submission) {
+  api::JobSubmitRequestItem addition;
+  addition.mutable_pod_spec()->set_priorityclassname(name);
+  const std::string bytes = addition.SerializeAsString();
+  for (logv1::JobsSubmitted& group : submission.groups) {
+    for (logv1::JobsSubmitted::Spec& spec : *group.mutable_specs()) {
+      if (group.shapes(static_cast<int>(spec.shape())).priority_class().empty()) {
+        spec.mutable_item()->append(bytes);
+      }
+    }
+  }
+}
+
+const char* FieldOf(const Admission::Rejection& rejection) {
+  if (rejection.unknown_class) return "podSpec.priorityClassName";
+  return rejection.about_gang ? "annotations" : "podSpec";
+}
+
+// The first job for which the whole submit is refused.
+std::optional<Submit::JobProblem> FirstRefusal(const Admission& admission,
+                                               const std::vector<std::size_t>& fresh,
+                                               bool refuse_impossible) {
+  std::optional<Submit::JobProblem> first;
   for (const Admission::Rejection& rejection : admission.rejections) {
+    if (!refuse_impossible && !rejection.unknown_class) continue;
     const auto own = std::ranges::lower_bound(rejection.jobs, admission.first_job);
     const std::size_t job = fresh[*own - admission.first_job];
-    if (job < first.job) {
-      first = {job, {rejection.about_gang ? "annotations" : "podSpec", rejection.reason}};
-    }
+    if (!first || job < first->job) first = {job, {FieldOf(rejection), rejection.reason}};
   }
   return first;
 }
@@ -116,7 +137,7 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
   }
   if (auto problem = runtime_.Add(item)) return problem;
 
-  logv1::Shape shape = ShapeOf(item.pod_spec());
+  logv1::Shape shape = ShapeOf(item);
   for (const logv1::Amount& request : shape.requests()) resources_.insert(request.resource());
   if (resources_.size() > kMaxResourceNames) {
     return Problem{"podSpec", fmt::format("a submit names at most {} kinds of resource; check the "
@@ -153,11 +174,14 @@ StatusOr<Submit::Result> Submit::Commit() {
   Submission submission = Assemble(fresh);
   std::optional<Id> first_id;
   RETURN_IF_ERROR(backend_.engine.Execute([&](Engine& engine) {
-    Admission admission = engine.Check(submission);
-    if (options_.refuse_impossible && !admission.rejections.empty()) {
-      result.refusal = FirstRefusal(admission, fresh);
+    if (const auto odd = gangs_.CheckDefaultClass(engine.policy().default_class)) {
+      result.refusal = {odd->first, odd->second};
       return;
     }
+    NameDefaultClass(engine.policy().default_class, submission);
+    Admission admission = engine.Check(submission);
+    result.refusal = FirstRefusal(admission, fresh, options_.refuse_impossible);
+    if (result.refusal) return;
     if (!options_.dry_run) first_id = engine.Submit(std::move(submission), admission);
     result.warnings = std::move(admission.warnings);
   }));

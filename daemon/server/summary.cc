@@ -30,7 +30,11 @@ std::string FailureReason(const JobRow& job) {
     return fmt::format("cancelled by {}{}{}", job.cancel_user,
                        job.cancel_reason.empty() ? "" : ": ", job.cancel_reason);
   }
-  return job.end_reason.empty() && job.outcome ? job.outcome->message() : job.end_reason;
+  if (!job.outcome || job.end_reason.find(job.outcome->message()) != std::string::npos) {
+    return job.end_reason;
+  }
+  // What ended the run, and then why there is no other.
+  return job.outcome->message() + (job.end_reason.empty() ? "" : "; " + job.end_reason);
 }
 
 }  // namespace armada

@@ -30,7 +30,8 @@ constexpr std::array kMigrations = {R"(
   CREATE TABLE jobs(number INTEGER PRIMARY KEY, id BLOB, job_set INTEGER, submit INTEGER,
                     spec INTEGER, client_id TEXT, external_uri TEXT, state INTEGER,
                     priority INTEGER, attempts INTEGER, submitted_us INTEGER, changed_us INTEGER,
-                    cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT);
+                    cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT,
+                    requeued INTEGER DEFAULT 0);
   CREATE INDEX jobs_by_id ON jobs(id);
   CREATE INDEX jobs_by_set ON jobs(job_set);
   CREATE INDEX jobs_by_state ON jobs(state);
@@ -137,11 +138,14 @@ Status Projection::Apply(const logv1::Event& event) {
       return db_->Run("UPDATE runs SET outcome = ? WHERE job = ? AND outcome IS NULL",
                       Blob{event.run_ended().outcome().SerializeAsString()},
                       event.run_ended().job());
+    case logv1::Event::kJobRequeued:
+      return OnJobRequeued(event.job_requeued());
     case logv1::Event::kJobsEnded:
       return OnJobsEnded(event.jobs_ended());
     case logv1::Event::kEpochStarted:
     case logv1::Event::kLeasedAhead:
     case logv1::Event::kLeaseRevoked:
+    case logv1::Event::kPreemptRequested:
     case logv1::Event::KIND_NOT_SET:
       break;
   }
@@ -232,9 +236,9 @@ Status Projection::OnRunLeased(const logv1::Lease& event) {
   ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
   RETURN_IF_ERROR(db_->Run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, NULL)", event.job(),
                            event.attempt(), Blob{event.run()}, event.node(), time_us_));
-  RETURN_IF_ERROR(
-      db_->Run("UPDATE jobs SET state = ?, attempts = ?, changed_us = ? WHERE number = ?",
-               api::LEASED, event.attempt(), time_us_, event.job()));
+  RETURN_IF_ERROR(db_->Run(
+      "UPDATE jobs SET state = ?, attempts = ?, requeued = 0, changed_us = ? WHERE number = ?",
+      api::LEASED, event.attempt(), time_us_, event.job()));
   return AddEvent(facts.job_set, Kind::kLeased, event.job(), event.attempt());
 }
 
@@ -245,6 +249,14 @@ Status Projection::OnRunStarted(const logv1::RunStarted& event) {
   RETURN_IF_ERROR(db_->Run("UPDATE jobs SET state = ?, changed_us = ? WHERE number = ?",
                            api::RUNNING, time_us_, event.job()));
   return AddEvent(facts.job_set, Kind::kStarted, event.job(), facts.attempts);
+}
+
+Status Projection::OnJobRequeued(const logv1::JobRequeued& event) {
+  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
+  RETURN_IF_ERROR(
+      db_->Run("UPDATE jobs SET state = ?, requeued = 1, changed_us = ? WHERE number = ?",
+               api::QUEUED, time_us_, event.job()));
+  return AddEvent(facts.job_set, Kind::kRequeued, event.job(), facts.attempts);
 }
 
 Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {

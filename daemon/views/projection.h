@@ -46,6 +46,7 @@ class Projection {
   Status OnCancelRequested(const logv1::CancelRequested& event);
   Status OnRunLeased(const logv1::Lease& event);
   Status OnRunStarted(const logv1::RunStarted& event);
+  Status OnJobRequeued(const logv1::JobRequeued& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
 
   struct JobFacts {

@@ -58,6 +58,11 @@ struct RunRow {
   std::optional<v1::Outcome> outcome;
 };
 
+struct ActiveQueueRow {
+  std::string pool;
+  std::string queue;
+};
+
 struct JobRow {
   JobNumber number = 0;
   Id id;
@@ -77,7 +82,8 @@ struct JobRow {
   std::string cancel_user;
   std::string cancel_reason;
   std::string end_reason;  // When no run's outcome explains its end.
-  // Of the last attempt:
+  bool requeued = false;   // It was queued again after its last attempt.
+  // Of the last attempt, unless it was requeued:
   std::int64_t started_us = 0;
   std::optional<v1::Outcome> outcome;
 };
@@ -91,6 +97,7 @@ struct EventRow {
     kCancelRequested,
     kReprioritized,
     kPriorityUnchanged,
+    kRequeued,
   };
 
   EventNumber number = 0;

@@ -35,9 +35,9 @@ std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
 #define SELECT_JOBS                                                                             \
   "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id," \
   " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
-  " cancel_reason, end_reason, started_us, outcome FROM jobs"                                   \
+  " cancel_reason, end_reason, requeued, started_us, outcome FROM jobs"                         \
   " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
-  " LEFT JOIN runs ON job = number AND attempt = attempts "
+  " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued "
 JobRow ReadJob(Row row) {
   return {.number = static_cast<JobNumber>(row.Int()),
           .id = Id::FromBytes(row.Bytes()),
@@ -57,6 +57,7 @@ JobRow ReadJob(Row row) {
           .cancel_user = row.String(),
           .cancel_reason = row.String(),
           .end_reason = row.String(),
+          .requeued = row.Int() != 0,
           .started_us = row.Int(),
           .outcome = ReadOutcome(row.Bytes())};
 }
@@ -151,11 +152,13 @@ StatusOr<std::vector<QueueRow>> ViewReader::Queues() {
   return All<QueueRow>(SELECT_QUEUES "ORDER BY name", ReadQueue);
 }
 
-StatusOr<std::vector<std::string>> ViewReader::ActiveQueues() {
-  return All<std::string>(
-      "SELECT DISTINCT queue FROM jobs INDEXED BY jobs_by_state"
-      " JOIN job_sets ON job_sets.id = job_set WHERE state IN (?, ?, ?) ORDER BY queue",
-      ReadString, api::LEASED, api::PENDING, api::RUNNING);
+StatusOr<std::vector<ActiveQueueRow>> ViewReader::ActiveQueues() {
+  return All<ActiveQueueRow>(
+      "SELECT DISTINCT pool, queue FROM jobs INDEXED BY jobs_by_state"
+      " JOIN job_sets ON job_sets.id = job_set JOIN runs ON job = number AND attempt = attempts"
+      " JOIN nodes ON nodes.id = node WHERE state IN (?, ?, ?) ORDER BY queue",
+      [](Row row) { return ActiveQueueRow{row.String(), row.String()}; }, api::LEASED, api::PENDING,
+      api::RUNNING);
 }
 
 StatusOr<std::vector<JobSetRow>> ViewReader::FindJobSets(const std::string& queue,
@@ -240,6 +243,10 @@ StatusOr<std::vector<JobNumber>> ViewReader::SelectJobs(const JobFilter& filter,
                                   newest == 0 ? -1 : static_cast<std::int64_t>(newest)));
   std::ranges::reverse(numbers);
   return numbers;
+}
+
+StatusOr<RunRow> ViewReader::Run(JobNumber job, std::uint32_t attempt) {
+  return One<RunRow>(SELECT_RUNS "WHERE job = ? AND attempt = ?", ReadRun, job, attempt);
 }
 
 StatusOr<std::vector<RunRow>> ViewReader::Runs(JobNumber job) {

@@ -23,8 +23,8 @@ class ViewReader {
 
   StatusOr<std::optional<QueueRow>> FindQueue(const std::string& name);
   StatusOr<std::vector<QueueRow>> Queues();
-  // Those with a job that holds resources.
-  StatusOr<std::vector<std::string>> ActiveQueues();
+  // Those with a job that holds resources, pool by pool.
+  StatusOr<std::vector<ActiveQueueRow>> ActiveQueues();
 
   // The job sets of this name, in `queue` or, if that is empty, in any.
   StatusOr<std::vector<JobSetRow>> FindJobSets(const std::string& queue, const std::string& name);
@@ -52,6 +52,7 @@ class ViewReader {
   // In order. Numbers alone, so that a long listing can be read a page at a time.
   StatusOr<std::vector<JobNumber>> SelectJobs(const JobFilter& filter, std::size_t newest = 0);
 
+  StatusOr<RunRow> Run(JobNumber job, std::uint32_t attempt);
   StatusOr<std::vector<RunRow>> Runs(JobNumber job);
   StatusOr<std::optional<RunRow>> FindRun(std::string_view id);
 

@@ -1,0 +1,17 @@
+#pragma once
+
+// The part of an api.Queue that the engine acts on.
+
+#include "core/api/proto/armada/queue.pb.h"
+#include "core/base/status.h"
+#include "core/scheduler/policy.h"
+
+namespace armada {
+
+// Refuses a limit that makes no sense. The definition is left for the caller to add.
+StatusOr<logv1::QueueUpserted> SettingsOf(const api::Queue& queue);
+
+// Refuses the names of priority classes and retry policies that `policy` lacks.
+Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy);
+
+}  // namespace armada
