@@ -4,10 +4,11 @@ add_subdirectory(ui)
 armada_library(cli_commands
   SOURCES
     cli.cc control_commands.cc daemon_commands.cc job_commands.cc job_options.cc job_output.cc
-    queue_commands.cc signals.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
+    queue_commands.cc report_commands.cc
+    signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     watch_command.cc
   PUBLIC cli_client cli_ui
-  PRIVATE core_codec core_spec)
+  PRIVATE core_codec core_simulator core_spec report_protos)
 
 armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)

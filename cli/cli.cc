@@ -17,8 +17,9 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
-  for (const auto add : {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands,
-                         AddControlCommands, AddQueueCommands, AddDaemonCommands}) {
+  for (const auto add :
+       {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands, AddControlCommands,
+        AddQueueCommands, AddReportCommands, AddSimulateCommand, AddDaemonCommands}) {
     add(*this);
   }
   root_.Sub("version", "Print the version").Examples({"armadactl version"}).Does([] {
@@ -29,7 +30,7 @@ Cli::Cli()
 
 Command& Cli::Verb(const std::string& name) {
   static const std::map<std::string, std::pair<const char*, const char*>> kVerbs = {
-      {"get", {"List jobs or queues", "jobs --state failed"}},
+      {"get", {"List jobs or queues, or ask the scheduler", "jobs --state failed"}},
       {"describe", {"Show a job in full, and why it waits", "job ID"}},
       {"cancel", {"Cancel jobs or a job set", "job ID"}},
       {"reprioritize", {"Change the priority of jobs or a job set", "job ID 10"}},

@@ -49,6 +49,8 @@ void AddWatchCommand(Cli& cli);     // watch
 void AddJobCommands(Cli& cli);      // get jobs, describe job
 void AddControlCommands(Cli& cli);  // cancel, reprioritize
 void AddQueueCommands(Cli& cli);    // create, update, delete, get, cordon and uncordon queue
+void AddReportCommands(Cli& cli);   // get scheduling-report, queue-report, job-report
+void AddSimulateCommand(Cli& cli);  // simulate
 void AddDaemonCommands(Cli& cli);   // daemon
 
 }  // namespace armada

@@ -11,6 +11,7 @@
 #include "core/base/time.h"
 #include "core/spec/command_line.h"
 #include "core/spec/gang.h"
+#include "core/spec/retries.h"
 
 namespace armada {
 namespace {
@@ -125,6 +126,7 @@ void PrintSpec(const api::JobSubmitRequestItem& spec) {
   if (pod.has_activedeadlineseconds()) {
     PrintField("Time limit", fmt::format("{}s", pod.activedeadlineseconds()));
   }
+  if (RetriesOf(spec) > 0) PrintField("Retries", fmt::format("up to {}", RetriesOf(spec)));
   if (const std::optional<GangSpec> gang = GangOf(spec)) {
     PrintField("Gang", fmt::format("{}, of {}", gang->id, gang->cardinality));
   }
@@ -139,18 +141,40 @@ void PrintSpec(const api::JobSubmitRequestItem& spec) {
   }
 }
 
+void PrintAttempt(int number, const v1::JobDescription::Attempt& attempt) {
+  const v1::Outcome& outcome = attempt.outcome();
+  PrintField(fmt::format("Attempt {}", number),
+             fmt::format("run {} on {}", attempt.run_id(), attempt.node()));
+  if (attempt.has_outcome()) {
+    const std::string category = CategoryText(outcome);
+    PrintField("  Outcome",
+               DescribeOutcome(outcome) + (category.empty() ? "" : " (" + category + ")"));
+  }
+  if (outcome.containers_size() < 2) return;
+  for (const v1::ContainerOutcome& container : outcome.containers()) {
+    PrintField("  Container",
+               fmt::format("{}: {}", container.name(),
+                           container.message().empty() ? "succeeded" : container.message()));
+  }
+}
+
+const char* WhyStopping(const v1::JobDescription& description) {
+  if (description.summary().ended_us() != 0) return "";
+  if (description.cancel_requested()) return " (being cancelled)";
+  return description.being_preempted() ? " (being preempted)" : "";
+}
+
 void PrintDescription(const v1::JobDescription& description,
                       const api::JobSubmitRequestItem& spec) {
   const v1::JobSummary& job = description.summary();
-  const bool stopping = description.cancel_requested() && job.ended_us() == 0;
   PrintField("Job", job.id());
   if (job.name() != Printable(CommandLineOf(spec.pod_spec().containers(0)))) {
     PrintField("Name", job.name());
   }
-  PrintField("State", StateName(job.state()) + (stopping ? " (being cancelled)" : ""),
-             StateColour(job.state()));
+  PrintField("State", StateName(job.state()) + WhyStopping(description), StateColour(job.state()));
   PrintField("Waiting", description.waiting_reason());
   PrintField("Reason", job.reason());
+  PrintField("Category", CategoryText(job.outcome()));
   PrintField("Exit code", ExitCodeText(job.outcome()));
   PrintField("Queue", job.queue());
   PrintField("Job set", job.job_set());
@@ -165,16 +189,7 @@ void PrintDescription(const v1::JobDescription& description,
   PrintField("CPU time", CpuTime(job.outcome()));
   PrintField("Peak memory", PeakMemory(job.outcome()));
   int number = 0;
-  for (const v1::JobDescription::Attempt& attempt : description.attempts()) {
-    PrintField(fmt::format("Attempt {}", ++number),
-               fmt::format("run {} on {}", attempt.run_id(), attempt.node()));
-    if (attempt.outcome().containers_size() < 2) continue;
-    for (const v1::ContainerOutcome& container : attempt.outcome().containers()) {
-      PrintField("  Container",
-                 fmt::format("{}: {}", container.name(),
-                             container.message().empty() ? "succeeded" : container.message()));
-    }
-  }
+  for (const auto& attempt : description.attempts()) PrintAttempt(++number, attempt);
 }
 
 StatusOr<int> Describe(Client& client, const DescribeFlags& flags) {
@@ -188,9 +203,15 @@ StatusOr<int> Describe(Client& client, const DescribeFlags& flags) {
     PrintDescription(description, spec);
     return kSuccess;
   }
+  std::vector<std::string> runs;
+  runs.reserve(description.attempts_size());
+  for (int i = 0; i < description.attempts_size(); ++i) {
+    runs.push_back(AttemptJson(i + 1, description.attempts(i)).str());
+  }
   PrintLine("{}", JobJson(description.summary())
                       .Text("owner", description.owner())
                       .TextOrNull("waitingReason", description.waiting_reason())
+                      .Raw("runs", "[" + Join(runs, ",") + "]")
                       .Raw("spec", ToJson(spec))
                       .str());
   return kSuccess;

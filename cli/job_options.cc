@@ -63,9 +63,10 @@ void JobOptions::AddTo(Command& command) {
       .Option("--memory", "QUANTITY", memory, "Memory to reserve and be held to, such as 4Gi")
       .Option("--gpu", "N", gpu, "GPUs to reserve")
       .Option("--priority", "N", priority, "Its place in the queue; lower goes first (default: 0)")
-      .Option("--priority-class", "NAME", priority_class, "Its class (default: armada-default)")
+      .Option("--priority-class", "NAME", priority_class, "Its class (default: the server's)")
       .Option("--time-limit", "DURATION", time_limit, "Stop it after this long, such as 20m")
       .Option("--grace-period", "DURATION", grace_period, "From TERM to KILL (default: 5s)")
+      .Option("--retries", "N", retries, "Run it again if it fails, up to N times (default: 0)")
       .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
       .Option("--image", "IMAGE", image, "Run it in this image, on a server that can");
 }
@@ -82,6 +83,9 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
   api::JobSubmitRequestItem& job = *request.add_job_request_items();
   auto& annotations = *job.mutable_annotations();
   if (!options.name.empty()) annotations[std::string(annotation::kName)] = options.name;
+  if (!options.retries.empty()) {
+    annotations[std::string(annotation::kRetries)] = Printable(options.retries);
+  }
   if (!options.priority.empty()) {
     const StatusOr<double> priority = ParsePriority(options.priority);
     RETURN_IF_ERROR(WithContext(priority.status(), "--priority"));
@@ -119,10 +123,11 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
 }
 
 std::string DescribeOptionProblem(const Problem& problem) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFlags = {{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kFlags = {{
       {"queue", "--queue"},
       {"jobSetId", "--job-set"},
       {annotation::kName, "--name"},
+      {annotation::kRetries, "--retries"},
       {annotation::kRuntime, "--image"},
       {kCpu, "--cpu"},
       {kMemory, "--memory"},

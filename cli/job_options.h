@@ -20,6 +20,7 @@ struct JobOptions {
   std::string priority_class;
   std::string time_limit;
   std::string grace_period;
+  std::string retries;
   std::string image;
   std::vector<std::string> environment;
 

@@ -35,9 +35,15 @@ StatusOr<v1::JobSummary> ReadOutput(Client& client, v1::ReadLogsRequest& request
         if (!chunk.waiting_reason().empty() && TerminalWidth(STDERR_FILENO)) {
           Note("queued: " + chunk.waiting_reason());
         }
+        auto& resume = *request.mutable_resume();
+        if (chunk.has_retry()) {
+          Note(fmt::format("attempt {} {}; the job is queued again", chunk.retry().attempt(),
+                           DescribeOutcome(chunk.retry().outcome())));
+          resume.Clear();
+          resume.Add()->set_attempt(chunk.retry().attempt() + 1);
+        }
         if (chunk.data().empty()) return OkStatus();
 
-        auto& resume = *request.mutable_resume();
         const auto known = std::ranges::find_if(
             resume, [&](const auto& had) { return SameStream(had, chunk.position()); });
         v1::LogPosition& position = known != resume.end() ? *known : *resume.Add();

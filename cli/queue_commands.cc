@@ -23,6 +23,8 @@ struct QueueFlags {
   Command::Words owners;
   Command::Words group_owners;
   Command::Words labels;
+  Command::Words limits;
+  Command::Words retry_policies;
   bool cordon = false;
 };
 
@@ -36,6 +38,27 @@ std::vector<std::string> Items(const Command::Words& lists) {
   return items;
 }
 
+Status AddLimit(const std::string& text, api::Queue& queue) {
+  const std::size_t colon = text.find(':');
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos || colon == 0 || colon >= equals || colon + 1 == equals ||
+      !IsUtf8(text)) {
+    return InvalidArgument(
+        "--limit: '{}' is not of the form CLASS:RESOURCE=FRACTION, as in armada-default:cpu=0.5",
+        Excerpt(text));
+  }
+  const double fraction = ParsePriority(text.substr(equals + 1)).value_or(-1);
+  if (fraction < 0 || fraction > 1) {
+    return InvalidArgument(
+        "--limit: '{}' is not a fraction of the pool; write a number from 0 to 1",
+        Excerpt(text.substr(equals + 1)));
+  }
+  auto& limits = (*queue.mutable_resource_limits_by_priority_class_name())[text.substr(0, colon)];
+  (*limits.mutable_maximum_resource_fraction())[text.substr(colon + 1, equals - colon - 1)] =
+      fraction;
+  return OkStatus();
+}
+
 StatusOr<int> Upsert(bool create, Client& client, const QueueFlags& flags) {
   api::Queue queue;
   queue.set_name(flags.name);
@@ -45,6 +68,8 @@ StatusOr<int> Upsert(bool create, Client& client, const QueueFlags& flags) {
   queue.set_cordoned(flags.cordon);
   for (const std::string& owner : Items(flags.owners)) queue.add_user_owners(owner);
   for (const std::string& owner : Items(flags.group_owners)) queue.add_group_owners(owner);
+  for (const std::string& name : Items(flags.retry_policies)) queue.add_retry_policies(name);
+  for (const std::string& limit : Items(flags.limits)) RETURN_IF_ERROR(AddLimit(limit, queue));
   for (const std::string& label : Items(flags.labels)) {
     const std::size_t equals = label.find('=');
     if (equals == std::string::npos) {
@@ -130,6 +155,10 @@ void AddQueueCommands(Cli& cli) {
         .Repeated("--owners", "USERS", flags.owners, "Users who own it, between commas")
         .Repeated("--group-owners", "GROUPS", flags.group_owners, "Groups that own it")
         .Repeated("-l,--labels", "KEY=VALUE", flags.labels, "Its labels")
+        .Repeated("--limit", "CLASS:RESOURCE=FRACTION", flags.limits,
+                  "The most of a pool that its jobs of a class may hold; may be repeated")
+        .Repeated("--retry-policies", "NAMES", flags.retry_policies,
+                  "Retry policies of the server's, between commas; the first one counts")
         .Flag("--cordon", flags.cordon, "Accept its jobs but start none")
         .Examples({fmt::format("armadactl {} queue nightly --priority-factor 2", verb)})
         .Does(cli.WithClient(std::bind_front(Upsert, create), flags));

@@ -4,12 +4,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "cli/ui/job_text.h"
 #include "core/base/ids.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "core/spec/retries.h"
 
 namespace armada {
 namespace {
@@ -95,19 +97,34 @@ StatusOr<Submitted> SendWhole(Client& client, const SubmitPlan& plan, const Id& 
   return submitted;
 }
 
+// Whatever its priority class: a site has classes of its own.
+bool SuitsArmada(api::JobSubmitRequestItem job) {
+  (job.has_pod_spec() ? job.mutable_pod_spec() : job.mutable_pod_specs(0))
+      ->clear_priorityclassname();
+  return !ValidateJob(job, Strictness::kStrict);
+}
+
+bool AsksForRetries(const SubmitPlan& plan) {
+  return std::ranges::any_of(plan.requests, [](const api::JobSubmitRequest& request) {
+    return std::ranges::any_of(request.job_request_items(),
+                               [](const auto& job) { return RetriesOf(job) > 0; });
+  });
+}
+
 // A job that Armada's server would take is sent as it was written.
 void PrepareForArmada(api::JobSubmitRequestItem& job, const Id& client_id) {
-  if (ValidateJob(job, Strictness::kStrict)) {
-    const bool has_class = !PodOf(job).priorityclassname().empty();
+  if (!SuitsArmada(job)) {
     ApplyDefaults(job);
     MirrorRequestsAndLimits(job);
-    if (!has_class) job.mutable_pod_spec()->clear_priorityclassname();  // The site has its default.
   }
   // So that a batch can be sent again.
   if (job.client_id().empty()) job.set_client_id(client_id.Ulid());
 }
 
 StatusOr<Submitted> SendInBatches(Client& client, SubmitPlan& plan, const Id& id) {
+  if (AsksForRetries(plan)) {
+    Warn("this server ignores a job's own retries; give the queue a retry policy instead");
+  }
   Submitted submitted;
   for (std::size_t request = 0; request < plan.requests.size(); ++request) {
     auto& jobs = *plan.requests[request].mutable_job_request_items();

@@ -232,7 +232,8 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
 
   // A plain exit speaks for itself, as it would in a shell.
   const v1::Outcome& outcome = job->outcome();
-  if (outcome.cause() != v1::CAUSE_EXITED) PrintRawError(DescribeEnd(*job) + "\n");
+  const bool retry_refused = job->state() == api::FAILED && job->reason() != outcome.message();
+  if (outcome.cause() != v1::CAUSE_EXITED || retry_refused) PrintRawError(DescribeEnd(*job) + "\n");
   interruption.ExitIfInterrupted();
   if (job->state() == api::SUCCEEDED) return kSuccess;
   return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;

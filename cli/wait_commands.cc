@@ -1,9 +1,14 @@
 // armadactl wait, logs
 
+#include <unistd.h>
+
+#include <limits>
+
 #include "cli/cli.h"
 #include "cli/job_output.h"
 #include "cli/selector.h"
 #include "cli/waiting.h"
+#include "core/base/text.h"
 
 namespace armada {
 namespace {
@@ -34,6 +39,7 @@ StatusOr<int> Wait(Client& client, const WaitFlags& flags) {
 struct LogsFlags {
   std::string id;
   std::string container;
+  std::string attempt;
   bool follow = false;
 };
 
@@ -42,9 +48,25 @@ StatusOr<int> Logs(Client& client, const LogsFlags& flags) {
   request.set_id(Printable(flags.id));
   request.set_container(Printable(flags.container));
   request.set_follow(flags.follow);
+  if (!flags.attempt.empty()) {
+    const std::int64_t attempt = ParseInt(flags.attempt).value_or(0);
+    if (attempt < 1 || attempt > std::numeric_limits<std::uint32_t>::max()) {
+      return InvalidArgument("--attempt: '{}' is not an attempt; they count from 1",
+                             Excerpt(flags.attempt));
+    }
+    request.set_attempt(attempt);
+  }
   ASSIGN_OR_RETURN(const v1::JobSummary job, CopyOutput(client, request));
+  if (request.attempt() != 0) return kSuccess;
   if (job.started_us() == 0 && job.ended_us() != 0) Note(DescribeEnd(job));
-  if (job.state() == api::QUEUED) Note("the job has not started; -f waits for it");
+  if (job.state() == api::QUEUED) {
+    Note(job.attempts() == 0 ? "the job has not started; -f waits for it"
+                             : "the job is queued for another attempt; -f waits for it");
+  }
+  // For a person only: in a script, standard error is the job's own.
+  if (job.attempts() > 1 && !flags.follow && TerminalWidth(STDERR_FILENO)) {
+    Note(fmt::format("this is attempt {}; --attempt N shows an earlier one", job.attempts()));
+  }
   return kSuccess;
 }
 
@@ -67,7 +89,8 @@ void AddWaitCommands(Cli& cli) {
   cli.root()
       .Sub("logs", "Print a job's standard output and error, each to its own stream")
       .Argument("ID", logs.id, "The job")
-      .Flag("-f,--follow", logs.follow, "Go on until the job ends")
+      .Flag("-f,--follow", logs.follow, "Print every attempt, and go on until the job ends")
+      .Option("--attempt", "N", logs.attempt, "Only this attempt's, from 1 (default: the last)")
       .Option("--container", "NAME", logs.container, "Only this container's (default: all)")
       .Examples({"armadactl logs -f ID", "armadactl logs ID > result.csv"})
       .Does(cli.WithClient(Logs, logs));

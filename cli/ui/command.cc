@@ -68,6 +68,11 @@ Command& Command::Flag(const std::string& names, bool& value, const std::string&
   return *this;
 }
 
+Command& Command::Counted(const std::string& names, int& count, const std::string& help) {
+  app_->add_flag(names, count, help);
+  return *this;
+}
+
 Command& Command::IgnoredFlag(const std::string& names) {
   app_->add_flag(names)->group("");
   return *this;

@@ -47,6 +47,8 @@ class Command {
   Command& Repeated(const std::string& names, const std::string& type, Words& values,
                     const std::string& help);
   Command& Flag(const std::string& names, bool& value, const std::string& help);
+  // A flag that may be repeated, as in -vvv.
+  Command& Counted(const std::string& names, int& count, const std::string& help);
   // Accepted and hidden.
   Command& IgnoredFlag(const std::string& names);
   // The heading in the help for the options added after this.

@@ -37,9 +37,28 @@ std::string_view CauseName(v1::Cause cause) {
       return "Stopped";
     case v1::CAUSE_LOST:
       return "Lost";
+    case v1::CAUSE_PREEMPTED:
+      return "Preempted";
     default:
       return "";
   }
+}
+
+void AddOutcome(const v1::Outcome& outcome, JsonObject& json) {
+  const bool measured = outcome.peak_memory_bytes() > 0;
+  json.Value("exitCode", outcome.exit_code(), outcome.has_exit_code())
+      .Value("signal", outcome.signal(), outcome.signal() != 0)
+      .TextOrNull("cause", CauseName(outcome.cause()))
+      .TextOrNull("category", outcome.category())
+      .TextOrNull("subcategory", outcome.subcategory())
+      .TextOrNull("preemptedBy", outcome.preempting_job_id())
+      .Value("peakMemoryBytes", outcome.peak_memory_bytes(), measured)
+      .Value("cpuSeconds", static_cast<double>(outcome.cpu_time_us()) / kMicrosPerSecond, measured);
+}
+
+// A reason may itself begin with the word.
+std::string WasPreempted(const std::string& reason) {
+  return (reason.starts_with("preempted") ? "was " : "was preempted: ") + Printable(reason);
 }
 
 }  // namespace
@@ -71,25 +90,32 @@ void JsonArrayPrinter::Add(const JsonObject& item) {
 void JsonArrayPrinter::Close() const { Print(empty_ ? "[]\n" : "\n]\n"); }
 
 JsonObject JobJson(const v1::JobSummary& job) {
-  const v1::Outcome& outcome = job.outcome();
-  const bool measured = outcome.peak_memory_bytes() > 0;
-  return JsonObject()
-      .Text("id", job.id())
+  JsonObject json;
+  json.Text("id", job.id())
       .Text("queue", job.queue())
       .Text("jobSet", job.job_set())
       .Text("name", job.name())
       .Text("state", StateName(job.state()))
       .Value("priority", job.priority())
       .Value("attempts", job.attempts())
-      .Value("exitCode", outcome.exit_code(), outcome.has_exit_code())
-      .Value("signal", outcome.signal(), outcome.signal() != 0)
-      .TextOrNull("cause", CauseName(outcome.cause()))
       .TextOrNull("reason", job.reason())
       .Timestamp("submitted", job.submitted_us())
       .Timestamp("started", job.started_us())
-      .Timestamp("ended", job.ended_us())
-      .Value("peakMemoryBytes", outcome.peak_memory_bytes(), measured)
-      .Value("cpuSeconds", static_cast<double>(outcome.cpu_time_us()) / kMicrosPerSecond, measured);
+      .Timestamp("ended", job.ended_us());
+  AddOutcome(job.outcome(), json);
+  return json;
+}
+
+JsonObject AttemptJson(int number, const v1::JobDescription::Attempt& attempt) {
+  JsonObject json;
+  json.Value("attempt", number)
+      .Text("runId", attempt.run_id())
+      .Text("node", attempt.node())
+      .TextOrNull("reason", attempt.outcome().message())
+      .Timestamp("started", attempt.started_us())
+      .Timestamp("ended", attempt.outcome().ended_us());
+  AddOutcome(attempt.outcome(), json);
+  return json;
 }
 
 // Not the generated JobState_Name, which would first build descriptors, on every command.
@@ -128,9 +154,23 @@ std::string DescribeEnd(const v1::JobSummary& job) {
   if (job.state() == api::CANCELLED) {
     return fmt::format("Job {} was {}", job.id(), Printable(job.reason()));
   }
+  if (job.state() == api::PREEMPTED) {
+    return fmt::format("Job {} {}", job.id(), WasPreempted(job.reason()));
+  }
   return fmt::format("Job {} {}{}{}{}", job.id(), job.state() == api::REJECTED ? "was " : "",
                      Lower(StateName(job.state())), job.reason().empty() ? "" : ": ",
                      Printable(job.reason()));
+}
+
+std::string DescribeOutcome(const v1::Outcome& outcome) {
+  if (outcome.cause() == v1::CAUSE_PREEMPTED) return WasPreempted(outcome.message());
+  if (outcome.cause() == v1::CAUSE_STOPPED) return "was stopped";
+  if (outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0) return "succeeded";
+  return "failed: " + Printable(outcome.message());
+}
+
+std::string CategoryText(const v1::Outcome& outcome) {
+  return outcome.category() + (outcome.subcategory().empty() ? "" : "/" + outcome.subcategory());
 }
 
 std::string FormatUtc(std::int64_t micros, const char* format) {

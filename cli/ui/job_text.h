@@ -45,6 +45,7 @@ class JsonArrayPrinter {
 
 // The keys are a promise to scripts: add, but never rename or remove.
 JsonObject JobJson(const v1::JobSummary& job);
+JsonObject AttemptJson(int number, const v1::JobDescription::Attempt& attempt);
 
 std::string StateName(api::JobState state);
 Colour StateColour(api::JobState state);
@@ -54,6 +55,12 @@ std::string RunTime(const v1::JobSummary& job);
 
 // "Job <id> failed: exited with code 3".
 std::string DescribeEnd(const v1::JobSummary& job);
+
+// What follows "attempt 2", of one that has ended: "failed: exited with code 3".
+std::string DescribeOutcome(const v1::Outcome& outcome);
+
+// "oom", or "internal/active-deadline". Empty unless the run failed or was preempted.
+std::string CategoryText(const v1::Outcome& outcome);
 
 // strftime.
 std::string FormatUtc(std::int64_t micros, const char* format);
