@@ -29,6 +29,10 @@ MIB = 1 << 20
 FOREVER = "exec sleep 3600"
 
 
+def hold_memory(mebibytes, then="pass"):
+    return f"/usr/bin/python3 -c \"import time; held = b'x' * {mebibytes * MIB}; {then}\""
+
+
 def until(condition, what):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE_SECONDS

@@ -155,6 +155,49 @@ def test_a_failure_carries_its_cause(armada, api):
     assert dict(errors) == {exited: history["failed"].reason}
 
 
+def run_states(api, job_id):
+    """Oldest first."""
+    details = api("Jobs.GetJobDetails", jobIds=[job_id], expandJobRun=True).job_details[job_id]
+    return [json_format.MessageToDict(run)["state"] for run in reversed(details.job_runs)]
+
+
+def test_a_retried_failure_is_retryable_and_keeps_its_own_outcome(armada, api):
+    script = f"echo >> {armada.work}/tries; exit $(($(wc -l < {armada.work}/tries) % 3))"
+    [job_id] = api.submit(job(script, annotations={"armadactl/retries": "2"}))
+    armada("wait", job_id)
+
+    events = api.events()
+    again = ["failed", "leased", "pending", "running"]
+    assert [kind(event) for event in events] == [*STARTED, *again, *again, "succeeded"]
+    failures = [body(event) for event in events if kind(event) == "failed"]
+    assert [
+        (f.retryable, f.failure_category, f.container_statuses[0].exitCode) for f in failures
+    ] == [
+        (True, "user_error", 1),
+        (True, "user_error", 2),
+    ]
+    assert run_states(api, job_id) == ["RUN_STATE_FAILED"] * 2 + ["RUN_STATE_SUCCEEDED"]
+
+
+def test_a_preempted_job_is_preempted_and_then_failed(armada, api):
+    preemptible = pod(container(FOREVER), priorityClassName="armada-preemptible")
+    ids = api.submit(preemptible, preemptible)
+    armada.await_state("RUNNING", *ids)
+
+    [other] = api.submit(preemptible, queue="other")
+    armada("wait", ids[1], code=1)
+
+    history = api.history(ids[1])
+    assert list(history) == [*STARTED, "preempted", "failed"]
+    assert history["preempted"].preempting_job_id == other
+    assert history["preempted"].run_id == history["running"].kubernetes_id
+    assert not history["failed"].retryable
+    assert api.states(*ids) == ["RUNNING", "PREEMPTED"]
+    assert run_states(api, ids[1]) == ["RUN_STATE_PREEMPTED"]
+    errors = api("Jobs.GetJobErrors", jobIds=[ids[1]]).job_errors
+    assert errors[ids[1]] == history["failed"].reason == history["preempted"].reason != ""
+
+
 def test_what_can_never_fit_is_accepted_and_rejected(armada, api):
     too_large, fine = api.submit(requesting(cpu="3"), job())
     armada("wait", too_large, fine, code=1)
@@ -172,6 +215,7 @@ def test_what_can_never_fit_is_accepted_and_rejected(armada, api):
         ({}, "podSpec"),
         (requesting(memory="2GB"), "memory"),
         (job(clientId="x" * 101), "clientId"),
+        (pod(container("true"), priorityClassName="royal"), "podSpec.priorityClassName"),
         (pod(container("true", workingDir="/etc")), "workingDir"),
         (pod(container("true", workingDir="a/../..")), "workingDir"),
     ],
@@ -428,6 +472,24 @@ def test_a_server_with_only_armadas_api_gets_the_jobs_and_nothing_else(armada, s
     assert {item.namespace for item in received} == {"default"}
     assert "nothing was submitted" in cannot.stderr
     assert not armada.home.exists()
+
+
+def test_such_a_server_judges_priority_classes_itself_and_has_no_job_retries(armada, schema):
+    message = Client(armada, schema).message
+    received = []
+
+    def submit_jobs(wire, _context):
+        received.extend(message("api.JobSubmitRequest", {}).FromString(wire).job_request_items)
+        reply = {"jobResponseItems": [{"jobId": "remote"}]}
+        return message("api.JobSubmitResponse", reply).SerializeToString()
+
+    with other_server("127.0.0.1:0", {"SubmitJobs": submit_jobs}) as port:
+        submit = f"--armadaUrl=localhost:{port}", "submit"
+        armada(*submit, "--priority-class", "site-own", "--", "true")
+        retried = armada(*submit, "--retries", "1", "--", "true")
+
+    assert [item.pod_spec.priorityClassName for item in received] == ["site-own", ""]
+    assert "retry policy" in retried.stderr
 
 
 def test_a_daemon_older_than_the_client_is_explained(armada_once):

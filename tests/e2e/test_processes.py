@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from harness import FOREVER, MIB, alive, container, job, outcome, pod, require
+from harness import FOREVER, MIB, alive, container, hold_memory, job, outcome, pod, require
 
 # Leaves a child of each kind that could escape a cancel. All write their ids to `pids`.
 FAMILY = """
@@ -17,10 +17,6 @@ FAMILY = """
     (setsid env -i /bin/sh -c "trap '' TERM; $stay" &)
 """
 FAMILY_SIZE = 3
-
-
-def hold_memory(mebibytes, then="pass"):
-    return f"/usr/bin/python3 -c \"import time; held = b'x' * {mebibytes * MIB}; {then}\""
 
 
 def test_arguments_arrive_byte_for_byte(armada):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import FOREVER, MIB, container, gang, job, job_file, pod, require, until
+from harness import FOREVER, MIB, UNKNOWN_ID, container, gang, job, job_file, pod, require, until
 
 
 def running_by_queue(armada, count):
@@ -140,7 +140,9 @@ def test_a_queued_job_says_why(armada):
     fill_machine(armada, 2)
     first, _, third = armada.submit_jobs([job()] * 3)
 
-    assert re.search("needs 1 cpu.*0 cpu free of 2", armada("describe", "job", first).stdout)
+    assert re.search(
+        r"needs 1 cpu.*1 node lacks cpu \(0 cpu free\)", armada("describe", "job", first).stdout
+    )
     assert "2 jobs ahead" in armada("describe", "job", third).stdout
 
 
@@ -249,3 +251,131 @@ def test_configured_resources_and_labels(armada):
 
     assert armada.run_job(pod(container("true"), nodeSelector=selector))["state"] == "SUCCEEDED"
     assert armada.states(holder, waiter) == ["RUNNING", "QUEUED"]
+
+
+def waiting_reason(armada, job_id):
+    return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)["waitingReason"]
+
+
+def test_a_queues_limit_caps_what_it_holds_and_outlasts_a_cordon(armada):
+    armada.start(cpus=4)
+    armada("create", "queue", "capped", "--cordon", "--limit", "armada-default:cpu=0.5")
+    capped = armada.submit_jobs([job(FOREVER)] * 3, queue="capped")
+
+    armada("uncordon", "queue", "capped")
+
+    armada.await_state("RUNNING", *capped[:2])
+    armada("run", "--cpu", "2", "--", "true")
+    assert "limit" in waiting_reason(armada, capped[2])
+    assert "cpu: 0.5" in armada("get", "queue", "capped").stdout
+    assert "limit" in armada("run", "--queue", "capped", "--cpu", "3", "--", "true", code=2).stderr
+    armada("update", "queue", "capped")
+    armada.await_state("RUNNING", capped[2])
+
+
+def test_a_classs_limit_holds_for_each_queue(armada):
+    limit = "{maximumResourceFractionPerQueue: {cpu: 0.25}}"
+    armada.configure(f"scheduling: {{priorityClasses: {{armada-default: {limit}}}}}")
+    armada.start(cpus=4)
+
+    a, b = (armada.submit_jobs([job(FOREVER)] * 2, queue=queue) for queue in "ab")
+
+    armada.await_state("RUNNING", a[0], b[0])
+    assert armada.states(a[1], b[1]) == ["QUEUED", "QUEUED"]
+
+
+def test_a_tainted_node_takes_only_jobs_that_tolerate_it(armada):
+    armada.configure("node: {taints: [{key: team, value: red, effect: NoSchedule}]}")
+
+    def tolerating(value):
+        return pod(container("true"), tolerations=[{"key": "team", "value": value}])
+
+    assert armada.run_job(tolerating("red"))["state"] == "SUCCEEDED"
+    for spec in (job(), tolerating("blue")):
+        assert re.search(
+            "taint.*team", armada("submit", "-", stdin=job_file([spec]), code=2).stderr
+        )
+
+
+def test_a_floating_resource_is_shared_by_the_pool(armada):
+    licences = "{name: example.com/licence, pools: [{name: default, quantity: 2}]}"
+    armada.configure(f"scheduling: {{floatingResources: [{licences}]}}")
+    armada.start(cpus=4)
+
+    ids = armada.submit_jobs([job(FOREVER, {"example.com/licence": 1})] * 3)
+
+    armada.await_state("RUNNING", *ids[:2])
+    assert "example.com/licence" in waiting_reason(armada, ids[2])
+    armada("submit", "-", stdin=job_file([job(requests={"example.com/licence": 3})]), code=2)
+    armada("cancel", "job", ids[0])
+    armada.await_state("RUNNING", ids[2])
+
+
+def test_a_rate_limit_spaces_starts_out(armada):
+    armada.configure("scheduling: {maximumSchedulingRate: 10, maximumSchedulingBurst: 1}")
+    armada.start(cpus=8)
+
+    # No job ends, so only the passing of time can start the next.
+    armada.await_state("RUNNING", *armada.submit_jobs([job(FOREVER)] * 6))
+
+    last = armada.jobs()[-1]
+    waited = datetime.fromisoformat(last["started"]) - datetime.fromisoformat(last["submitted"])
+    assert waited.total_seconds() >= 0.49
+
+
+def test_a_queue_without_tokens_holds_up_no_other(armada):
+    limits = "maximumPerQueueSchedulingRate: 0.001, maximumPerQueueSchedulingBurst: 2"
+    armada.configure(f"scheduling: {{{limits}}}")
+    ids = armada.submit_jobs([job()] * 3, queue="eager")
+    armada("wait", *ids[:2])
+
+    armada("run", "--", "true")
+
+    assert "rate" in waiting_reason(armada, ids[2])
+
+
+def test_a_reservation_holds_room_for_a_large_job_and_lets_short_ones_by(armada):
+    armada.configure("scheduling: {reservation: {after: 10ms}}")
+    armada.start(cpus=2)
+    gate = armada.gate()
+    armada.await_state("RUNNING", armada.submit(gate.wait, "--time-limit", "1h"))
+    large = armada.submit("echo large >> order", "--cpu", "2")
+    # Only a job that a smaller one has overtaken gets a reservation.
+    armada("run", "--time-limit", "5m", "--", "true")
+
+    def reserved():
+        armada("create", "queue", "idle")  # Any change brings on a round, which may grant it.
+        return "reserv" in waiting_reason(armada, large)
+
+    until(reserved, "the large job has a reservation")
+
+    endless = armada.submit("echo endless >> order")
+    too_long = armada.submit("echo too long >> order", "--time-limit", "2h")
+    armada("wait", armada.submit("echo short >> order", "--time-limit", "5m"))
+
+    assert "reserv" in waiting_reason(armada, endless)
+    assert large in armada("get", "scheduling-report").stdout
+    gate.open()
+    armada("wait", large, endless, too_long)
+    assert armada.lines("order")[:2] == ["short", "large"]
+
+
+def test_the_reports_say_who_holds_what_and_who_waits(armada):
+    armada.start(cpus=2)
+    gate = fill_machine(armada, 2)
+    job_id = armada.submit("exit 3", "--queue", "patient")
+
+    def report(*arguments, **options):
+        return armada("get", *arguments, **options).stdout
+
+    assert re.search("(?s)default.*blocker.*patient", report("scheduling-report", "-vv"))
+    for text in (report("queue-report", "patient"), report("scheduling-report", "--queue=patient")):
+        assert re.search("(?s)patient.*needs 1 cpu", text)
+    for text in (report("job-report", job_id), report("scheduling-report", "--job-id", job_id)):
+        assert re.search(f"(?s){job_id}.*needs 1 cpu", text)
+    assert (
+        report("queue-report", "nowhere", code=2) == report("job-report", UNKNOWN_ID, code=2) == ""
+    )
+    gate.open()
+    armada.ended(job_id)
+    assert re.search("FAILED.*exited with code 3", report("job-report", job_id))
