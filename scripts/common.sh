@@ -12,6 +12,10 @@ export CACHE="${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/armada"
 export RUFF_VERSION=0.14.0
 export RUFF_VENV="$CACHE/ruff-$RUFF_VERSION"
 
+# Nor has it pyarrow, which reads what Armada's simulator writes.
+export PYARROW_VERSION=21.0.0
+export PYARROW_VENV="$CACHE/pyarrow-$PYARROW_VERSION"
+
 step() {
   printf '\n==> %s\n' "$*" >&2
 }
