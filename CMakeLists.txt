@@ -17,5 +17,6 @@ add_subdirectory(cli)
 
 if(ARMADA_TESTS)
   enable_testing()
+  add_subdirectory(tests/bench)
   add_subdirectory(tests/unit)
 endif()

@@ -13,7 +13,7 @@ namespace armada {
 inline StatusOr<double> ParsePriority(std::string_view text) {
   double value = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc() && stop == end && std::isfinite(value)) return value;
   return InvalidArgument("'{}' is not a number; write one such as 10", Excerpt(text));
 }

@@ -62,7 +62,7 @@ class Engine {
   // unless `may_lease_ahead`.
   bool Schedule(bool may_lease_ahead) { return runs_.Schedule(!paused_, may_lease_ahead); }
 
-  // Empty unless the job is queued.
+  // Empty unless the job is queued, or waits for preempted jobs to stop.
   std::string WhyWaiting(JobNumber job);
 
   // For reports: `engine.scheduler().SchedulingReport(engine.runs().view())`.

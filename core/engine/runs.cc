@@ -18,6 +18,14 @@ constexpr std::size_t kMostAhead = 64;
 
 constexpr const char* kNeverStarted = "stopped before it started";
 
+// With a million jobs, finding one is a wait for memory; several can be waited for at once.
+constexpr std::size_t kLookAhead = 8;
+
+void Prefetch(const JobDb& db, JobNumber job) {
+  db.jobs().prefetch(job);
+  db.runs().prefetch(job);
+}
+
 void Describe(JobNumber job, Id run, NodeId node, std::uint32_t attempt, logv1::Lease& lease) {
   lease.set_job(job);
   lease.set_run(run.Bytes());
@@ -203,34 +211,26 @@ void Runs::Lend(std::uint64_t key, Loan loan) { loans_[key] = std::move(loan); }
 View Runs::view() {
   if (online_as_of_ != db().nodes_version()) RefreshOnline();
   AddLoansToView();
-  return {db(), conditions_, awaited_, lenders_, journal_.now(), !HasLeasesAhead()};
+  return {db(), online_, awaited_, lenders_, journal_.now(), !HasLeasesAhead()};
 }
 
 void Runs::RefreshOnline() {
-  conditions_.resize(db().nodes().size());
-  for (NodeId node = 0; node < conditions_.size(); ++node) {
-    conditions_[node].online = SessionOf(node).has_value();
-  }
+  online_.resize(db().nodes().size());
+  for (NodeId node = 0; node < online_.size(); ++node) online_[node] = SessionOf(node) ? 1 : 0;
   online_as_of_ = db().nodes_version();
 }
 
 void Runs::AddLoansToView() {
   awaited_.clear();
   lenders_.clear();
-  for (const NodeId node : std::exchange(lending_nodes_, {})) conditions_[node].lent.Clear();
   absl::flat_hash_set<Id> counted;  // One run can wait in several calls.
   for (auto& [key, loan] : loans_) {
     std::deque<JobNumber>& jobs = loan.awaited;
     while (!jobs.empty() && db().FindJob(jobs.front()) == nullptr) jobs.pop_front();
     const std::optional<JobNumber> lender = db().FindJobOfRun(loan.run);
     if (!lender || db().IsQueued(*lender) || (jobs.empty() && !loan.open_ended)) continue;
-    const Run& run = db().runs().at(*lender);
-    if (run.preempted) continue;
-    if (counted.insert(loan.run).second) {
-      conditions_[run.node].lent += db().shape(db().jobs().at(*lender).shape).requests;
-      lending_nodes_.push_back(run.node);
-      lenders_.push_back(*lender);
-    }
+    if (db().runs().at(*lender).preempted) continue;
+    if (counted.insert(loan.run).second) lenders_.push_back(*lender);
 
     // One job at a time goes ahead of its turn, which is enough for the lender to make progress.
     const bool progressing = std::ranges::any_of(db().runs(), [&](const auto& entry) {
@@ -247,9 +247,11 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   const Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
   wake_at_ = plan.wake_at;
   for (const Plan::Preemption& preemption : plan.preemptions) Preempt(preemption);
-  for (const Plan::Placement& placement : plan.placements) {
-    Lease(placement);
-    gate_.Add(placement.job);
+  for (std::size_t i = 0; i < plan.placements.size(); ++i) {
+    if (i + kLookAhead < plan.placements.size())
+      Prefetch(db(), plan.placements[i + kLookAhead].job);
+    Lease(plan.placements[i]);
+    gate_.Add(plan.placements[i].job);
   }
   StartAdmitted();
 
@@ -284,7 +286,11 @@ void Runs::Preempt(const Plan::Preemption& preemption) {
 }
 
 void Runs::StartAdmitted() {
-  for (const JobNumber job : gate_.Admit(db())) Send(Order::Kind::kStart, job);
+  const std::vector<JobNumber> jobs = gate_.Admit(db());
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (i + kLookAhead < jobs.size()) Prefetch(db(), jobs[i + kLookAhead]);
+    Send(Order::Kind::kStart, jobs[i]);
+  }
 }
 
 void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {

@@ -50,6 +50,7 @@ class Runs {
   std::optional<Duration> NextRoundDelay() const;
 
   bool HasLeasesAhead() const { return leases_ahead_ > 0; }
+  bool WaitsForRoom(JobNumber job) const { return gate_.Holds(job); }
   View view();
 
  private:
@@ -87,8 +88,7 @@ class Runs {
   std::map<std::uint64_t, Loan> loans_;
   std::vector<JobNumber> awaited_;
   std::vector<JobNumber> lenders_;
-  std::vector<NodeId> lending_nodes_;
-  std::vector<NodeCondition> conditions_;
+  std::vector<std::uint8_t> online_;
   std::optional<std::uint64_t> online_as_of_;  // A nodes_version; unset when sessions change.
   StartGate gate_;
   std::optional<Time> wake_at_;

@@ -10,6 +10,7 @@ void JobDb::Hold(JobNumber number, const Job& job, const Run& run) {
   const Shape& held = shape(job.shape);
   Node& node = nodes_.at(run.node);
   node.allocated += held.requests;
+  ++load_versions_[run.node];
   node.tenants.push_back({number, run.leased, job.shape});
 
   Account& account = AccountOf(job.queue, run);
@@ -35,6 +36,7 @@ void JobDb::Release(JobNumber number, const Job& job, const Run& run) {
   const Shape& held = shape(job.shape);
   Node& node = nodes_[run.node];
   node.allocated -= held.requests;
+  ++load_versions_[run.node];
   *std::ranges::find(node.tenants, number, &Node::Tenant::job) = node.tenants.back();
   node.tenants.pop_back();
 

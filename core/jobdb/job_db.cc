@@ -137,6 +137,7 @@ void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
     node.capacity = shapes_.Intern(definition.capacity());
     node.pool = InternPool(definition.pool());
   }
+  load_versions_.resize(nodes_.size());
   ++nodes_version_;
 }
 

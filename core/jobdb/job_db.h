@@ -41,6 +41,8 @@ class JobDb {
   const Gang& gang(JobNumber number) const { return gangs_.at(number); }
   // Changes whenever nodes are declared.
   std::uint64_t nodes_version() const { return nodes_version_; }
+  // By NodeId: changes whenever what is allocated there does.
+  const std::vector<std::uint64_t>& load_versions() const { return load_versions_; }
 
   const Job* FindJob(JobNumber number) const;
   const Run* FindRun(JobNumber number) const;
@@ -98,6 +100,7 @@ class JobDb {
   absl::flat_hash_map<std::string, QueueId> queue_ids_;
   ShapeTable shapes_;
   std::vector<Node> nodes_;
+  std::vector<std::uint64_t> load_versions_;
   std::vector<Pool> pools_;
   std::uint64_t nodes_version_ = 0;
   std::map<std::string, std::string> epochs_;

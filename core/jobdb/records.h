@@ -61,12 +61,22 @@ struct Preemption {
   std::string reason;
 };
 
-// The part of a shape that says which nodes it may use, whatever they have free.
+// The part of a shape that says which nodes it may use, whatever they have free. It names the
+// resources that the shape requests, but no amounts.
 struct Selection {
   logv1::Shape definition;
   ClassId priority_class = 0;
   std::uint64_t serial = 0;  // Ids are used again; serials are not.
   std::uint64_t shapes = 0;
+  // By ResourceId, how many of its shapes request each amount.
+  std::vector<absl::btree_map<std::int64_t, std::uint64_t>> amounts;
+
+  // The least of each resource that any of its shapes requests. With less free, none of them fits.
+  Resources SmallestRequest() const {
+    Resources smallest;
+    for (ResourceId id = 0; id < amounts.size(); ++id) smallest.Set(id, amounts[id].begin()->first);
+    return smallest;
+  }
 };
 
 // Jobs of one shape are alike to the scheduler. So are gangs of one shape.

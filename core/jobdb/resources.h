@@ -20,7 +20,6 @@ class Resources {
   std::int64_t operator[](ResourceId id) const { return id < size() ? amounts_[id] : 0; }
   std::span<const std::int64_t> amounts() const { return {amounts_.data(), amounts_.size()}; }
 
-  void Clear() { amounts_.clear(); }
   void Set(ResourceId id, std::int64_t amount) {
     if (id >= size()) amounts_.resize(id + 1);
     amounts_[id] = amount;

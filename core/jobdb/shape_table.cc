@@ -34,6 +34,9 @@ std::string GangKey(const std::vector<ShapeId>& members, const std::string& labe
 
 logv1::Shape SelectionOf(const logv1::Shape& shape) {
   logv1::Shape selection;
+  for (const logv1::Amount& request : shape.requests()) {
+    selection.add_requests()->set_resource(request.resource());
+  }
   selection.set_priority_class(shape.priority_class());
   selection.set_preemptible(shape.preemptible());
   *selection.mutable_node_selector() = shape.node_selector();
@@ -41,17 +44,6 @@ logv1::Shape SelectionOf(const logv1::Shape& shape) {
   *selection.mutable_tolerations() = shape.tolerations();
   *selection.mutable_avoided_nodes() = shape.avoided_nodes();
   return selection;
-}
-
-Resources ShapeTable::SmallestRequest() const {
-  Resources smallest;
-  for (ResourceId id = 0; id < requests_.size(); ++id) {
-    // Every shape requests a pod.
-    if (requests_[id].shapes > 0 && requests_[id].shapes == requests_[kPodsId].shapes) {
-      smallest.Set(id, requests_[id].shapes_by_amount.begin()->first);
-    }
-  }
-  return smallest;
 }
 
 ShapeId ShapeTable::Acquire(const logv1::Shape& definition) {
@@ -70,11 +62,9 @@ ShapeId ShapeTable::Acquire(const logv1::Shape& definition) {
     shape.time_limit = std::chrono::seconds(std::min(definition.time_limit_s(), kLongestLimit));
     shape.definition = definition;
 
-    requests_.resize(resource_names_.size());
-    for (ResourceId id = 0; id < shape.requests.size(); ++id) {
-      ++requests_[id].shapes_by_amount[shape.requests[id]];
-      ++requests_[id].shapes;
-    }
+    auto& amounts = selections_[shape.selection].amounts;
+    amounts.resize(shape.requests.size());
+    for (ResourceId id = 0; id < amounts.size(); ++id) ++amounts[id][shape.requests[id]];
   }
   Retain(entry->second);
   return entry->second;
@@ -114,13 +104,12 @@ void ShapeTable::Release(ShapeId id) {
     shape_ids_.erase(GangKey(shape.members, shape.uniformity_label));
   } else {
     shape_ids_.erase(shape.definition.SerializeAsString());
-    for (ResourceId resource = 0; resource < shape.requests.size(); ++resource) {
-      Requests& requests = requests_[resource];
-      const auto count = requests.shapes_by_amount.find(shape.requests[resource]);
-      if (--count->second == 0) requests.shapes_by_amount.erase(count);
-      --requests.shapes;
+    Selection& selection = selections_[shape.selection];
+    for (ResourceId resource = 0; resource < selection.amounts.size(); ++resource) {
+      const auto count = selection.amounts[resource].find(shape.requests[resource]);
+      if (--count->second == 0) selection.amounts[resource].erase(count);
     }
-    if (Selection& selection = selections_[shape.selection]; --selection.shapes == 0) {
+    if (--selection.shapes == 0) {
       selection_ids_.erase(selection.definition.SerializeAsString());
       selection = {};
       free_selections_.push_back(shape.selection);

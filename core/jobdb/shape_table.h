@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include "core/jobdb/records.h"
@@ -21,13 +20,12 @@ class ShapeTable {
  public:
   const Shape& shape(ShapeId id) const { return shapes_[id]; }
   const Selection& selection(SelectionId id) const { return selections_[id]; }
-  // Above every id in use.
+  // By SelectionId. Those that are not in use have no shapes.
+  const std::deque<Selection>& selections() const { return selections_; }
+  // Above every id of a shape.
   std::size_t size() const { return shapes_.size(); }
   const std::vector<std::string>& resource_names() const { return resource_names_; }
   const std::vector<std::string>& class_names() const { return class_names_; }
-
-  // The least of each resource that any shape requests. With less free, nothing fits.
-  Resources SmallestRequest() const;
 
   // Each adds a use, which Release takes away.
   ShapeId Acquire(const logv1::Shape& definition);
@@ -41,11 +39,6 @@ class ShapeTable {
   void Shrink();
 
  private:
-  struct Requests {
-    absl::btree_map<std::int64_t, std::uint64_t> shapes_by_amount;
-    std::uint64_t shapes = 0;
-  };
-
   SelectionId AcquireSelection(const logv1::Shape& shape);
 
   std::deque<Shape> shapes_;
@@ -55,7 +48,6 @@ class ShapeTable {
   absl::flat_hash_map<std::string, SelectionId> selection_ids_;
   std::vector<SelectionId> free_selections_;
   std::uint64_t last_serial_ = 0;
-  std::vector<Requests> requests_;  // By ResourceId.
   std::vector<std::string> resource_names_ = {"cpu", "pods"};
   std::vector<std::string> class_names_;
 };

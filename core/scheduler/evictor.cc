@@ -1,6 +1,7 @@
 #include "core/scheduler/evictor.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "core/scheduler/shares.h"
@@ -17,16 +18,22 @@ void Add(std::int64_t* row, const Resources& requests, int sign) {
 }  // namespace
 
 Resources& Ledger::Held(QueueId queue, bool away) {
-  const auto [entry, added] = held_.try_emplace((std::uint64_t{queue} * 2) + (away ? 1 : 0));
-  if (added) {
+  std::uint32_t& slot = slots_[(std::size_t{queue} * 2) + (away ? 1 : 0)];
+  if (slot == 0) {
     const Pool& pool = fleet_->db().pools()[pool_];
-    entry->second = (away ? pool.away : pool.home)[queue].allocated;
+    held_.push_back((away ? pool.away : pool.home)[queue].allocated);
+    slot = held_.size();
   }
-  return entry->second;
+  return held_[slot - 1];
 }
 
 Evictor::Evictor(const View& view, Fleet& fleet, Room& room, Ledger& ledger, PoolId pool)
-    : view_(view), fleet_(fleet), room_(room), ledger_(ledger), pool_(pool) {}
+    : view_(view),
+      fleet_(fleet),
+      room_(room),
+      ledger_(ledger),
+      pool_(pool),
+      placed_(view.db.queues().size()) {}
 
 void Evictor::FindSources() {
   if (std::exchange(found_, true) || !view_.may_preempt) return;
@@ -41,7 +48,7 @@ void Evictor::FindSources() {
 
   const std::vector<QueueShare> shares = ComputeShares(fleet_, pool_);
   for (Source& source : sources_) {
-    if (source.away || placed_.contains(source.queue)) continue;
+    if (source.away || placed_[source.queue]) continue;
     const QueueShare& share =
         *std::ranges::lower_bound(shares, source.queue, {}, &QueueShare::queue);
     source.unprotected = !IsProtected(fleet_, share);
@@ -52,11 +59,28 @@ void Evictor::FindSources() {
   }
 }
 
-void Evictor::Protect(QueueId queue) {
-  if (!placed_.insert(queue).second) return;
-  for (Source& source : sources_) {
-    if (source.queue == queue) source.unprotected = false;
-  }
+void Evictor::NotePlaced(QueueId queue) {
+  placed_[queue] = true;
+  const auto source = std::ranges::lower_bound(sources_, queue, {}, &Source::queue);
+  if (source == sources_.end() || source->queue != queue) return;
+  source->unprotected = false;
+  source->stale = true;
+}
+
+void Evictor::Freshen(Source& source) {
+  const auto end = source.runs->rend();
+  while (source.weakest != end && gone_.contains(source.weakest->first.job)) ++source.weakest;
+  source.level = source.weakest == end ? std::numeric_limits<std::int64_t>::max()
+                                       : source.weakest->first.level;
+  source.cost = ledger_.Cost(source.queue, ledger_.Held(source.queue, source.away));
+  source.stale = false;
+}
+
+// Against a run of this level, whose queue has this cost with it.
+bool Evictor::IsGood(const Claim& claim, const Source& source, std::int64_t level, double cost) {
+  if (level != claim.priority) return level < claim.priority;
+  // The claim's own queue never costs more than the claim.
+  return source.away || (source.unprotected && cost > claim.cost);
 }
 
 bool Evictor::HasCandidates(std::int32_t priority, std::optional<QueueId> only_queue) {
@@ -73,15 +97,15 @@ bool Evictor::HasCandidates(std::int32_t priority, std::optional<QueueId> only_q
 bool Evictor::Settle(Walk& walk, const Claim& claim) const {
   const Source& source = *walk.source;
   while (walk.at != source.runs->rend() && gone_.contains(walk.at->first.job)) ++walk.at;
-  if (walk.at == source.runs->rend() || walk.at->first.level > claim.priority) return false;
+  if (walk.at == source.runs->rend()) return false;
+  walk.level = walk.at->first.level;
   walk.cost = ledger_.Cost(source.queue, walk.held);
-  return source.away || walk.at->first.level < claim.priority ||
-         (source.unprotected && source.queue != claim.queue && walk.cost > claim.cost);
+  return IsGood(claim, source, walk.level, walk.cost);
 }
 
 bool Evictor::GoesLater(const Walk& a, const Walk& b) const {
   if (a.ground != b.ground) return a.ground > b.ground;
-  if (a.at->first.level != b.at->first.level) return a.at->first.level > b.at->first.level;
+  if (a.level != b.level) return a.level > b.level;
   if (a.cost != b.cost) return a.cost < b.cost;
   return view_.db.queues()[a.source->queue].name < view_.db.queues()[b.source->queue].name;
 }
@@ -116,19 +140,16 @@ std::optional<NodeId> Evictor::MakeRoom(const Room::Search& search, const Claim&
   FindSources();
   walks_.clear();
   for (Source& source : sources_) {
-    while (source.weakest != source.runs->rend() && gone_.contains(source.weakest->first.job)) {
-      ++source.weakest;
-    }
-    if (source.weakest == source.runs->rend()) continue;
-    const bool by_urgency_only = !source.away && !source.unprotected;
-    if (by_urgency_only && source.weakest->first.level >= claim.priority) continue;
-    Walk walk{.ground = source.away       ? Ground::kAway
-                        : by_urgency_only ? Ground::kUrgency
-                                          : Ground::kFairShare,
-              .source = &source,
-              .at = source.weakest,
-              .held = ledger_.Held(source.queue, source.away)};
-    if (Settle(walk, claim)) walks_.push_back(std::move(walk));
+    if (source.stale) Freshen(source);
+    if (!IsGood(claim, source, source.level, source.cost)) continue;
+    walks_.push_back({.ground = source.away          ? Ground::kAway
+                                : source.unprotected ? Ground::kFairShare
+                                                     : Ground::kUrgency,
+                      .source = &source,
+                      .at = source.weakest,
+                      .held = ledger_.Held(source.queue, source.away),
+                      .level = source.level,
+                      .cost = source.cost});
   }
   if (walks_.empty()) return std::nullopt;
 
@@ -188,6 +209,7 @@ void Evictor::Choose(const Room::Search& search, NodeId node) {
     if (!add(*victim, -1) || Room::Fits(search, node, outlook)) continue;
     add(*victim, 1);
     gone_.insert(victim->key);
+    victim->source->stale = true;
     for (const Part& part : victim->parts) {
       room_.Give(part.node, *part.requests);
       ledger_.Held(victim->source->queue, victim->source->away) -= *part.requests;
@@ -202,6 +224,7 @@ void Evictor::Undo(std::size_t count) {
     const Victim& victim = victims_.back();
     gone_.erase(victim.key);
     victim.source->weakest = victim.source->runs->rbegin();
+    victim.source->stale = true;
     for (const Part& part : victim.parts) {
       ledger_.Held(victim.source->queue, victim.source->away) += *part.requests;
     }

@@ -16,7 +16,8 @@ namespace armada {
 // What the queues hold of a pool while a round's plan is drawn up.
 class Ledger {
  public:
-  Ledger(const Fleet& fleet, PoolId pool) : fleet_(&fleet), pool_(pool) {}
+  Ledger(const Fleet& fleet, PoolId pool)
+      : fleet_(&fleet), pool_(pool), slots_(fleet.db().queues().size() * 2) {}
 
   // The reference lasts until the next call.
   Resources& Held(QueueId queue, bool away);
@@ -27,7 +28,8 @@ class Ledger {
  private:
   const Fleet* fleet_;
   PoolId pool_;
-  absl::flat_hash_map<std::uint64_t, Resources> held_;
+  std::vector<std::uint32_t> slots_;  // One past the index into held_; 0 until first asked for.
+  std::vector<Resources> held_;
 };
 
 // Chooses the runs to preempt in one pool in one round. Nothing is evicted in order to be put back:
@@ -50,8 +52,8 @@ class Evictor {
   // Frees room for the search on one node, if the claim is good for that.
   std::optional<NodeId> MakeRoom(const Room::Search& search, const Claim& claim);
 
-  // The queue has had a job placed, and so is protected from now on.
-  void Protect(QueueId queue);
+  // The queue has had a job placed: its cost has changed, and it is protected from now on.
+  void NotePlaced(QueueId queue);
 
   // Takes back the choices since count() was `count`. The room is for the caller to restore.
   std::size_t count() const { return victims_.size(); }
@@ -76,6 +78,10 @@ class Evictor {
     bool unprotected = false;
     const Runs* runs = nullptr;
     Runs::const_reverse_iterator weakest;  // All before it have been chosen.
+    // Of the weakest run, unless `stale`. The level is above all others if there is none.
+    bool stale = true;
+    std::int64_t level = 0;
+    double cost = 0;
   };
 
   // A source's place in one search.
@@ -84,6 +90,7 @@ class Evictor {
     Source* source = nullptr;
     Runs::const_reverse_iterator at;
     Resources held;
+    std::int64_t level = 0;
     double cost = 0;
   };
 
@@ -95,6 +102,8 @@ class Evictor {
   };
 
   void FindSources();
+  void Freshen(Source& source);
+  static bool IsGood(const Claim& claim, const Source& source, std::int64_t level, double cost);
   bool Settle(Walk& walk, const Claim& claim) const;
   bool GoesLater(const Walk& a, const Walk& b) const;
   Victim Describe(const Walk& walk, const Claim& claim) const;
@@ -109,7 +118,7 @@ class Evictor {
 
   bool found_ = false;
   std::vector<Source> sources_;
-  absl::flat_hash_set<QueueId> placed_;
+  std::vector<bool> placed_;  // By QueueId.
   absl::flat_hash_set<JobNumber> gone_;
   std::vector<Victim> victims_;
 

@@ -192,9 +192,9 @@ std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber n
     return fmt::format("queue {} is cordoned; run `armadactl uncordon queue {}`", queue.name,
                        ShellQuote(queue.name));
   }
-  if (std::ranges::none_of(situation.view.conditions, &NodeCondition::online)) {
+  if (std::ranges::count(situation.view.online, 1) == 0) {
     return fmt::format("0 of {} online; `armadactl daemon logs` says why",
-                       Count(situation.view.conditions.size(), "node"));
+                       Count(situation.view.online.size(), "node"));
   }
   return std::nullopt;
 }

@@ -102,15 +102,20 @@ bool Fleet::IsHome(const Shape& shape, PoolId pool) {
 }
 
 template <typename Test>
-NodeSet Fleet::Collect(const Test& test) {
+NodeSet Fleet::Collect(const logv1::Shape& shape, const Test& test) {
   NodeSet set{.nodes = std::vector<bool>(size()),
               .pools = std::vector<bool>(facts_.size()),
               .tag = std::uint64_t{1} << (tags_version_++ % 64)};
   for (const PoolId pool : pools_) {
+    const bool supplied = std::ranges::all_of(shape.requests(), [&](const logv1::Amount& request) {
+      const std::optional<ResourceId> id = FindResource(request.resource());
+      return policy_->floating.contains(request.resource()) ||
+             (id && (*id == kPodsId || facts_[pool].total[*id] > 0));
+    });
     for (const NodeId node : facts_[pool].nodes) {
       if (!test(node, db_->nodes()[node].definition)) continue;
       set.nodes[node] = true;
-      set.pools[pool] = true;
+      set.pools[pool] = supplied;
       tags_[node] |= set.tag;
     }
   }
@@ -118,14 +123,15 @@ NodeSet Fleet::Collect(const Test& test) {
 }
 
 Reach Fleet::Survey(const logv1::Shape& shape) {
-  Reach reach{Collect([&](NodeId, const logv1::Node& node) { return Matches(shape, node); })};
+  Reach reach{
+      Collect(shape, [&](NodeId, const logv1::Node& node) { return Matches(shape, node); })};
   if (!has_guests_ || !shape.preemptible()) return reach;
 
   const auto named = policy_->classes.find(shape.priority_class());
   std::span<const PriorityClass::Away> ways;
   if (named != policy_->classes.end()) ways = named->second.away;
   for (const PriorityClass::Away& way : ways) {
-    reach.guest.push_back({way.priority, Collect([&](NodeId id, const logv1::Node& node) {
+    reach.guest.push_back({way.priority, Collect(shape, [&](NodeId id, const logv1::Node& node) {
                              return !reach.home.nodes[id] &&
                                     Matches(shape, node, {way.tolerations});
                            })});
@@ -139,7 +145,8 @@ Reach Fleet::Survey(const logv1::Shape& shape) {
             }));
   };
   reach.guest.push_back(
-      {std::numeric_limits<std::int32_t>::min(), Collect([&](NodeId id, const logv1::Node& node) {
+      {std::numeric_limits<std::int32_t>::min(),
+       Collect(shape, [&](NodeId id, const logv1::Node& node) {
          return !reach.home.nodes[id] && std::ranges::any_of(pools_, [&](PoolId pool) {
            return reach.home.pools[pool] && lent_to(facts_[pool].policy, node);
          });

@@ -30,7 +30,7 @@ inline bool Covers(const std::int64_t* free, Amounts request) {
 
 struct NodeSet {
   std::vector<bool> nodes;  // By NodeId.
-  std::vector<bool> pools;  // Those with any of the nodes.
+  std::vector<bool> pools;  // Those with any of the nodes, and some of each resource requested.
   std::uint64_t tag = 0;    // One bit, which every member has in Fleet::tags. Sets share bits.
 };
 
@@ -125,7 +125,7 @@ class Fleet {
   void AddNodes();
   void AddPools();
   template <typename Test>
-  NodeSet Collect(const Test& test);
+  NodeSet Collect(const logv1::Shape& shape, const Test& test);
   Reach Survey(const logv1::Shape& shape);
 
   const JobDb* db_;

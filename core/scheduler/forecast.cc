@@ -44,12 +44,7 @@ class Forecaster {
     return whole;
   }
 
- private:
-  std::optional<Prospect> On(NodeId node, const Party::Member& member,
-                             const std::map<NodeId, Resources>& taken) {
-    if (!room_.usable(node) || !member.reach->home.nodes[node]) return std::nullopt;
-    Resources needs = *member.requests;
-    if (const auto earlier = taken.find(node); earlier != taken.end()) needs += earlier->second;
+  std::optional<Prospect> For(NodeId node, const Resources& needs) {
     if (!Covers(fleet_.capacity(node), needs.amounts())) return std::nullopt;
 
     free_.assign(room_.free(node), room_.free(node) + fleet_.width());
@@ -78,6 +73,15 @@ class Forecaster {
     return std::nullopt;
   }
 
+ private:
+  std::optional<Prospect> On(NodeId node, const Party::Member& member,
+                             const std::map<NodeId, Resources>& taken) {
+    if (!room_.usable(node) || !member.reach->home.nodes[node]) return std::nullopt;
+    Resources needs = *member.requests;
+    if (const auto earlier = taken.find(node); earlier != taken.end()) needs += earlier->second;
+    return For(node, needs);
+  }
+
   using End = std::pair<Time, const Resources*>;
 
   const Fleet& fleet_;
@@ -90,27 +94,38 @@ class Forecaster {
 
 }  // namespace
 
-std::optional<Forecast> ForecastStart(Fleet& fleet, const Room& room, PoolId pool, Party party,
-                                      Time now, std::optional<Time> lasting) {
+std::optional<std::map<NodeId, Resources>> FindSoonestNodes(Fleet& fleet, const Room& room,
+                                                            PoolId pool, Party party, Time now,
+                                                            std::optional<Time> lasting) {
   party.SortFor(fleet, pool);
   Forecaster forecaster(fleet, room, now, lasting);
   std::optional<Prospect> best;
-  Forecast forecast;
+  std::optional<std::map<NodeId, Resources>> soonest;
   const auto consider = [&](std::span<const NodeId> nodes) {
     std::map<NodeId, Resources> taken;
     const std::optional<Prospect> prospect = forecaster.Assign(party, nodes, taken);
     if (!prospect || (best && *best <= *prospect)) return;
     best = prospect;
-    forecast.nodes = std::move(taken);
+    soonest = std::move(taken);
   };
   if (party.uniformity_label.empty()) {
     consider(fleet.nodes_of(pool));
   } else {
     for (const auto& group : fleet.GroupsOf(pool, party.uniformity_label).groups) consider(group);
   }
-  if (!best) return std::nullopt;
-  if (best->start != Time::max()) forecast.start = best->start;
-  return forecast;
+  return soonest;
+}
+
+std::optional<Time> ForecastRoom(const Fleet& fleet, const Room& room,
+                                 const std::map<NodeId, Resources>& nodes, Time now) {
+  Forecaster forecaster(fleet, room, now, std::nullopt);
+  Time start = now;
+  for (const auto& [node, needs] : nodes) {
+    const std::optional<Prospect> prospect = forecaster.For(node, needs);
+    if (!prospect || prospect->start == Time::max()) return std::nullopt;
+    start = std::max(start, prospect->start);
+  }
+  return start;
 }
 
 }  // namespace armada

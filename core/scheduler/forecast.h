@@ -7,14 +7,15 @@
 
 namespace armada {
 
-struct Forecast {
-  std::map<NodeId, Resources> nodes;  // What the party would take of each.
-  std::optional<Time> start;          // Not known if it waits for a run without a time limit.
-};
+// The nodes where the party could start soonest if nothing else were placed there, with what it
+// would take of each. Runs that have no time limit and were leased by `lasting` are taken never to
+// end.
+std::optional<std::map<NodeId, Resources>> FindSoonestNodes(Fleet& fleet, const Room& room,
+                                                            PoolId pool, Party party, Time now,
+                                                            std::optional<Time> lasting);
 
-// Where the party could start soonest if nothing else were placed there, or nothing if nowhere.
-// Runs that have no time limit and were leased by `lasting` are taken never to end.
-std::optional<Forecast> ForecastStart(Fleet& fleet, const Room& room, PoolId pool, Party party,
-                                      Time now, std::optional<Time> lasting);
+// When each of these nodes is sure to have that much free, if time limits say so.
+std::optional<Time> ForecastRoom(const Fleet& fleet, const Room& room,
+                                 const std::map<NodeId, Resources>& nodes, Time now);
 
 }  // namespace armada

@@ -45,6 +45,15 @@ void Reserver::Review(const View& view, Fleet& fleet, const Room& room, PoolId p
     }
   }
   if (!reservation_) return;
+
+  // Time limits are followed node by node, and so say nothing of floating resources.
+  const auto is_requested = [&](ResourceId id) { return reservation_->requests[id] > 0; };
+  if (!reservation_->start && std::ranges::none_of(fleet.floating(), is_requested)) {
+    reservation_->start = ForecastRoom(fleet, room, reservation_->held, view.now);
+    if (reservation_->start) {
+      reservation_->lapses = *reservation_->start + fleet.policy().reservation.hold;
+    }
+  }
   by_node_.resize(fleet.size());
   for (const auto& [node, room_held] : reservation_->held) by_node_[node] = &room_held;
 }
@@ -126,14 +135,12 @@ std::optional<QueueId> Reserver::NextDue(const View& view, Fleet& fleet, PoolId 
 void Reserver::Grant(const View& view, Fleet& fleet, const Room& room, PoolId pool, QueueId queue) {
   Blocked& blocked = blocked_.at(queue);
   const Shape& shape = *WaitingShape(view.db, blocked.job);
-  std::optional<Forecast> forecast = ForecastStart(
+  std::optional<std::map<NodeId, Resources>> nodes = FindSoonestNodes(
       fleet, room, pool, Party::Of(fleet, blocked.job, shape), view.now, blocked.last_granted);
   for (const ResourceId id : fleet.floating()) {
-    if (shape.requests[id] > fleet.total(pool)[id]) forecast.reset();
-    // Time limits are followed node by node, and so say nothing of these.
-    if (forecast && shape.requests[id] > 0) forecast->start.reset();
+    if (shape.requests[id] > fleet.total(pool)[id]) nodes.reset();
   }
-  if (!forecast) {
+  if (!nodes) {
     blocked.since = view.now;
     return;
   }
@@ -144,10 +151,9 @@ void Reserver::Grant(const View& view, Fleet& fleet, const Room& room, PoolId po
                   .queue = queue,
                   .priority = blocked.priority,
                   .requests = shape.requests,
-                  .held = std::move(forecast->nodes),
-                  .start = forecast->start,
+                  .held = *std::move(nodes),
                   .granted = view.now,
-                  .lapses = forecast->start.value_or(view.now) + hold};
+                  .lapses = view.now + hold};
 }
 
 }  // namespace armada

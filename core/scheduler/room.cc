@@ -9,6 +9,7 @@ namespace {
 constexpr std::size_t kMostInBlock = 64;
 // A group of up to this many nodes is searched directly, and not through its pool's order.
 constexpr std::size_t kSmallGroup = 256;
+constexpr std::uint64_t kChanged = ~std::uint64_t{0};
 
 }  // namespace
 
@@ -17,6 +18,7 @@ Room::Room(const Fleet& fleet)
       width_(fleet.width()),
       free_(fleet.size() * width_),
       usable_(fleet.size()),
+      sources_(fleet.size(), kChanged),
       blocks_(fleet.db().pools().size()),
       tags_version_(fleet.tags_version()) {
   for (const PoolId pool : fleet.pools()) {
@@ -29,22 +31,25 @@ Room::Room(const Fleet& fleet)
 }
 
 void Room::Refresh(const View& view, bool with_lent) {
+  const JobDb& db = view.db;
   std::vector<std::int64_t> row(width_);
   for (NodeId id = 0; id < usable_.size(); ++id) {
-    const Node& node = view.db.nodes()[id];
-    const NodeCondition& condition = view.conditions[id];
-    const bool now_usable = node.present && condition.online && !node.cordoned;
-    bool same = now_usable == usable(id);
+    const std::uint64_t source = (db.load_versions()[id] * 2) + view.online[id];
+    if (std::exchange(sources_[id], source) == source) continue;
+    const Node& node = db.nodes()[id];
+    const bool now_usable = node.present && view.online[id] != 0 && !node.cordoned;
     for (ResourceId resource = 0; resource < width_; ++resource) {
-      row[resource] = fleet_->capacity(id)[resource] - node.allocated[resource] +
-                      (with_lent ? condition.lent[resource] : 0);
-      same = same && row[resource] == free(id)[resource];
+      row[resource] = fleet_->capacity(id)[resource] - node.allocated[resource];
     }
-    if (same) continue;
+    if (now_usable == usable(id) && std::equal(row.begin(), row.end(), free(id))) continue;
     if (usable(id)) Erase(id);
     std::ranges::copy(row, &free_[id * width_]);
     usable_[id] = now_usable ? 1 : 0;
     if (now_usable) Insert(id);
+  }
+  if (!with_lent) return;
+  for (const JobNumber lender : view.lenders) {
+    Give(db.runs().at(lender).node, db.shape(db.jobs().at(lender).shape).requests);
   }
 }
 
@@ -99,6 +104,7 @@ std::optional<NodeId> Room::FindAmong(const Search& search, std::span<const Node
 }
 
 void Room::Change(NodeId node, const Resources& request, int sign) {
+  sources_[node] = kChanged;
   if (recording_) steps_.push_back({node, &request, sign});
   if (usable(node)) Erase(node);
   std::int64_t* free = &free_[node * width_];

@@ -86,6 +86,8 @@ class Room {
   std::size_t width_;
   std::vector<std::int64_t> free_;
   std::vector<std::uint8_t> usable_;
+  // What each node's row was last made from, or kChanged.
+  std::vector<std::uint64_t> sources_;
   std::vector<std::vector<Block>> blocks_;  // By PoolId.
   std::uint64_t tags_version_;
   bool recording_ = false;

@@ -1,14 +1,18 @@
 #include "core/scheduler/round.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include <absl/container/flat_hash_set.h>
 
+#include "core/scheduler/failures.h"
 #include "core/scheduler/placer.h"
 
 namespace armada {
 namespace {
+
+constexpr std::size_t kMostMissesUnasked = 1024;
 
 // What the passes of one round share.
 struct Round {
@@ -53,8 +57,7 @@ class Pass {
         reserver_(round.memory.reservers[pool]),
         ledger_(fleet_, pool),
         limits_(fleet_, pool),
-        evictor_(round.view, fleet_, round.room, ledger_, pool),
-        smallest_request_(db_.shapes().SmallestRequest()) {
+        evictor_(round.view, fleet_, round.room, ledger_, pool) {
     Memory& memory = round.memory;
     if (++memory.pass == 0 || memory.marks.size() > 2 * db_.shapes().size()) {
       memory.marks = std::vector<Memory::Marks>();
@@ -113,7 +116,9 @@ class Pass {
           break;
         case Result::kNoRoom:
           round_.memory.marks[shape].closed = round_.memory.pass;
-          stopped_ = stopped_ || IsHopeless();
+          // Asked ever more seldom, so that asking never costs more than it saves.
+          if (std::has_single_bit(++misses_) || misses_ % kMostMissesUnasked == 0)
+            stopped_ = stopped_ || IsHopeless();
           break;
         case Result::kOverLimit:
           contender.barred.insert(shape);
@@ -145,7 +150,14 @@ class Pass {
 
   // Whether no job of any shape could be placed. It spares a full pool a look at every shape.
   bool IsHopeless() {
-    if (round_.room.Find({.pool = pool_, .request = smallest_request_.amounts()})) return false;
+    const std::deque<Selection>& selections = db_.shapes().selections();
+    if (selections.size() > kMostMissesUnasked) return false;
+    for (SelectionId id = 0; id < selections.size(); ++id) {
+      if (selections[id].shapes == 0) continue;
+      const Resources smallest = selections[id].SmallestRequest();
+      const NodeSet* nodes = guests_ ? nullptr : &fleet_.ReachOf(id).home;
+      if (round_.room.Find({pool_, smallest.amounts(), nodes})) return false;
+    }
     if (guests_) return true;
     if (!top_priority_) {
       for (const Contender& contender : contenders_) {
@@ -219,18 +231,26 @@ class Pass {
     const bool own = reserved != nullptr && IsReserved(*reserved, job);
     const bool bound = reserved != nullptr && !own && reserved->Binds(shape, round_.view.now);
     if (!HasFloating(shape, bound ? reserved : nullptr)) return Result::kNoRoom;
+    const Failures::Attempt attempt{&shape, contender.cost, bound};
+    if (failures_.Foretell(attempt)) return Result::kNoRoom;
+    const std::size_t victims = evictor_.count();
     if (!Seat(job, shape,
               {.pool = pool_,
                .reserved = bound ? &reserver_.by_node() : nullptr,
                .evictor = may_preempt ? &evictor_ : nullptr,
                .claim = {job, contender.id, shape.class_priority, contender.cost}})) {
+      if (may_preempt || guests_) failures_.Add(attempt);
       return Result::kNoRoom;
     }
 
-    if (own) reserver_.End();
+    if (evictor_.count() != victims) failures_.NoteEviction(shape.class_priority, contender.cost);
+    if (own) {
+      reserver_.End();
+      failures_ = {};
+    }
     round_.memory.tokens.all.Spend(policy.rate, count);
     round_.memory.tokens.Of(contender.id).Spend(policy.rate_per_queue, count);
-    if (added[kPodsId] == 0) evictor_.Protect(contender.id);
+    evictor_.NotePlaced(contender.id);
     added += shape.requests;
     ledger_.Held(contender.id, guests_) += shape.requests;
     Count(shape);
@@ -313,12 +333,13 @@ class Pass {
   Ledger ledger_;
   Limits limits_;
   Evictor evictor_;
-  const Resources smallest_request_;
+  Failures failures_;
 
   std::vector<Contender> contenders_;
   std::vector<Contender*> heap_;
   std::optional<std::int32_t> top_priority_;
   std::optional<Resources> smallest_placed_;
+  std::size_t misses_ = 0;
   bool stopped_ = false;
 };
 

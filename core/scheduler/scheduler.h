@@ -13,19 +13,15 @@
 
 namespace armada {
 
-// What is true of a node only for now, and so is not in the log.
-struct NodeCondition {
-  bool online = false;
-  Resources lent;  // Held by jobs that wait for other jobs, and free for those to use.
-};
-
 struct View {
   const JobDb& db;
-  std::span<const NodeCondition> conditions;  // By NodeId.
+  std::span<const std::uint8_t> online;  // By NodeId. True only for now, and so not in the log.
   // Queued jobs that a running job can do nothing without. They have first call on what is lent;
   // otherwise a queue of such running jobs would all start, each on the room of the one before.
   std::span<const JobNumber> awaited;
-  std::span<const JobNumber> lenders;  // Never preempted: their room is on offer already.
+  // Running jobs that wait for others, and whose room is free for those to use. So they are never
+  // preempted.
+  std::span<const JobNumber> lenders;
   Time now;
   // Not while there are leases ahead, one of which could take the room of a run that is stopped.
   bool may_preempt = true;

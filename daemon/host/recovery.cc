@@ -103,7 +103,7 @@ StatusOr<Recovered> Recover(EventLog& log) {
 }
 
 StatusOr<std::string> Salvage(const std::string& path) {
-  const Status verdict = Verify(path);
+  Status verdict = Verify(path);
   if (verdict.ok()) return fmt::format("{} is sound; nothing was changed.", path);
   if (!absl::IsDataLoss(verdict)) return verdict;
 

@@ -74,7 +74,7 @@ class Router {
 
   // `open` takes (const Caller&, const Request&, const Waker&) and returns an OpenedStream.
   template <typename Request, typename Open>
-  void AddStream(const std::string& path, Open open) {
+  void AddStream(const std::string& path, const Open& open) {
     Add(path, [open](const Caller& caller, const Waker& waker) -> Receiver {
       return [open, caller, waker](std::string_view bytes) -> OpenedStream {
         Request request;
@@ -86,7 +86,7 @@ class Router {
 
   // `handle` takes (const Caller&, const Request&) and returns a StatusOr of a message.
   template <typename Request, typename Handle>
-  void AddUnary(const std::string& path, Handle handle) {
+  void AddUnary(const std::string& path, const Handle& handle) {
     AddStream<Request>(
         path, [handle](const Caller& caller, const Request& request, const Waker&) -> OpenedStream {
           ASSIGN_OR_RETURN(const auto reply, handle(caller, request));

@@ -187,7 +187,7 @@ StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
   description.set_cancel_requested(job.cancelled_us != 0);
   if (HasEnded(job.state)) return description;
   RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
-    if (job.state == api::QUEUED) description.set_waiting_reason(engine.WhyWaiting(job.number));
+    description.set_waiting_reason(engine.WhyWaiting(job.number));
     const Run* run = engine.db().FindRun(job.number);
     description.set_being_preempted(run != nullptr && run->preempted);
   }));

@@ -109,7 +109,7 @@ void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
 // vfork rather than posix_spawn, which can neither join a cgroup nor set a limit before the exec.
 // This is sound because the supervisor has one thread and no signal handlers.
 [[gnu::noinline]] pid_t Fork(const Launch& launch) {
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (pid == 0) BecomeJob(launch);
   return pid;
 }

@@ -95,7 +95,7 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
     ASSIGN_OR_RETURN(last_event_, db_->QueryInt("SELECT last_event FROM progress"));
     std::size_t bytes = 0;
     logv1::Record record;
-    const Status read = log.Read(position_, through, [&](Position at, std::string_view body) {
+    Status read = log.Read(position_, through, [&](Position at, std::string_view body) {
       if (!record.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
         return Error(StatusCode::kDataLoss, "record {} of the log cannot be read", at);
       }

@@ -159,10 +159,21 @@ class Round {
     return Share(bag) * QueueOf(queue).priority_factor;
   }
 
-  bool AtHome(const logv1::Shape& shape, const std::string& pool) const {
-    return std::ranges::any_of(db_.nodes(), [&](const Node& node) {
-      return node.present && node.definition.pool() == pool && Matches(shape, node.definition);
+  bool Supplies(const std::string& pool, const logv1::Shape& shape) const {
+    return std::ranges::all_of(shape.requests(), [&](const logv1::Amount& request) {
+      return policy_.floating.contains(request.resource()) ||
+             std::ranges::any_of(db_.nodes(), [&](const Node& node) {
+               return node.definition.pool() == pool &&
+                      BagOf(node.definition.capacity()).contains(request.resource());
+             });
     });
+  }
+
+  bool AtHome(const logv1::Shape& shape, const std::string& pool) const {
+    return Supplies(pool, shape) && std::ranges::any_of(db_.nodes(), [&](const Node& node) {
+             return node.present && node.definition.pool() == pool &&
+                    Matches(shape, node.definition);
+           });
   }
 
   // The ways to use a node, each with the priority of a guest.
@@ -198,6 +209,7 @@ class Round {
 
   bool MayEnter(const Unit& unit) const {
     return std::ranges::all_of(unit.members, [&](const Member& member) {
+      if (!Supplies(pool_, *member.shape)) return false;
       for (const auto& [where, priority] : Ways(unit)) {
         for (NodeId n = 0; n < db_.nodes().size(); ++n) {
           if (db_.nodes()[n].present && NodeOf(n).pool() == pool_ && where(member, n)) return true;
@@ -384,7 +396,7 @@ class Round {
     for (const auto& [size, member] : largest_first) {
       std::vector<NodeId> nodes;
       for (NodeId n = 0; n < db_.nodes().size(); ++n) {
-        if (db_.nodes()[n].present && view_.conditions[n].online && !NodeOf(n).cordoned() &&
+        if (db_.nodes()[n].present && view_.online[n] != 0 && !NodeOf(n).cordoned() &&
             NodeOf(n).pool() == pool_ && where(member, n)) {
           nodes.push_back(n);
         }

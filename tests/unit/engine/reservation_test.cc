@@ -99,6 +99,21 @@ TEST(Reservations, AdmitOnlyJobsThatEndInTimeOrRankHigher) {
   EXPECT_THAT(cluster.Leased(), Contains(7));
 }
 
+TEST(Reservations, AllowBackfillOnceTheLastJobWithoutALimitHasEnded) {
+  TestCluster cluster({{2}});
+  cluster.Submit({.time_limit_s = 3600});
+  cluster.Round();
+  cluster.Submit({.cpus = 2});
+  cluster.Submit({});
+  cluster.Round();
+  cluster.Pass(minutes(1));
+  cluster.Submit({.time_limit_s = 60});
+  cluster.Round();
+  cluster.Report({cluster.Exited(3)});
+  cluster.Round();
+  EXPECT_THAT(cluster.Leased(), testing::ElementsAre(1, 4));
+}
+
 TEST(Reservations, HoldUpOthersOnlyOnceForAJobThatNeverEnds) {
   TestCluster cluster({{4}});
   Reserve(cluster, 0);

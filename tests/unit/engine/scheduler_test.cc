@@ -128,6 +128,15 @@ TEST(Scheduler, SaysHowEachNodeStands) {
             "it is first in queue q");
 }
 
+TEST(Scheduler, AJobIsNoDemandOnAPoolThatLacksWhatItRequests) {
+  TestCluster cluster(
+      {{.cpus = 4, .pool = "cpu"}, {.cpus = 1, .others = {{"fpga", 1}}, .pool = "fpga"}});
+  cluster.Submit({.count = 9, .others = {{"fpga", 1}}});
+  const auto shares = cluster.engine().scheduler().Shares(cluster.engine().runs().view());
+  ASSERT_EQ(shares.size(), 1);
+  EXPECT_EQ(cluster.db().pools()[shares[0].pool].name, "fpga");
+}
+
 TEST(Limits, AFloatingResourceIsSharedByThePool) {
   Policy policy;
   policy.floating["licence"]["default"] = 3;
