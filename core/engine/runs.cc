@@ -18,14 +18,6 @@ constexpr std::size_t kMostAhead = 64;
 
 constexpr const char* kNeverStarted = "stopped before it started";
 
-// With a million jobs, finding one is a wait for memory; several can be waited for at once.
-constexpr std::size_t kLookAhead = 8;
-
-void Prefetch(const JobDb& db, JobNumber job) {
-  db.jobs().prefetch(job);
-  db.runs().prefetch(job);
-}
-
 void Describe(JobNumber job, Id run, NodeId node, std::uint32_t attempt, logv1::Lease& lease) {
   lease.set_job(job);
   lease.set_run(run.Bytes());
@@ -247,11 +239,9 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   const Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
   wake_at_ = plan.wake_at;
   for (const Plan::Preemption& preemption : plan.preemptions) Preempt(preemption);
-  for (std::size_t i = 0; i < plan.placements.size(); ++i) {
-    if (i + kLookAhead < plan.placements.size())
-      Prefetch(db(), plan.placements[i + kLookAhead].job);
-    Lease(plan.placements[i]);
-    gate_.Add(plan.placements[i].job);
+  for (const Plan::Placement& placement : plan.placements) {
+    Lease(placement);
+    gate_.Add(placement.job);
   }
   StartAdmitted();
 
@@ -286,11 +276,7 @@ void Runs::Preempt(const Plan::Preemption& preemption) {
 }
 
 void Runs::StartAdmitted() {
-  const std::vector<JobNumber> jobs = gate_.Admit(db());
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    if (i + kLookAhead < jobs.size()) Prefetch(db(), jobs[i + kLookAhead]);
-    Send(Order::Kind::kStart, jobs[i]);
-  }
+  for (const JobNumber job : gate_.Admit(db())) Send(Order::Kind::kStart, job);
 }
 
 void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {

@@ -11,11 +11,25 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
 
 #include "core/jobdb/records.h"
 #include "core/jobdb/shape_table.h"
 
 namespace armada {
+
+// Keeps each eight consecutive jobs side by side. They are mostly used together, and in a table of
+// a million a scattered one is a wait for memory. Abseil takes a slot from the bits above the low
+// seven.
+struct NeighbourlyHash {
+  std::size_t operator()(JobNumber job) const {
+    const std::size_t group = absl::HashOf(job / 8);
+    return (group << 10U) | ((job % 8) << 7U) | (((group >> 57U) + job) % 128);
+  }
+};
+
+template <typename Value>
+using ByJob = absl::flat_hash_map<JobNumber, Value, NeighbourlyHash>;
 
 // The jobs that have not ended, with their queues and nodes: a function of the event log.
 // No I/O and not thread-safe. Pointers and references last until the next change.
@@ -28,8 +42,8 @@ class JobDb {
   std::vector<std::string> Snapshot() const;
   void Restore(const logv1::SnapshotPart& part);
 
-  const absl::flat_hash_map<JobNumber, Job>& jobs() const { return jobs_; }
-  const absl::flat_hash_map<JobNumber, Run>& runs() const { return runs_; }
+  const ByJob<Job>& jobs() const { return jobs_; }
+  const ByJob<Run>& runs() const { return runs_; }
   // Of the runs that are stopping for that reason.
   const absl::flat_hash_map<JobNumber, Preemption>& preemptions() const { return preemptions_; }
   const std::deque<Queue>& queues() const { return queues_; }
@@ -87,8 +101,8 @@ class JobDb {
   QueueId InternQueue(const std::string& name);
   PoolId InternPool(const std::string& name);
 
-  absl::flat_hash_map<JobNumber, Job> jobs_;
-  absl::flat_hash_map<JobNumber, Run> runs_;
+  ByJob<Job> jobs_;
+  ByJob<Run> runs_;
   absl::flat_hash_map<Id, JobNumber> job_of_run_;
   absl::flat_hash_map<JobNumber, Preemption> preemptions_;
   // Their run has ended, and the next event says whether they end or wait again.

@@ -18,12 +18,18 @@ void WaitingJobs::Insert(ShapeId shape, Turn turn) {
 
 void WaitingJobs::Erase(ShapeId shape, Turn turn) {
   const auto found = lines_.find(shape);
-  CHECK(found != lines_.end() && found->second.erase(turn) == 1, "job {} is not waiting", turn.job);
-  if (heads_.erase(turn) == 0) return;
-  if (found->second.empty()) {
+  CHECK(found != lines_.end(), "job {} is not waiting", turn.job);
+  Line& line = found->second;
+  if (*line.begin() != turn) {
+    CHECK(line.erase(turn) == 1, "job {} is not waiting", turn.job);
+    return;
+  }
+  line.erase(line.begin());
+  heads_.erase(turn);
+  if (line.empty()) {
     lines_.erase(found);
   } else {
-    heads_.emplace(*found->second.begin(), shape);
+    heads_.emplace(*line.begin(), shape);
   }
 }
 

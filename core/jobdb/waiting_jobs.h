@@ -6,7 +6,7 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
-#include <absl/container/node_hash_map.h>
+#include <absl/container/flat_hash_map.h>
 
 namespace armada {
 
@@ -87,7 +87,7 @@ class WaitingJobs {
   void Erase(ShapeId shape, Turn turn);
 
  private:
-  absl::node_hash_map<ShapeId, Line> lines_;
+  absl::flat_hash_map<ShapeId, Line> lines_;
   Heads heads_;
 };
 

@@ -86,7 +86,9 @@ std::optional<NodeId> Room::Find(const Search& search) {
       continue;
     }
     for (const NodeId node : block->nodes) {
-      if (Fits(search, node, free(node)) && Admits(search, node)) return node;
+      if (Covers(free(node), search.request) && Admits(search, node) &&
+          Fits(search, node, free(node)))
+        return node;
     }
     if (!block->exact) Tighten(*block);
   }
