@@ -36,6 +36,18 @@ Status WithRemedy(const Status& status) {
                Message(status));
 }
 
+void WarnOfLostPolicies(const Engine& engine, std::vector<std::string>& warnings) {
+  for (const Queue& queue : engine.db().queues()) {
+    const auto& names = queue.settings.retry_policies();
+    if (!queue.exists || names.empty() || engine.policy().retries.policies.contains(names[0]))
+      continue;
+    warnings.push_back(
+        fmt::format("queue {} has the retry policy '{}', which is no longer defined; define it, or "
+                    "update the queue",
+                    queue.name, Excerpt(names[0])));
+  }
+}
+
 // What ends the daemon. SIGHUP does not: it is passed to `on_hangup`, from within Await.
 class StopConditions {
  public:
@@ -175,7 +187,7 @@ class Daemon {
   StatusOr<v1::ReloadReply> Reload() {
     const std::scoped_lock lock(reload_mutex_);
     StatusOr<Settings> settings = LoadSettings(home_, flags_);
-    const Status status = settings.ok() ? Adopt(*settings) : settings.status();
+    Status status = settings.ok() ? Adopt(*settings) : settings.status();
     if (!status.ok()) {
       spdlog::error("keeping the old configuration: {}", Message(status));
       return status;
@@ -195,7 +207,7 @@ class Daemon {
     return reply;
   }
 
-  Status Adopt(const Settings& settings) {
+  Status Adopt(Settings& settings) {
     const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine) {
       return [this, policy = std::move(policy), machine = std::move(machine)](Engine& engine) {
         engine.SetPolicy(policy);
@@ -211,6 +223,7 @@ class Daemon {
     Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
       undo = put_in_force(engine.policy(), machine_);
       adopt(engine);
+      WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
     return status;

@@ -19,6 +19,9 @@ Status SetCapacity(const std::string& resource, const std::string& quantity, Nod
   ASSIGN_OR_RETURN(const std::int64_t amount, ParseAmount(resource, quantity));
   if (amount > kMaxCapacity) return InvalidArgument("{} is more than any machine has", quantity);
   if (resource == kCpu && amount == 0) return InvalidArgument("give more than 0 cpus");
+  if (resource == "pods" && amount == 0) {
+    return InvalidArgument("give more than 0 pods; to start no job, set node.cordoned");
+  }
   if (resource == kMemory && amount < kLeastMemory) {
     return InvalidArgument("{} is less than 1Mi; add a unit, as in 8Gi", quantity);
   }
@@ -71,6 +74,16 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ReadNode(file["node"], flags, settings);
   settings.runtime.ignore_volume_mounts =
       file["process"].Map({"ignoreVolumeMounts"})["ignoreVolumeMounts"].Bool();
+  std::vector<std::string> resources;
+  for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
+  for (const auto& [name, by_pool] : settings.policy.floating) {
+    resources.push_back(name);
+    if (by_pool.contains(settings.node.pool)) continue;
+    file["scheduling"].Warn(
+        fmt::format("floatingResources gives no {} to this machine's pool, '{}'; add that pool",
+                    Excerpt(name), settings.node.pool));
+  }
+  reader.WarnOfUnknownResources(std::move(resources));
   settings.warnings = diagnostics.Warnings();
   return reader.status();
 }

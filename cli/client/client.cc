@@ -101,7 +101,7 @@ Status Client::Exchange(const std::string& path, const std::vector<std::string>&
 
 Status Client::CallUnary(const std::string& path, const Proto& request, Proto& reply) {
   if (!was_connected_) RETURN_IF_ERROR(Connect());
-  const Status status = Exchange(
+  Status status = Exchange(
       path, {request.SerializeAsString()}, [] {},
       [&](std::string_view bytes) { return Parse(bytes, reply); }, Clock::now() + kUnaryTimeout);
   if (!absl::IsDeadlineExceeded(status)) return status;

@@ -14,7 +14,7 @@ StatusOr<Duration> ParseDuration(std::string_view text) {
   constexpr std::array<std::pair<std::string_view, double>, 5> kUnits = {
       {{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}}};
   constexpr double kMaxSeconds = 100 * 365 * 86400.0;
-  const Status malformed = InvalidArgument(
+  Status malformed = InvalidArgument(
       "'{}' is not a duration; write a number and a unit, such as 90s, 20m or 1h30m",
       Excerpt(text));
 

@@ -98,6 +98,7 @@ Fractions ReadFractions(const Setting& map) {
       entry.Refuse(
           fmt::format("{} is more than the whole pool; write a fraction such as 0.5", fraction));
     }
+    entry.NameResource(entry.key());
     fractions[entry.key()] = std::min(fraction, 1.0);
   }
   return fractions;

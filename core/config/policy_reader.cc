@@ -30,7 +30,8 @@ double ReadProtectedFraction(const Setting& setting, double fallback) {
 void ReadResourceNames(const Setting& list, std::vector<std::string>& names) {
   if (!list.present()) return;
   UniqueNames given;
-  for (const Setting& item : list.Items()) given.Add(NameIn(item, kIgnoredResourceKeys));
+  for (const Setting& item : list.Items())
+    item.NameResource(given.Add(NameIn(item, kIgnoredResourceKeys)));
   names = given.names();
   if (names.empty()) list.Refuse("the list is empty; name a resource such as cpu");
 }
@@ -98,7 +99,11 @@ RateLimit ReadRateLimit(const Setting& rate, const Setting& burst) {
   }
   // A bucket without a size would never run dry.
   const double size = std::isinf(per_second) ? Setting::kInfinity : kDefaultBurst;
-  return {.per_second = per_second, .burst = unbound(burst.Number(size, 1))};
+  const RateLimit limit{.per_second = per_second, .burst = unbound(burst.Number(size, 1))};
+  if (!rate.present() && std::isfinite(limit.burst)) {
+    burst.Warn("a burst has no effect without its rate; set that too");
+  }
+  return limit;
 }
 
 ReservationPolicy ReadReservation(const Setting& setting) {

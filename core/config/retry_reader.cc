@@ -66,6 +66,11 @@ void ReadPolicies(const Setting& list, RetrySettings& settings) {
     RetryPolicy& policy = settings.policies[names.Add(fields.Required("name"))];
     policy.limit =
         static_cast<std::uint32_t>(fields.Required("retryLimit").Integer(0, 0, kMaxRetries));
+    if (!settings.most_retries && policy.limit > RetrySettings::kMostByPolicy) {
+      fields["retryLimit"].Warn(
+          fmt::format("a policy gives at most {} retries; raise retryPolicy.globalMaxRetries too",
+                      RetrySettings::kMostByPolicy));
+    }
     policy.retry_by_default = ReadAction(fields["defaultAction"]);
     for (const Setting& rule : fields["rules"].Items()) {
       policy.rules.push_back(ReadRule(rule, categories));
@@ -78,7 +83,6 @@ void ReadPolicies(const Setting& list, RetrySettings& settings) {
 RetrySettings ReadRetrySettings(const Section& scheduling) {
   RetrySettings settings;
   ReadCategories(scheduling["errorCategories"], settings);
-  ReadPolicies(scheduling["retryPolicies"], settings);
 
   const Section general =
       scheduling["retryPolicy"].Map({"enabled", "globalMaxRetries", "defaultPolicyName"});
@@ -86,6 +90,7 @@ RetrySettings ReadRetrySettings(const Section& scheduling) {
   if (const Setting most = general["globalMaxRetries"]; most.present()) {
     settings.most_retries = static_cast<std::uint32_t>(most.Integer(0, 0, kMaxRetries));
   }
+  ReadPolicies(scheduling["retryPolicies"], settings);
   const Setting name = general["defaultPolicyName"];
   settings.default_policy = name.Text();
   if (!settings.default_policy.empty()) {

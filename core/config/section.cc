@@ -7,6 +7,7 @@
 
 #include "core/api/codec/scalars.h"
 #include "core/base/text.h"
+#include "core/scheduler/policy.h"
 #include "core/spec/quantity.h"
 
 namespace armada {
@@ -183,6 +184,19 @@ void Setting::Refuse(std::string_view problem) const {
 
 void Setting::Warn(std::string_view problem) const {
   reader_->diagnostics_.Warn(key_ + std::string(problem), line_, [&] { return Located(problem); });
+}
+
+void Setting::NameResource(std::string name) const {
+  reader_->resources_.emplace_back(std::move(name), *this);
+}
+
+void ConfigReader::WarnOfUnknownResources(std::vector<std::string> known) const {
+  known.insert(known.end(), kUsualResources.begin(), kUsualResources.end());
+  for (const auto& [name, setting] : resources_) {
+    if (std::ranges::find(known, name) != known.end()) continue;
+    setting.Warn(fmt::format("there is no resource '{}', so this has no effect; {}", Excerpt(name),
+                             Suggest(name, known)));
+  }
 }
 
 void Setting::RequireKnown(std::string_view name, std::string_view noun,

@@ -72,6 +72,8 @@ class Setting {
   // Records a fault here. `problem` is "<cause>; <fix>".
   void Refuse(std::string_view problem) const;
   void Warn(std::string_view problem) const;
+  // Notes that a resource is named here, for ConfigReader::WarnOfUnknownResources.
+  void NameResource(std::string name) const;
   // Refuses this unless `name` is among `known`, each of which is a `noun`.
   void RequireKnown(std::string_view name, std::string_view noun,
                     std::span<const std::string> known) const;
@@ -127,9 +129,13 @@ class ConfigReader {
   // The first fault, which is kInvalidArgument.
   const Status& status() const { return status_; }
 
+  // Once all is read, and so it is known which resources there are besides the usual ones.
+  void WarnOfUnknownResources(std::vector<std::string> known) const;
+
  private:
   friend class Setting;
 
+  std::vector<std::pair<std::string, Setting>> resources_;
   Diagnostics& diagnostics_;
   Status status_;
   std::size_t values_read_ = 0;  // Aliases can make a small file read as a vast one.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "core/base/check.h"
@@ -51,12 +52,23 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   CHECK(!runs_.HasLeasesAhead(), "a cancel must wait for leases ahead to be recalled");
   const std::vector<JobNumber> live = Live(jobs);
 
+  // A gang that has its places and has not been told to start must not start without a member.
+  std::vector<JobNumber> affected = live;
+  std::set<JobNumber> unstarted_gangs;
+  for (const JobNumber number : live) {
+    const JobNumber gang = runs_.WaitsForRoom(number) ? db().jobs().at(number).gang : 0;
+    if (gang != 0 && unstarted_gangs.insert(gang).second) {
+      std::ranges::copy(db().gang(gang).members, std::back_inserter(affected));
+    }
+  }
+  if (!unstarted_gangs.empty()) affected = Live(affected);
+
   logv1::Event event;
   logv1::CancelRequested& request = *event.mutable_cancel_requested();
   std::vector<JobNumber> queued;
   std::vector<JobNumber> running;
   std::map<JobNumber, Id> broken_gangs;
-  for (const JobNumber number : live) {
+  for (const JobNumber number : affected) {
     if (const Run* run = db().FindRun(number)) {
       if (run->cancel_requested) continue;
       running.push_back(number);

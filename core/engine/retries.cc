@@ -7,7 +7,6 @@
 namespace armada {
 namespace {
 
-constexpr std::uint32_t kMostPolicyRetries = 5;
 // More than any node has, so that the job is refused, and far from overflow.
 constexpr double kMostMemory = 0x1p60;
 
@@ -113,7 +112,7 @@ std::optional<Retry> DecideRetry(const RetrySettings& settings, const logv1::Que
     const std::uint32_t limit =
         shape.retries() > 0
             ? std::min(shape.retries(), settings.most_retries.value_or(shape.retries()))
-            : std::min(policy->limit, settings.most_retries.value_or(kMostPolicyRetries));
+            : std::min(policy->limit, settings.most_retries.value_or(RetrySettings::kMostByPolicy));
     if (shape.retries_used() >= limit) return std::nullopt;
     retry.shape.set_retries_used(shape.retries_used() + 1);
   }

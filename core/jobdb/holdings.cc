@@ -54,6 +54,27 @@ void JobDb::Release(JobNumber number, const Job& job, const Run& run) {
   UpdateStanding(gang, job.queue);
 }
 
+void JobDb::FollowNodesToTheirPools() {
+  std::vector<JobNumber> moved;
+  for (auto& [number, run] : runs_) {
+    const PoolId pool = nodes_[run.node].pool;
+    if (run.pool == pool) continue;
+    const Job& job = jobs_.at(number);
+    if (run.phase != Run::Phase::kAhead) {
+      pools_[run.pool].allocated -= shape(job.shape).requests;
+      pools_[pool].allocated += shape(job.shape).requests;
+    }
+    if (run.phase != Run::Phase::kAhead && !run.preempted) {
+      Release(number, job, run);
+      moved.push_back(number);
+    }
+    run.pool = pool;
+  }
+  // Only now, so that a gang's standing moves when all of its members have.
+  std::ranges::sort(moved);
+  for (const JobNumber number : moved) Hold(number, jobs_.at(number), runs_.at(number));
+}
+
 void JobDb::UpdateStanding(Gang& gang, QueueId queue) {
   if (!gang.standing && gang.holding == 0) return;
   auto& preemptible = AccountOf(queue, gang.first_run).preemptible;

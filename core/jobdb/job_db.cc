@@ -138,6 +138,7 @@ void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
     node.pool = InternPool(definition.pool());
   }
   load_versions_.resize(nodes_.size());
+  FollowNodesToTheirPools();
   ++nodes_version_;
 }
 

@@ -95,6 +95,7 @@ class JobDb {
   // In holdings.cc: what runs hold of nodes, pools and accounts.
   void Hold(JobNumber number, const Job& job, const Run& run);
   void Release(JobNumber number, const Job& job, const Run& run);
+  void FollowNodesToTheirPools();
   void UpdateStanding(Gang& gang, QueueId queue);
   Account& AccountOf(QueueId queue, const Run& run);
 

@@ -49,8 +49,8 @@ void Evictor::FindSources() {
   const std::vector<QueueShare> shares = ComputeShares(fleet_, pool_);
   for (Source& source : sources_) {
     if (source.away || placed_[source.queue]) continue;
-    const QueueShare& share =
-        *std::ranges::lower_bound(shares, source.queue, {}, &QueueShare::queue);
+    QueueShare share = *std::ranges::lower_bound(shares, source.queue, {}, &QueueShare::queue);
+    share.actual = fleet_.Share(pool_, ledger_.Held(source.queue, /*away=*/false));
     source.unprotected = !IsProtected(fleet_, share);
   }
   for (const JobNumber lender : view_.lenders) {

@@ -60,7 +60,10 @@ std::string CountNodes(const Situation& situation, JobNumber job, PoolId pool) {
       ++lacks;
     }
     if (const Mismatch mismatch = FindMismatch(shape.definition, node.definition);
-        mismatch.kind != Mismatch::Kind::kNone) {
+        mismatch.kind != Mismatch::Kind::kNone &&
+        std::ranges::none_of(
+            situation.fleet.ReachOf(shape.selection).guest,
+            [&](const Reach::Guest& way) -> bool { return way.nodes.nodes[id]; })) {
       ++counts[DescribeMismatch(mismatch)];
     } else if (!situation.room.usable(id)) {
       ++counts[Say("is", "are", node.cordoned ? "cordoned" : "offline")];
@@ -113,6 +116,11 @@ std::optional<std::string> ExplainLimits(const Situation& situation, JobNumber j
                        HumanAmount(resource, cap->second),
                        db.shapes().class_names()[shape.priority_class]);
   }
+  const JobNumber first = situation.memory.reservers[pool].HeldBackFor(queue, shape.priority_class);
+  if (first != 0 && WaitingShape(db, first) != nullptr && WaitingShape(db, first) != &shape) {
+    return fmt::format("it is held back until its queue has room for the larger job {}",
+                       db.jobs().at(first).id.Ulid());
+  }
   const Reservation* reserved = OthersReservation(situation, job, pool);
   for (const ResourceId id : situation.fleet.floating()) {
     const std::int64_t total = situation.fleet.total(pool)[id];
@@ -135,12 +143,11 @@ std::optional<std::string> ExplainRate(const Situation& situation, JobNumber job
   const Time now = situation.view.now;
   TokenBuckets& tokens = situation.memory.tokens;
   if (tokens.Of(db.jobs().at(job).queue).Lacks(policy.rate_per_queue, count, now)) {
-    return fmt::format("its queue is at the rate limit of {} jobs a second",
+    return fmt::format("its queue is at the rate limit of {} a second",
                        policy.rate_per_queue.per_second);
   }
   if (!tokens.all.Lacks(policy.rate, count, now)) return std::nullopt;
-  return fmt::format("the scheduler is at its rate limit of {} jobs a second",
-                     policy.rate.per_second);
+  return fmt::format("the scheduler is at its rate limit of {} a second", policy.rate.per_second);
 }
 
 }  // namespace

@@ -56,6 +56,14 @@ class FairScheduler final : public Scheduler {
         !Limits(fleet, node.pool).Of(queue - db.queues().begin(), shape.priority_class).empty()) {
       return {};
     }
+    // Nothing can be preempted while there are leases ahead, and it may come to that.
+    const Pool& pool = db.pools()[node.pool];
+    for (QueueId other = 0; other < db.queues().size(); ++other) {
+      if (!pool.away[other].preemptible.empty() ||
+          (&db.queues()[other] != &*queue && !pool.home[other].preemptible.empty())) {
+        return {};
+      }
+    }
     std::vector<JobNumber> jobs;
     WaitingJobs::Cursor cursor(queue->waiting);
     while (jobs.size() < limit && cursor.Next([](ShapeId) { return false; }) &&
@@ -126,6 +134,32 @@ class FairScheduler final : public Scheduler {
            LacksFloating(fleet, fleet.pool_of(node), {});
   }
 
+  static bool PlaceOnLentRoom(const View& view, Tables& tables, JobNumber job, const Shape& shape,
+                              Plan& plan) {
+    Party party = Party::Of(tables.fleet, job, shape);
+    for (std::size_t way = 0; way <= party.GuestWays(); ++way) {
+      const auto guest_way = way == 0 ? std::nullopt : std::optional(way - 1);
+      for (const PoolId pool : tables.fleet.pools()) {
+        Resources more = shape.requests;
+        for (const JobNumber lender : view.lenders) {
+          if (view.db.runs().at(lender).pool != pool) continue;
+          more -= view.db.shape(view.db.jobs().at(lender).shape).requests;
+        }
+        if (LacksFloating(tables.fleet, pool, more) ||
+            !Place(tables.fleet, tables.room, {pool, guest_way}, party)) {
+          continue;
+        }
+        for (const Party::Member& member : party.members) {
+          Plan::Placement& placement =
+              plan.placements.emplace_back(Plan::Placement{member.job, member.node});
+          if (way > 0) placement.away_priority = member.reach->guest[way - 1].priority;
+        }
+        return true;
+      }
+    }
+    return false;
+  }
+
   // Places the first awaited job that fits. Returns whether any was ready to be placed. Limits and
   // reservations do not hold it back, since the job that waits for it would then never end.
   static bool PlaceAwaited(const View& view, Tables& tables, Plan& plan) {
@@ -134,17 +168,7 @@ class FairScheduler final : public Scheduler {
       const Shape* shape = WaitingShape(view.db, job);
       if (shape == nullptr || view.db.queues()[view.db.jobs().at(job).queue].cordoned) continue;
       if (!std::exchange(ready, true)) tables.room.Refresh(view, /*with_lent=*/true);
-      Party party = Party::Of(tables.fleet, job, *shape);
-      for (const PoolId pool : tables.fleet.pools()) {
-        if (LacksFloating(tables.fleet, pool, shape->requests) ||
-            !Place(tables.fleet, tables.room, {pool}, party)) {
-          continue;
-        }
-        for (const Party::Member& member : party.members) {
-          plan.placements.push_back({member.job, member.node});
-        }
-        return true;
-      }
+      if (PlaceOnLentRoom(view, tables, job, *shape, plan)) return true;
     }
     return ready;
   }

@@ -2,6 +2,7 @@
 
 // What a site can choose about scheduling. docs/scheduling.md gives the rules and the keys.
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,9 @@ namespace v1 = ::armadad::v1;
 
 // Every node has this label, with the name of its pool.
 inline constexpr std::string_view kPoolLabel = "armadaproject.io/pool";
+
+inline constexpr std::array kUsualResources = {"cpu", "memory", "ephemeral-storage",
+                                               "nvidia.com/gpu", "pods"};
 
 // Fractions of a pool, by resource.
 using Fractions = std::map<std::string, double>;
@@ -87,8 +91,11 @@ struct CategoryRule {
 };
 
 struct RetrySettings {
+  static constexpr std::uint32_t kMostByPolicy = 5;
+
   bool policies_enabled = true;
-  // Bounds every job's retries. If not set, it is 5 for policies and a job's own count stands.
+  // Bounds every job's retries. If not set, policies have the bound above and a job's own count
+  // stands.
   std::optional<std::uint32_t> most_retries;
   std::string default_policy;
   std::map<std::string, RetryPolicy> policies;

@@ -43,13 +43,20 @@ std::int64_t CountQueued(const Queue& queue) {
 std::string DescribeUse(const Situation& situation, PoolId pool) {
   const JobDb& db = situation.view.db;
   const Resources& total = situation.fleet.total(pool);
+  Resources used = db.pools()[pool].allocated;
+  Resources stopping;
+  for (const NodeId node : situation.fleet.nodes_of(pool)) stopping += db.nodes()[node].stopping;
+  used -= stopping;
   std::vector<std::string> parts;
   for (ResourceId id = 0; id < total.size(); ++id) {
     if (total[id] == 0) continue;
     const std::string& name = db.resource_names()[id];
-    parts.push_back(fmt::format("{} of {}", HumanAmount(name, db.pools()[pool].allocated[id]),
-                                HumanAmount(name, total[id])));
+    const std::string amount = HumanAmount(name, used[id]);
+    parts.push_back(
+        fmt::format("{} of {}", amount.substr(0, amount.find(' ')), HumanAmount(name, total[id])));
   }
+  if (stopping[kPodsId] > 0)
+    parts.push_back(Count(stopping[kPodsId], "preempted job") + " stopping");
   return Join(parts, ", ");
 }
 
@@ -85,9 +92,9 @@ std::string PoolSection(const Situation& situation, PoolId pool) {
   for (QueueId queue = 0; queue < db.queues().size(); ++queue) {
     const Resources& held = db.pools()[pool].away[queue].allocated;
     if (held[kPodsId] == 0) continue;
-    rows.push_back({db.queues()[queue].name + "-away", "-",
-                    Percent(situation.fleet.Share(pool, held)), "-", "-",
-                    std::to_string(held[kPodsId]), "-"});
+    rows.push_back(
+        {db.queues()[queue].name + "-away", "-", Percent(situation.fleet.Share(pool, held)), "-",
+         "-", std::to_string(held[kPodsId]), std::to_string(CountQueued(db.queues()[queue]))});
   }
   if (rows.empty()) return text + "  No queue has jobs for this pool.\n";
   std::ranges::sort(rows);

@@ -32,13 +32,18 @@ struct Reservation {
 // The shape that the job or its gang waits under, or null if it does not wait for a turn.
 const Shape* WaitingShape(const JobDb& db, JobNumber job);
 
-// Watches one pool for jobs that smaller ones keep passing, and gives one at a time a reservation.
+// Watches one pool for jobs that smaller ones keep passing. One at a time gets a reservation. One
+// for which its own queue holds too much has that queue's later jobs held back.
 class Reserver {
  public:
-  // As a round begins: ends the reservation if its time is over, and grants one that is due.
+  // As a round begins: ends what has had its time, and grants what is due.
   void Review(const View& view, Fleet& fleet, const Room& room, PoolId pool);
 
-  // As it ends, with the least of each resource that a job placed in it requested.
+  // The job that a queue's other jobs of this class are held back for, or 0.
+  JobNumber HeldBackFor(QueueId queue, ClassId priority_class) const;
+  void StopHoldingBack(QueueId queue, JobNumber job);
+
+  // As a round ends, with the least of each resource that a job placed in it requested.
   void NotePlaced(const Resources& smallest);
 
   void End();
@@ -46,25 +51,30 @@ class Reserver {
   const Reservation* reservation() const { return reservation_ ? &*reservation_ : nullptr; }
   // The reservation's room, for Room::Search.
   const std::vector<const Resources*>& by_node() const { return by_node_; }
+  std::optional<Time> NextLapse() const;
 
  private:
-  // A queue's first job.
+  // A queue's first job, or one behind only jobs that are stuck.
   struct Blocked {
     JobNumber job = 0;
     Resources requests;
+    ClassId priority_class = 0;
     std::int32_t priority = 0;
     Time since;
     bool overtaken = false;
+    bool stuck = false;  // It was due a reservation, but one would not have helped.
     int lapses = 0;
-    std::optional<Time> last_granted;  // Runs older than this have outlasted a reservation.
+    std::optional<Time> holding_back;  // Since when.
+    Time holding_back_until;
+    std::optional<Time> lasting;  // Runs leased by then have outlasted a wait for them.
+
+    void Lapse(Time began, Time now);
+    Duration Hold(const Policy& policy) const;
   };
 
-  bool StillStands(const View& view, Fleet& fleet, const Room& room, Limits& limits) const;
-  void FindBlocked(const View& view, Fleet& fleet, Limits& limits, PoolId pool);
-  std::optional<QueueId> NextDue(const View& view, Fleet& fleet, PoolId pool) const;
-  void Grant(const View& view, Fleet& fleet, const Room& room, PoolId pool, QueueId queue);
+  class Reviewer;
 
-  std::map<QueueId, Blocked> blocked_;
+  std::map<QueueId, std::vector<Blocked>> blocked_;
   std::optional<Reservation> reservation_;
   std::vector<const Resources*> by_node_;
 };

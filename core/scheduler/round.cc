@@ -72,6 +72,12 @@ class Pass {
         reserved != nullptr && round_.placed.contains(reserved->job)) {
       reserver_.End();
     }
+    for (const JobNumber lender : round_.view.lenders) {
+      // Or its queue would pay twice, for it and for the job on its room.
+      const armada::Run& run = db_.runs().at(lender);
+      const Job& job = db_.jobs().at(lender);
+      if (run.pool == pool_) ledger_.Held(job.queue, run.away) -= db_.shape(job.shape).requests;
+    }
     QueueId id = 0;
     for (const Queue& queue : db_.queues()) {
       if (!queue.cordoned && !queue.waiting.empty()) {
@@ -225,6 +231,8 @@ class Pass {
         !TokenBucket::CanHold(policy.rate_per_queue, count)) {
       return Result::kOverLimit;
     }
+    const JobNumber first = guests_ ? 0 : reserver_.HeldBackFor(contender.id, shape.priority_class);
+    if (first != 0 && first != job && !round_.placed.contains(first)) return Result::kOverLimit;
     if (!HasTokens(contender.id, count)) return Result::kNoTokens;
 
     const Reservation* reserved = reserver_.reservation();
@@ -244,6 +252,7 @@ class Pass {
     }
 
     if (evictor_.count() != victims) failures_.NoteEviction(shape.class_priority, contender.cost);
+    if (first != 0) reserver_.StopHoldingBack(contender.id, first);
     if (own) {
       reserver_.End();
       failures_ = {};
@@ -360,9 +369,7 @@ Plan PlanRound(const View& view, Fleet& fleet, Room& room, Memory& memory) {
     }
   }
   for (const PoolId pool : fleet.pools()) {
-    if (const Reservation* reserved = memory.reservers[pool].reservation()) {
-      round.WakeBy(reserved->lapses);
-    }
+    if (const std::optional<Time> lapse = memory.reservers[pool].NextLapse()) round.WakeBy(*lapse);
   }
   // Room that a preemption freed may suit a job that was passed over before it.
   round.plan.unfinished = round.plan.unfinished || !round.plan.preemptions.empty();

@@ -75,8 +75,17 @@ StatusOr<logv1::QueueUpserted> SettingsOf(const api::Queue& queue) {
   return settings;
 }
 
-Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy) {
+Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy,
+                  std::vector<std::string> resources) {
+  resources.insert(resources.end(), kUsualResources.begin(), kUsualResources.end());
   for (const Limit& limit : settings.limits()) {
+    // Any other name may be that of a resource which nodes will have later.
+    const std::string& name = limit.resource();
+    const bool known = std::ranges::count(resources, name) > 0 || policy.floating.contains(name);
+    if (const auto meant = known ? std::nullopt : Closest(name, resources)) {
+      return InvalidArgument("queue {}: there is no resource '{}' to limit; did you mean {}?",
+                             settings.name(), Excerpt(name), Excerpt(*meant));
+    }
     if (policy.classes.contains(limit.priority_class())) continue;
     return InvalidArgument("queue {}: there is no priority class '{}' to limit; use one of: {}",
                            settings.name(), Excerpt(limit.priority_class()),

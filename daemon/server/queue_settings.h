@@ -11,7 +11,9 @@ namespace armada {
 // Refuses a limit that makes no sense. The definition is left for the caller to add.
 StatusOr<logv1::QueueUpserted> SettingsOf(const api::Queue& queue);
 
-// Refuses the names of priority classes and retry policies that `policy` lacks.
-Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy);
+// Refuses the names of priority classes and retry policies that `policy` lacks, and slips for the
+// names of `resources`.
+Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy,
+                  std::vector<std::string> resources);
 
 }  // namespace armada

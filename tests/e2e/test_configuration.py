@@ -182,6 +182,14 @@ def test_sighup_reloads_and_logs_a_failure(armada):
         ("process: {ignoreVolumeMounts: true}", "armadactl daemon restart"),
         ("node: {cpus: 7}", "--cpus overrides it"),
         ("scheduling: {maxQueueLookback: 10}", "no effect here: maxQueueLookback"),
+        ("scheduling: {maximumSchedulingBurst: 10}", "no effect without its rate"),
+        (
+            "scheduling:\n  indexedResources: [cpus]",
+            ":2: scheduling.indexedResources[0]: there is no",
+        ),
+        ("scheduling: {maximumResourceFractionToSchedule: {memroy: 0.5}}", "no resource 'memroy'"),
+        (ONE_LICENCE.replace("default", "cpu"), "to this machine's pool, 'default'"),
+        ("scheduling: {retryPolicies: [{name: p, retryLimit: 20}]}", "at most 5 retries"),
     ],
 )
 def test_a_reload_warns_of_what_has_no_effect(armada_once, text, warning):
@@ -212,3 +220,10 @@ def test_a_bad_node_is_refused_with_its_line(armada_once, text, problem):
 
     assert "config.yaml:2: " in result.stderr
     assert problem in result.stderr
+
+
+def test_a_reload_warns_of_a_queue_that_loses_its_retry_policy(armada_once):
+    armada_once.configure("scheduling: {retryPolicies: [{name: flaky, retryLimit: 2}]}")
+    armada_once("create", "queue", "ci", "--retry-policies", "flaky")
+
+    assert "queue ci has the retry policy 'flaky'" in reload(armada_once, "").stderr

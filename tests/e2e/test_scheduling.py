@@ -257,6 +257,12 @@ def waiting_reason(armada, job_id):
     return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)["waitingReason"]
 
 
+def test_a_limit_on_a_misspelt_resource_is_refused(armada_once):
+    result = armada_once("create", "queue", "q", "--limit", "armada-default:cpus=0.5", code=2)
+
+    assert "did you mean cpu?" in result.stderr
+
+
 def test_a_queues_limit_caps_what_it_holds_and_outlasts_a_cordon(armada):
     armada.start(cpus=4)
     armada("create", "queue", "capped", "--cordon", "--limit", "armada-default:cpu=0.5")

@@ -148,6 +148,70 @@ TEST(Preemption, LeavesAloneAJobThatLendsItsRoom) {
   EXPECT_THAT(cluster.Leased(), ElementsAre(1, 2));
 }
 
+// Job 1 runs, and waits for a job like itself.
+void AwaitItsLike(TestCluster& cluster, const TestJobs& job) {
+  cluster.Submit(job);
+  cluster.Round();
+  cluster.engine().runs().Lend(1, {cluster.db().runs().at(1).id, {cluster.Submit(job).front()}});
+  cluster.Round();
+}
+
+TEST(Lending, CoversFloatingResourcesAndGuests) {
+  Policy policy;
+  policy.floating["licence"]["default"] = 1;
+  logv1::Toleration gpu;
+  gpu.set_key("gpu");
+  policy.classes[kPreemptible].away = {{100, {gpu}}};
+  TestCluster licensed({{8}}, policy);
+  AwaitItsLike(licensed, {.others = {{"licence", 1}}});
+  EXPECT_THAT(licensed.Leased(), ElementsAre(1, 2));
+  TestCluster tainted({{.cpus = 1, .taint = "gpu"}}, policy);
+  AwaitItsLike(tainted, Jobs(1, "a", kPreemptible));
+  EXPECT_THAT(tainted.Leased(), ElementsAre(1, 2));
+}
+
+TEST(Lending, DoesNotChargeTheQueueTwice) {
+  TestCluster cluster({{2}});
+  AwaitItsLike(cluster, Jobs(1, "a", kPreemptible));
+  cluster.Submit(Jobs(3, "b", ""));
+  cluster.Submit(Jobs(3, "c", ""));
+  EXPECT_THAT(cluster.Settle(), IsEmpty());
+}
+
+TEST(Preemption, AGangThatWaitsForRoomIsCancelledWhole) {
+  TestCluster cluster({{2}});
+  cluster.Submit(Jobs(2, "a", "low"));
+  cluster.Round();
+  cluster.Submit({.count = 2, .gang = "g", .cardinality = 2});
+  cluster.Round();
+  EXPECT_EQ(cluster.engine().Cancel(std::vector<JobNumber>{3}, "user", ""), 1);
+  cluster.Report({cluster.Stopped(1), cluster.Stopped(2)});
+  EXPECT_THAT(JobsOf(cluster.Round(), Order::Kind::kStart), IsEmpty());
+  EXPECT_THAT(cluster.EndOf(4), HasSubstr("CANCELLED"));
+}
+
+TEST(Preemption, FindsRunsWhoseNodeHasMovedToAnotherPool) {
+  TestCluster cluster({{2}});
+  cluster.Submit({.count = 2, .gang = "g", .cardinality = 2, .priority_class = "low"});
+  cluster.Round();
+  cluster.DeclareNodes({{.cpus = 2, .pool = "other"}});
+  cluster.Submit({});
+  EXPECT_THAT(cluster.Settle(), ElementsAre(1, 2));
+}
+
+TEST(Preemption, IsNotPutOffByAStreamOfShortJobs) {
+  TestCluster cluster({{4}});
+  cluster.Submit(Jobs(2, "slow", kPreemptible));
+  cluster.Submit(Jobs(40, "fast", ""));
+  cluster.Round();
+  for (JobNumber job = 3; job < 20; ++job) {
+    cluster.Report({cluster.Exited(job)});
+    cluster.Round();
+  }
+  cluster.SetQueue("slow", 3);
+  EXPECT_THAT(JobsOf(cluster.Round(), Order::Kind::kStop), ElementsAre(2));
+}
+
 TEST(Guests, UseTaintedNodesLastAndLeaveThemFirst) {
   Policy policy;
   logv1::Toleration gpu;

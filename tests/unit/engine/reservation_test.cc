@@ -66,6 +66,31 @@ TEST(Reservations, StartALargeJobOrGangInBoundedTime) {
   }
 }
 
+TEST(Reservations, HoldBackAQueueThatItsSmallJobsKeepAtItsLimit) {
+  Policy policy;
+  policy.classes["armada-default"].limit_per_queue["cpu"] = 0.75;
+  const TestJobs gang = {.count = 3, .gang = "g", .cardinality = 3};
+  EXPECT_NE(Stream(policy, seconds(20), "q").WaitOf(gang), std::nullopt);
+  policy.reservation.enabled = false;
+  EXPECT_EQ(Stream(policy, seconds(20), "q").WaitOf(gang), std::nullopt);
+}
+
+TEST(Reservations, GoToNoJobThatFairShareWouldPreemptAtOnce) {
+  Stream stream({}, seconds(20), "other");
+  const TestJobs gang = {
+      .count = 4, .gang = "g", .cardinality = 4, .priority_class = "armada-preemptible"};
+  EXPECT_EQ(stream.WaitOf(gang), std::nullopt);
+  EXPECT_EQ(stream.cluster().Leased().size(), 4);
+}
+
+TEST(Reservations, PassOverAFirstJobThatNoneWouldHelp) {
+  Stream stream({}, seconds(20), "q");
+  stream.cluster().DeclareNodes({{2}, {2}, {8}});
+  stream.cluster().Submit({.cpus = 8});
+  stream.cluster().DeclareNodes({{2}, {2}});
+  EXPECT_NE(stream.WaitOf({.count = 4, .gang = "g", .cardinality = 4}), std::nullopt);
+}
+
 TEST(Reservations, OutlastSmallJobsThatAreLongerThanTheFirstHold) {
   EXPECT_NE(Stream({}, minutes(120), "other").WaitOf({.count = 4, .gang = "g", .cardinality = 4}),
             std::nullopt);

@@ -177,7 +177,7 @@ TEST(Limits, ARateLimitAsksForARoundWhenItHasAToken) {
   cluster.Submit({9});
   cluster.Round();
   EXPECT_EQ(cluster.Leased().size(), 3);
-  EXPECT_THAT(cluster.engine().WhyWaiting(4), HasSubstr("rate limit of 2 jobs a second"));
+  EXPECT_THAT(cluster.engine().WhyWaiting(4), HasSubstr("rate limit of 2 a second"));
   ASSERT_EQ(cluster.engine().runs().NextRoundDelay(), std::chrono::milliseconds(500));
   cluster.Pass(std::chrono::milliseconds(500));
   cluster.Round();
