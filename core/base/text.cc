@@ -91,7 +91,7 @@ std::string Join(std::span<const std::string> pieces, std::string_view separator
 std::optional<std::int64_t> ParseInt(std::string_view text) {
   std::int64_t value = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
 }

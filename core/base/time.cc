@@ -23,7 +23,8 @@ StatusOr<Duration> ParseDuration(std::string_view text) {
   do {
     double number = 0;
     const char* end = rest.data() + rest.size();
-    const auto [stop, error] = std::from_chars(rest.data(), end, number, std::chars_format::fixed);
+    const auto [stop, error] =
+        std::from_chars(rest.data(), rest.data() + rest.size(), number, std::chars_format::fixed);
     if (error != std::errc() || !std::isfinite(number) || std::signbit(number)) return malformed;
     const bool first = rest.size() == text.size();
     rest = {stop, end};

@@ -21,7 +21,7 @@ from harness import BIN_DIR, INVOKER, NOBODY, Sandbox  # noqa: E402
 # We fork only to exec, for which gRPC need not stop and start its threads.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
-# Under nohup or in the background these are ignored, and the programs under test would inherit that.
+# Under nohup or in the background these are ignored, which the programs under test would inherit.
 # A handler is not inherited.
 for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(ignored) == signal.SIG_IGN:

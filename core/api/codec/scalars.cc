@@ -83,7 +83,7 @@ std::optional<double> ParseYamlFloat(std::string_view text) {
   std::erase(digits, '_');
   double value = 0;
   const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (error != std::errc() || stop != end) return std::nullopt;
   return sign * value;
 }
