@@ -1,5 +1,7 @@
 #include "daemon/executor/local_executor.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -43,6 +45,15 @@ supervisor::Order::Kind KindOf(Order::Kind kind) {
 
 bool Starts(const Order& order) {
   return order.kind == Order::Kind::kStart || order.kind == Order::Kind::kStartWhenFree;
+}
+
+// Here, and not between one job's exit and the next one's start. The supervisor creates any that
+// is missing, and reports why if it cannot.
+void CreateLogs(const supervisor::PodSpec& pod) {
+  for (const supervisor::ContainerSpec& container : pod.containers()) {
+    mknod(container.output_file().c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+    mknod(container.error_file().c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  }
 }
 
 }  // namespace
@@ -181,6 +192,7 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
         continue;
       }
       ASSIGN_OR_RETURN(*message.mutable_orders(i)->mutable_pod(), std::move(pod));
+      if (orders[i].kind == Order::Kind::kStartWhenFree) CreateLogs(message.orders(i).pod());
     }
     return OkStatus();
   });
