@@ -75,6 +75,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.runtime.ignore_volume_mounts =
       file["process"].Map({"ignoreVolumeMounts"})["ignoreVolumeMounts"].Bool();
   std::vector<std::string> resources;
+  resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
   for (const auto& [name, by_pool] : settings.policy.floating) {
     resources.push_back(name);

@@ -307,7 +307,8 @@ void JobDb::Dequeue(JobNumber number, const Job& job) {
   const Shape& wanted = shape(job.shape);
   Queue& queue = queues_[job.queue];
   const auto queued = queue.queued.find(wanted.selection);
-  if ((queued->second -= wanted.requests)[kPodsId] == 0) queue.queued.erase(queued);
+  queued->second -= wanted.requests;
+  if (queued->second[kPodsId] == 0) queue.queued.erase(queued);
   if (job.gang == 0) queue.waiting.Erase(job.shape, {wanted.class_priority, job.priority, number});
 }
 

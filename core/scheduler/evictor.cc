@@ -205,16 +205,17 @@ void Evictor::Choose(const Room::Search& search, NodeId node) {
   };
 
   const auto first = static_cast<std::ptrdiff_t>(victims_.size());
-  for (auto victim = passed_.rbegin(); victim != passed_.rend(); ++victim) {
-    if (!add(*victim, -1) || Room::Fits(search, node, outlook)) continue;
-    add(*victim, 1);
-    gone_.insert(victim->key);
-    victim->source->stale = true;
-    for (const Part& part : victim->parts) {
+  for (; !passed_.empty(); passed_.pop_back()) {
+    Victim& victim = passed_.back();
+    if (!add(victim, -1) || Room::Fits(search, node, outlook)) continue;
+    add(victim, 1);
+    gone_.insert(victim.key);
+    victim.source->stale = true;
+    for (const Part& part : victim.parts) {
       room_.Give(part.node, *part.requests);
-      ledger_.Held(victim->source->queue, victim->source->away) -= *part.requests;
+      ledger_.Held(victim.source->queue, victim.source->away) -= *part.requests;
     }
-    victims_.push_back(std::move(*victim));
+    victims_.push_back(std::move(victim));
   }
   std::reverse(victims_.begin() + first, victims_.end());
 }
@@ -233,9 +234,10 @@ void Evictor::Undo(std::size_t count) {
 
 void Evictor::Finish(Plan& plan) {
   const auto first = static_cast<std::ptrdiff_t>(plan.preemptions.size());
-  for (auto victim = victims_.rbegin(); victim != victims_.rend(); ++victim) {
+  for (; !victims_.empty(); victims_.pop_back()) {
+    const Victim& victim = victims_.back();
     room_.Begin();
-    const bool has_room = std::ranges::all_of(victim->parts, [&](const Part& part) {
+    const bool has_room = std::ranges::all_of(victim.parts, [&](const Part& part) {
       if (!Covers(room_.free(part.node), part.requests->amounts())) return false;
       room_.Take(part.node, *part.requests);
       return true;
@@ -244,7 +246,7 @@ void Evictor::Finish(Plan& plan) {
       room_.Commit();
     } else {
       room_.Undo();
-      plan.preemptions.push_back(victim->preemption);
+      plan.preemptions.push_back(victim.preemption);
     }
   }
   std::reverse(plan.preemptions.begin() + first, plan.preemptions.end());

@@ -26,12 +26,12 @@ std::string DescribeAmounts(const JobDb& db, const Resources& amounts);
 std::string DescribeReservation(const Situation& situation, const Reservation& reservation);
 
 // What keeps a queued job from having a turn at all, if anything does.
-std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber job);
+std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber number);
 
 // What keeps a job that has a turn out of one pool: "3 nodes lack cpu, 2 have taint gpu".
 std::string ExplainPool(const Situation& situation, JobNumber job, PoolId pool);
 
-std::string DescribePlaceInQueue(const JobDb& db, JobNumber job);
+std::string DescribePlaceInQueue(const JobDb& db, JobNumber number);
 
 // All of these, in one line.
 std::string ExplainWait(const Situation& situation, JobNumber job);

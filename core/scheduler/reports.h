@@ -9,7 +9,7 @@
 namespace armada {
 
 std::string WriteSchedulingReport(const Situation& situation);
-std::string WriteQueueReport(const Situation& situation, QueueId queue);
-std::string WriteJobReport(const Situation& situation, JobNumber job);
+std::string WriteQueueReport(const Situation& situation, QueueId id);
+std::string WriteJobReport(const Situation& situation, JobNumber number);
 
 }  // namespace armada

@@ -123,8 +123,10 @@ class Pass {
         case Result::kNoRoom:
           round_.memory.marks[shape].closed = round_.memory.pass;
           // Asked ever more seldom, so that asking never costs more than it saves.
-          if (std::has_single_bit(++misses_) || misses_ % kMostMissesUnasked == 0)
+          ++misses_;
+          if (std::has_single_bit(misses_) || misses_ % kMostMissesUnasked == 0) {
             stopped_ = stopped_ || IsHopeless();
+          }
           break;
         case Result::kOverLimit:
           contender.barred.insert(shape);

@@ -91,8 +91,7 @@ class SqliteLog final : public EventLog {
   }
 
   StatusOr<Position> LoadSnapshot(absl::FunctionRef<Status(std::string_view)> visit) override {
-    Status damaged =
-        Error(StatusCode::kDataLoss, "the snapshot in {} is damaged", db_->path());
+    Status damaged = Error(StatusCode::kDataLoss, "the snapshot in {} is damaged", db_->path());
     Position position = 0;
     std::int64_t expected = 0;
     std::int64_t visited = 0;
