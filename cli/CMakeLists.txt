@@ -3,7 +3,7 @@ add_subdirectory(ui)
 
 armada_library(cli_commands
   SOURCES
-    cli.cc control_commands.cc daemon_commands.cc job_commands.cc job_options.cc job_output.cc
+    cli.cc config_commands.cc control_commands.cc daemon_commands.cc job_commands.cc job_options.cc job_output.cc
     queue_commands.cc report_commands.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     watch_command.cc

@@ -17,9 +17,9 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
-  for (const auto add :
-       {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands, AddControlCommands,
-        AddQueueCommands, AddReportCommands, AddSimulateCommand, AddDaemonCommands}) {
+  for (const auto add : {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands,
+                         AddControlCommands, AddQueueCommands, AddReportCommands,
+                         AddSimulateCommand, AddConfigCommands, AddDaemonCommands}) {
     add(*this);
   }
   root_.Sub("version", "Print the version").Examples({"armadactl version"}).Does([] {

@@ -14,6 +14,8 @@ class Cli {
   Cli();
 
   Command& root() { return root_; }
+  // Filled in by the time that an action runs.
+  const TargetFlags& target_flags() const { return flags_; }
 
   // A verb that takes a noun, such as `get`.
   Command& Verb(const std::string& name);
@@ -51,6 +53,7 @@ void AddControlCommands(Cli& cli);  // cancel, reprioritize
 void AddQueueCommands(Cli& cli);    // create, update, delete, get, cordon and uncordon queue
 void AddReportCommands(Cli& cli);   // get scheduling-report, queue-report, job-report
 void AddSimulateCommand(Cli& cli);  // simulate
+void AddConfigCommands(Cli& cli);   // config, login, logout
 void AddDaemonCommands(Cli& cli);   // daemon
 
 }  // namespace armada

@@ -32,6 +32,7 @@ struct DaemonFlags {
   std::string cpus;
   std::string memory;
   std::string grpc_listen;
+  std::string http_listen;
   bool allow_anonymous = false;
   bool cancel_jobs = false;
   bool keep_jobs = false;
@@ -54,6 +55,7 @@ StatusOr<Words> StartArguments(const DaemonFlags& flags, Words earlier) {
   set("--cpus=", flags.cpus, !flags.cpus.empty());
   set("--memory=", flags.memory, !flags.memory.empty());
   set("--grpc-listen=", flags.grpc_listen, !flags.grpc_listen.empty());
+  set("--http-listen=", flags.http_listen, !flags.http_listen.empty());
   set("--allow-anonymous", "", flags.allow_anonymous);
   return earlier;
 }
@@ -101,9 +103,7 @@ bool SupervisorIsRunning(const Home& home) {
 StatusOr<int> ReportStart(StatusOr<Fd> started) {
   ASSIGN_OR_RETURN(Fd socket, std::move(started));
   ASSIGN_OR_RETURN(const v1::DaemonStatus status, AskStatus(std::move(socket)));
-  if (!status.grpc_address().empty()) {
-    Warn(fmt::format("anyone who can reach {} can run commands as you", status.grpc_address()));
-  }
+  for (const std::string& warning : status.warnings()) Warn(warning);
   PrintLine("Started the daemon (pid {})", status.pid());
   return kSuccess;
 }
@@ -203,6 +203,7 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
                       .Text("home", home.folder())
                       .Text("socket", home.socket())
                       .TextOrNull("grpcAddress", status.grpc_address())
+                      .TextOrNull("httpAddress", status.http_address())
                       .TextOrNull("memoryEnforcement", status.memory_enforcement())
                       .Value("queuedJobs", status.queued_jobs())
                       .Value("runningJobs", status.running_jobs())
@@ -232,7 +233,8 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
              fmt::format("running as pid {}, version {}, up {}", status.pid(), status.version(),
                          HumanDuration(Now() - FromMicros(status.started_us()))));
   PrintField("State folder", home.folder());
-  PrintField("Port", status.grpc_address());
+  PrintField("gRPC port", status.grpc_address());
+  PrintField("HTTP port", status.http_address());
   PrintField("Supervisor", status.supervisor_pid() == 0
                                ? "not connected; see `armadactl daemon logs`"
                                : fmt::format("pid {}, holding memory limits by {}",
@@ -262,6 +264,7 @@ Command& AddStartFlags(Command& command, DaemonFlags& flags) {
       .Option("--memory", "QUANTITY", flags.memory, "Memory to offer to jobs (default: all)")
       .Option("--config", "FILE", flags.config, "Read this, not config.yaml in the state folder")
       .Option("--grpc-listen", "ADDRESS", flags.grpc_listen, "Also serve gRPC on this TCP address")
+      .Option("--http-listen", "ADDRESS", flags.http_listen, "Also serve REST on this TCP address")
       .Flag("--allow-anonymous", flags.allow_anonymous,
             "Let anyone who reaches a loopback port run commands as you");
 }

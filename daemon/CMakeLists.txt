@@ -1,3 +1,4 @@
+add_subdirectory(auth)
 add_subdirectory(blobs)
 add_subdirectory(executor)
 add_subdirectory(host)
@@ -10,7 +11,7 @@ add_subdirectory(supervisor)
 add_subdirectory(views)
 
 armada_library(daemon_app
-  SOURCES daemon.cc settings.cc
+  SOURCES daemon.cc server_settings.cc settings.cc
   PUBLIC daemon_server
   PRIVATE core_config spdlog::spdlog)
 

@@ -20,6 +20,7 @@
 #include "core/os/system.h"
 #include "daemon/executor/local_executor.h"
 #include "daemon/rpc/grpc_server.h"
+#include "daemon/server/access.h"
 #include "daemon/server/daemon_control.h"
 #include "daemon/server/deduplication.h"
 
@@ -111,7 +112,6 @@ class Daemon {
   }
 
   Status Start() {
-    for (const std::string& warning : settings_.warnings) spdlog::warn("{}", warning);
     ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
     ASSIGN_OR_RETURN(Recovered state, Recover(*log_));
     ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
@@ -198,7 +198,11 @@ class Daemon {
     if (!settings->file_exists) {
       reply.add_warnings(fmt::format("there is no {}, so the defaults apply", reply.path()));
     }
-    for (const std::string& warning : settings->warnings) reply.add_warnings(warning);
+    {
+      const std::scoped_lock facts_lock(facts_mutex_);
+      NoteWarnings(*settings);
+      reply.mutable_warnings()->MergeFrom(facts_.warnings());
+    }
     for (const std::string& warning : NeedsRestart(settings_, *settings)) {
       reply.add_warnings(warning);
     }
@@ -208,6 +212,9 @@ class Daemon {
   }
 
   Status Adopt(Settings& settings) {
+    if (settings.server != settings_.server) {  // The ports stay as they are until a restart.
+      RETURN_IF_ERROR(CheckExposure(settings_.server, settings.auth, settings.warnings));
+    }
     const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine) {
       return [this, policy = std::move(policy), machine = std::move(machine)](Engine& engine) {
         engine.SetPolicy(policy);
@@ -226,17 +233,18 @@ class Daemon {
       WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
+    if (status.ok()) access_->SetAuthenticator(Authenticator::Create(settings.auth));
     return status;
   }
 
   Status StartServer() {
     const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime};
-    for (const auto add :
-         {AddArmadaControl, AddArmadaEvents, AddArmadaQueries, AddArmadaQueues, AddBatchControl,
-          AddBatchLogs, AddBatchQueries, AddBatchSubmit, AddLending}) {
-      add(router_, backend);
-    }
-    AddDaemonControl(router_, backend,
+    access_.emplace(*views_, Printable(UserName()));
+    access_->SetAuthenticator(Authenticator::Create(settings_.auth));
+    Router& router = router_.emplace(*access_);
+    AddJobMethods(router, backend);
+    AddLending(router, backend);
+    AddDaemonControl(router, backend,
                      {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
                       .stop =
                           [this](bool cancelled_jobs) {
@@ -246,14 +254,23 @@ class Daemon {
                       .reload = [this] { return Reload(); }});
 
     ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
-    const std::scoped_lock lock(address_mutex_);
-    ASSIGN_OR_RETURN(server_, GrpcServer::Start(router_, {std::move(socket), Printable(UserName()),
-                                                          settings_.grpc_listen}));
-    grpc_address_ = server_->tcp_address();
-    if (!grpc_address_.empty()) {
-      spdlog::warn("anyone who can reach {} can run commands as {}", grpc_address_, UserName());
-    }
+    const std::scoped_lock lock(facts_mutex_);
+    ASSIGN_OR_RETURN(server_,
+                     GrpcServer::Start(router, {std::move(socket), settings_.server.grpc}));
+    facts_.set_grpc_address(server_->tcp_address());
+    NoteWarnings(settings_);
+    for (const std::string& warning : facts_.warnings()) spdlog::warn("{}", warning);
     return OkStatus();
+  }
+
+  // With facts_mutex_ held.
+  void NoteWarnings(const Settings& settings) {
+    facts_.mutable_warnings()->Assign(settings.warnings.begin(), settings.warnings.end());
+    for (const std::string& address : {facts_.grpc_address(), facts_.http_address()}) {
+      if (address.empty() || !settings.auth.anonymous) continue;
+      facts_.add_warnings(fmt::format("anyone who can reach {} can run commands as {}", address,
+                                      Printable(UserName())));
+    }
   }
 
   void Describe(v1::DaemonStatus& status) {
@@ -263,8 +280,8 @@ class Daemon {
     status.set_memory_enforcement(supervisor.memory_enforcement);
     status.set_version(std::string(Version()));
     status.set_started_us(ToMicros(started_));
-    const std::scoped_lock lock(address_mutex_);
-    status.set_grpc_address(grpc_address_);
+    const std::scoped_lock lock(facts_mutex_);
+    status.MergeFrom(facts_);
   }
 
   const Home& home_;
@@ -277,8 +294,8 @@ class Daemon {
   const Time started_ = Now();
   StopConditions stop_;
   std::atomic<bool> await_jobs_ = false;
-  std::mutex address_mutex_;
-  std::string grpc_address_;
+  std::mutex facts_mutex_;
+  v1::DaemonStatus facts_;  // The addresses and the warnings.
 
   std::unique_ptr<EventLog> log_;
   std::unique_ptr<Views> views_;
@@ -286,7 +303,8 @@ class Daemon {
   std::optional<LocalExecutor> executor_;
   std::optional<EngineHost> engine_;
   Claims claims_;
-  Router router_;
+  std::optional<Access> access_;
+  std::optional<Router> router_;
   std::unique_ptr<GrpcServer> server_;
 };
 

@@ -108,6 +108,8 @@ int Main(int argc, char** argv) {
       ->type_name("QUANTITY");
   app.add_option("--grpc-listen", flags.grpc_listen, "Also serve gRPC on this TCP address")
       ->type_name("ADDRESS");
+  app.add_option("--http-listen", flags.http_listen, "Also serve REST on this TCP address")
+      ->type_name("ADDRESS");
   app.add_flag("--allow-anonymous", flags.allow_anonymous,
                "Let anyone who reaches a loopback port run commands as you");
   bool check = false;

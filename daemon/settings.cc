@@ -1,7 +1,5 @@
 #include "daemon/settings.h"
 
-#include <arpa/inet.h>
-
 #include <filesystem>
 
 #include "core/base/text.h"
@@ -69,7 +67,11 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map({"node", "process", "scheduling"});
+  const Section file = reader.Root(*root).Map({"node", "process", "scheduling", "server", "auth"});
+  std::error_code ignored;
+  const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
+  settings.server = ReadServerSettings(file["server"], folder);
+  settings.auth = ReadAuthSettings(file["auth"], folder);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadNode(file["node"], flags, settings);
   settings.runtime.ignore_volume_mounts =
@@ -89,35 +91,11 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   return reader.status();
 }
 
-bool IsLoopback(const std::string& host) {
-  in_addr address{};
-  return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
-          ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
-// Whoever reaches the port can run commands as us.
-Status CheckListener(const DaemonFlags& flags) {
-  const std::string& address = flags.grpc_listen;
-  if (address.empty()) return OkStatus();
-  const std::size_t colon = address.rfind(':');
-  const std::int64_t port =
-      colon == std::string::npos ? -1 : ParseInt(address.substr(colon + 1)).value_or(-1);
-  if (port < 0 || port > UINT16_MAX) {
-    return InvalidArgument(
-        "--grpc-listen: '{}' is not an address; write one such as 127.0.0.1:50051",
-        Excerpt(address));
-  }
-  if (!flags.allow_anonymous) {
-    return InvalidArgument(
-        "--grpc-listen: a port without credentials lets every user of this machine run commands as "
-        "you; add --allow-anonymous to accept that");
-  }
-  if (!IsLoopback(address.substr(0, colon))) {
-    return InvalidArgument(
-        "--grpc-listen: --allow-anonymous is for loopback only; use 127.0.0.1:{}", port);
-  }
-  return OkStatus();
+Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
+  if (text.empty()) return OkStatus();
+  StatusOr<std::string> address = ParseListenAddress(text);
+  if (address.ok()) port.address = *std::move(address);
+  return WithContext(address.status(), flag);
 }
 
 }  // namespace
@@ -131,13 +109,13 @@ std::vector<std::string> DaemonFlags::ToArguments() const {
   if (!cpus.empty()) arguments.push_back("--cpus=" + cpus);
   if (!memory.empty()) arguments.push_back("--memory=" + memory);
   if (!grpc_listen.empty()) arguments.push_back("--grpc-listen=" + grpc_listen);
+  if (!http_listen.empty()) arguments.push_back("--http-listen=" + http_listen);
   if (allow_anonymous) arguments.emplace_back("--allow-anonymous");
   return arguments;
 }
 
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
-                    .grpc_listen = flags.grpc_listen,
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
   if (const StatusOr<std::string> text = ReadFile(settings.path); text.ok()) {
     settings.file_exists = true;
@@ -151,15 +129,25 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   if (!flags.memory.empty()) {
     RETURN_IF_ERROR(WithContext(SetCapacity("memory", flags.memory, settings.node), "--memory"));
   }
-  RETURN_IF_ERROR(CheckListener(flags));
+  RETURN_IF_ERROR(SetAddress("--grpc-listen", flags.grpc_listen, settings.server.grpc));
+  RETURN_IF_ERROR(SetAddress("--http-listen", flags.http_listen, settings.server.http));
+  if (flags.allow_anonymous) settings.auth.anonymous = true;
+  RETURN_IF_ERROR(CheckExposure(settings.server, settings.auth, settings.warnings));
   return settings;
 }
 
 std::vector<std::string> NeedsRestart(const Settings& running, const Settings& wanted) {
-  if (running.runtime.ignore_volume_mounts == wanted.runtime.ignore_volume_mounts) return {};
-  return {
-      "process.ignoreVolumeMounts is read at start only; run `armadactl daemon restart`, which "
-      "leaves jobs running"};
+  std::vector<std::string> warnings;
+  const auto warn_if = [&](bool changed, std::string_view key) {
+    if (!changed) return;
+    warnings.push_back(fmt::format(
+        "{} is read at start only; run `armadactl daemon restart`, which leaves jobs running",
+        key));
+  };
+  warn_if(running.runtime.ignore_volume_mounts != wanted.runtime.ignore_volume_mounts,
+          "process.ignoreVolumeMounts");
+  warn_if(running.server != wanted.server, "server");
+  return warnings;
 }
 
 }  // namespace armada

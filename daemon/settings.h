@@ -7,6 +7,7 @@
 #include "core/scheduler/policy.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
+#include "daemon/server_settings.h"
 
 namespace armada {
 
@@ -16,6 +17,7 @@ struct DaemonFlags {
   std::string cpus;
   std::string memory;
   std::string grpc_listen;
+  std::string http_listen;
   bool allow_anonymous = false;
 
   // Arguments that would give these flags again, from any folder.
@@ -30,7 +32,8 @@ struct Settings {
   Policy policy;
   NodeOverrides node;
   ProcessRuntimeOptions runtime;
-  std::string grpc_listen;
+  ServerSettings server;
+  AuthSettings auth;
   bool sized_by_flag = false;
 };
 

@@ -24,7 +24,6 @@
 namespace armada {
 namespace {
 
-constexpr int kMaxRequestBytes = 16 << 20;
 constexpr std::size_t kMaxThreads = 64;
 constexpr std::size_t kMaxCalls = 20'000;
 constexpr std::size_t kMaxErrorBytes = 2000;  // Errors travel in a header, and clients cap those.
@@ -38,7 +37,6 @@ class Call;
 // What all calls share.
 struct Hub {
   const Router& router;
-  const std::string local_user;
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
 
@@ -82,14 +80,16 @@ class Call {
   void OnArrival(bool ok) {
     if (!ok) return Delete();  // gRPC never reports a call that did not arrive as done.
     Expect(hub_);
-    caller_.local = context_.peer().starts_with("fd:");
-    caller_.user = caller_.local ? hub_.local_user : "anonymous";
+    peer_.local = context_.peer().starts_with("fd:");
     const auto& headers = context_.client_metadata();
+    if (const auto given = headers.find("authorization"); given != headers.end()) {
+      peer_.authorization.assign(given->second.data(), given->second.size());
+    }
     if (const auto run = headers.find("armadad-waiting-run"); run != headers.end()) {
-      caller_.waiting_run = Id::FromUuid({run->second.data(), run->second.size()});
+      peer_.waiting_run = Id::FromUuid({run->second.data(), run->second.size()});
     }
 
-    StatusOr<Receiver> receiver = hub_.router.Open(context_.method(), caller_, [this] { Wake(); });
+    StatusOr<Receiver> receiver = hub_.router.Open(context_.method(), peer_, [this] { Wake(); });
     if (const std::scoped_lock lock(hub_.mutex); hub_.calls.size() > kMaxCalls) {
       receiver = Unavailable("the daemon has {} calls open, which is its limit", kMaxCalls);
     }
@@ -145,7 +145,7 @@ class Call {
 
   // False if the call was parked or finished instead, after which `this` must not be touched.
   bool ShouldLookAgain() {
-    if (!std::exchange(has_waited_, true)) wait_ = hub_.router.OnWait(caller_, *replies_source_);
+    if (!std::exchange(has_waited_, true)) wait_ = hub_.router.OnWait(peer_, *replies_source_);
     {
       const std::scoped_lock lock(hub_.mutex, mutex_);
       if (woken_) return true;
@@ -199,7 +199,7 @@ class Call {
   Continuation on_step_ = [this](bool ok) { (this->*next_step_)(ok); };
   Continuation on_done_ = [this](bool) { OnDone(); };
 
-  Caller caller_;
+  Peer peer_;
   grpc::ByteBuffer request_;
   Receiver receiver_;
   std::unique_ptr<ReplyStream> replies_source_;
@@ -218,7 +218,7 @@ class Call {
 
 class Server final : public GrpcServer {
  public:
-  Server(const Router& router, std::string local_user) : hub_{router, std::move(local_user)} {}
+  explicit Server(const Router& router) : hub_{router} {}
 
   Status Listen(Fd socket, const std::string& address) {
     grpc::ServerBuilder builder;
@@ -310,8 +310,8 @@ class Server final : public GrpcServer {
 }  // namespace
 
 StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Router& router, Options options) {
-  auto server = std::make_unique<Server>(router, std::move(options.local_user));
-  RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.tcp_address));
+  auto server = std::make_unique<Server>(router);
+  RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.port.address));
   return server;
 }
 

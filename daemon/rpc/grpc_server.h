@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/base/files.h"
+#include "daemon/rpc/port.h"
 #include "daemon/rpc/router.h"
 
 namespace armada {
@@ -13,8 +14,7 @@ class GrpcServer {
  public:
   struct Options {
     Fd socket;  // A Unix socket that listens.
-    std::string local_user;
-    std::string tcp_address;  // Empty for none. Its callers are anonymous.
+    Port port;
   };
 
   // `router` must outlive the server.

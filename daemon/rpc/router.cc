@@ -14,15 +14,16 @@ namespace pb = google::protobuf;
 
 class ReadyStream final : public ReplyStream {
  public:
-  explicit ReadyStream(Replies replies) : replies_(std::move(replies)) {}
+  ReadyStream(Replies replies, Flow then) : replies_(std::move(replies)), then_(then) {}
 
   StatusOr<Flow> Produce(Replies& replies) override {
     replies = std::move(replies_);
-    return Flow::kDone;
+    return then_;
   }
 
  private:
   Replies replies_;
+  Flow then_;
 };
 
 bool HasUnknownFields(const pb::Message& message) {
@@ -43,12 +44,6 @@ bool HasUnknownFields(const pb::Message& message) {
   return false;
 }
 
-}  // namespace
-
-std::unique_ptr<ReplyStream> StreamOf(Replies replies) {
-  return std::make_unique<ReadyStream>(std::move(replies));
-}
-
 Status ParseRequest(std::string_view bytes, pb::Message& message) {
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return InvalidArgument("the request is not a valid {}; its text fields must be UTF-8",
@@ -61,20 +56,52 @@ Status ParseRequest(std::string_view bytes, pb::Message& message) {
   return OkStatus();
 }
 
-void Router::Add(const std::string& path, Method method) {
-  CHECK(methods_.emplace(path, std::move(method)).second, "{} is added twice", path);
+}  // namespace
+
+std::unique_ptr<ReplyStream> StreamOf(Replies replies, ReplyStream::Flow then) {
+  return std::make_unique<ReadyStream>(std::move(replies), then);
 }
 
-StatusOr<Receiver> Router::Open(const std::string& path, const Caller& caller,
+void Router::Add(const std::string& path, const pb::Message& prototype, Method method) {
+  CHECK(methods_.emplace(path, Entry{&prototype, std::move(method)}).second, "{} is added twice",
+        path);
+}
+
+void Router::AddOpener(const std::string& path, const pb::Message& prototype, Opener open) {
+  Add(path, prototype,
+      [open = std::move(open)](const Caller& caller, const Waker& waker) -> Handler {
+        return [&open, caller, waker](const pb::Message& request) {
+          return open(caller, request, waker);
+        };
+      });
+}
+
+std::vector<std::string> Router::Paths() const {
+  std::vector<std::string> paths;
+  paths.reserve(methods_.size());
+  for (const auto& [path, entry] : methods_) paths.push_back(path);
+  return paths;
+}
+
+StatusOr<Receiver> Router::Open(const std::string& path, const Peer& peer,
                                 const Waker& waker) const {
-  const auto method = methods_.find(path);
-  if (method != methods_.end()) return method->second(caller, waker);
-  return Error(StatusCode::kUnimplemented, "armadad {} does not serve {}", Version(),
-               Excerpt(path, 200));
+  const auto found = methods_.find(path);
+  if (found == methods_.end()) {
+    return Error(StatusCode::kUnimplemented, "armadad {} does not serve {}", Version(),
+                 Excerpt(path, 200));
+  }
+  ASSIGN_OR_RETURN(const Caller caller, guard_.Admit(path, peer));
+  return [this, found, caller,
+          handler = found->second.method(caller, waker)](std::string_view bytes) -> OpenedStream {
+    const std::unique_ptr<pb::Message> request(found->second.prototype->New());
+    RETURN_IF_ERROR(ParseRequest(bytes, *request));
+    RETURN_IF_ERROR(guard_.Authorize(found->first, caller, *request));
+    return handler(*request);
+  };
 }
 
-Subscription Router::OnWait(const Caller& caller, ReplyStream& stream) const {
-  return wait_hook_ ? wait_hook_(caller, stream) : nullptr;
+Subscription Router::OnWait(const Peer& peer, ReplyStream& stream) const {
+  return wait_hook_ ? wait_hook_(peer, stream) : nullptr;
 }
 
 }  // namespace armada

@@ -1,6 +1,7 @@
 #pragma once
 
-// Methods by name, as exchanges of serialised messages. Handlers know nothing of the transport.
+// Methods by name, as exchanges of serialised messages. Handlers know nothing of the transport, and
+// transports nothing of who may do what.
 
 #include <cstdint>
 #include <functional>
@@ -16,14 +17,23 @@
 
 #include "core/base/ids.h"
 #include "core/base/status.h"
+#include "daemon/auth/principal.h"
 #include "daemon/notify/notifier.h"
 
 namespace armada {
 
-struct Caller {
-  std::string user;
+// Of one request, once decompressed.
+inline constexpr std::size_t kMaxRequestBytes = std::size_t{16} << 20U;
+
+// What a transport knows of the other end.
+struct Peer {
   bool local = false;             // On the Unix socket, and so our own user.
+  std::string authorization;      // The header's value.
   std::optional<Id> waiting_run;  // The run that the client says it is part of.
+};
+
+struct Caller : Principal {
+  bool local = false;
 };
 
 // Serialised messages, in order.
@@ -37,6 +47,7 @@ class ReplyStream {
     kMore,  // Ask again once these are sent.
     kIdle,  // Ask again once the call's waker has been used.
     kDone,
+    kNextRequest,  // These answer one request, and the client may send another.
   };
 
   virtual ~ReplyStream() = default;
@@ -55,52 +66,82 @@ class ReplyStream {
 using OpenedStream = StatusOr<std::unique_ptr<ReplyStream>>;
 
 // A stream of replies that are already made.
-std::unique_ptr<ReplyStream> StreamOf(Replies replies);
+std::unique_ptr<ReplyStream> StreamOf(Replies replies,
+                                      ReplyStream::Flow then = ReplyStream::Flow::kDone);
 
 // Takes one request of a call. Returns the stream of replies, or null to ask for another request.
 using Receiver = std::function<OpenedStream(std::string_view request)>;
 
-// Refuses a malformed message, and one of our own that has fields from a later version.
-Status ParseRequest(std::string_view bytes, google::protobuf::Message& message);
+// Stands before every method, on every transport. Thread-safe, and it may block.
+class Guard {
+ public:
+  virtual ~Guard() = default;
+
+  // Before any request is read.
+  virtual StatusOr<Caller> Admit(const std::string& path, const Peer& peer) = 0;
+  // Before each request is handled. It may narrow `request` to what is the caller's.
+  virtual Status Authorize(const std::string& path, const Caller& caller,
+                           google::protobuf::Message& request) = 0;
+};
 
 // Thread-safe once all methods are added.
 class Router {
  public:
-  using Method = std::function<Receiver(const Caller&, const Waker&)>;
+  // As a Receiver, for a request that is parsed and authorised.
+  using Handler = std::function<OpenedStream(const google::protobuf::Message& request)>;
+  using Method = std::function<Handler(const Caller&, const Waker&)>;
   // Called when a call first goes idle. What it returns is kept until the call ends.
-  using WaitHook = std::function<Subscription(const Caller&, ReplyStream&)>;
+  using WaitHook = std::function<Subscription(const Peer&, ReplyStream&)>;
 
-  void Add(const std::string& path, Method method);
+  explicit Router(Guard& guard) : guard_(guard) {}
+
+  // `prototype` is the default instance of the method's request.
+  void Add(const std::string& path, const google::protobuf::Message& prototype, Method method);
 
   // `open` takes (const Caller&, const Request&, const Waker&) and returns an OpenedStream.
   template <typename Request, typename Open>
   void AddStream(const std::string& path, const Open& open) {
-    Add(path, [open](const Caller& caller, const Waker& waker) -> Receiver {
-      return [open, caller, waker](std::string_view bytes) -> OpenedStream {
-        Request request;
-        RETURN_IF_ERROR(ParseRequest(bytes, request));
-        return open(caller, request, waker);
-      };
-    });
+    AddOpener(path, Request::default_instance(),
+              [open](const Caller& caller, const google::protobuf::Message& request,
+                     const Waker& waker) -> OpenedStream {
+                return open(caller, static_cast<const Request&>(request), waker);
+              });
   }
 
   // `handle` takes (const Caller&, const Request&) and returns a StatusOr of a message.
   template <typename Request, typename Handle>
   void AddUnary(const std::string& path, const Handle& handle) {
-    AddStream<Request>(
-        path, [handle](const Caller& caller, const Request& request, const Waker&) -> OpenedStream {
-          ASSIGN_OR_RETURN(const auto reply, handle(caller, request));
-          return StreamOf({reply.SerializeAsString()});
-        });
+    AddOpener(path, Request::default_instance(),
+              [handle](const Caller& caller, const google::protobuf::Message& request,
+                       const Waker&) -> OpenedStream {
+                ASSIGN_OR_RETURN(const auto reply,
+                                 handle(caller, static_cast<const Request&>(request)));
+                return StreamOf({reply.SerializeAsString()});
+              });
   }
 
   void SetWaitHook(WaitHook hook) { wait_hook_ = std::move(hook); }
 
-  StatusOr<Receiver> Open(const std::string& path, const Caller& caller, const Waker& waker) const;
-  Subscription OnWait(const Caller& caller, ReplyStream& stream) const;
+  // Each as "/package.Service/Method", in order.
+  std::vector<std::string> Paths() const;
+
+  // Authenticates the peer, which may block. The receiver refuses a malformed request, one of our
+  // own that has fields from a later version, and one that the caller has no right to make.
+  StatusOr<Receiver> Open(const std::string& path, const Peer& peer, const Waker& waker) const;
+  Subscription OnWait(const Peer& peer, ReplyStream& stream) const;
 
  private:
-  std::map<std::string, Method> methods_;
+  using Opener =
+      std::function<OpenedStream(const Caller&, const google::protobuf::Message&, const Waker&)>;
+  struct Entry {
+    const google::protobuf::Message* prototype;
+    Method method;
+  };
+
+  void AddOpener(const std::string& path, const google::protobuf::Message& prototype, Opener open);
+
+  Guard& guard_;
+  std::map<std::string, Entry> methods_;
   WaitHook wait_hook_;
 };
 

@@ -1,8 +1,9 @@
 armada_library(daemon_server
   SOURCES
+    access.cc access_rules.cc
     armada_control.cc armada_events.cc armada_forms.cc armada_queries.cc armada_queues.cc
     armada_reports.cc batch_control.cc batch_logs.cc batch_queries.cc batch_submit.cc
     daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
-    summary.cc
+    methods.cc summary.cc
   PUBLIC control_protos daemon_executor daemon_host daemon_rpc
   PRIVATE report_protos)

@@ -31,7 +31,7 @@ StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller
                                             const api::JobSubmitRequest& request) {
   if (const auto problem = ValidateQueueName(request.queue())) return Invalid(*problem);
   if (const auto problem = ValidateJobSetId(request.job_set_id())) return Invalid(*problem);
-  Submit submit(backend, {.owner = caller.user});
+  Submit submit(backend, {.owner = caller.user, .from_network = !caller.local});
   for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
     if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), item)) {
       return Invalid(*refusal);

@@ -183,7 +183,6 @@ void AddArmadaQueries(Router& router, const Backend& backend) {
                                              bind_front(GetRunDetails, backend));
   router.AddUnary<api::GetActiveQueuesRequest>("/api.Jobs/GetActiveQueues",
                                                bind_front(GetActiveQueues, backend));
-  AddArmadaReports(router, backend);
 }
 
 }  // namespace armada

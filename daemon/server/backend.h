@@ -19,10 +19,13 @@ struct Backend {
   const ProcessRuntimeOptions& runtime;
 };
 
+// Adds all of the groups below.
+void AddJobMethods(Router& router, const Backend& backend);
+
 // Each adds one group of methods. Armada's own:
 void AddArmadaControl(Router& router, const Backend& backend);
 void AddArmadaEvents(Router& router, const Backend& backend);
-void AddArmadaQueries(Router& router, const Backend& backend);  // With the reports.
+void AddArmadaQueries(Router& router, const Backend& backend);
 void AddArmadaQueues(Router& router, const Backend& backend);
 void AddArmadaReports(Router& router, const Backend& backend);
 // And ours:

@@ -6,6 +6,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "daemon/server/access.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
@@ -66,7 +67,26 @@ class Listing final : public ReplyStream {
   std::vector<api::JobState> states_;
 };
 
-OpenedStream List(const Backend& backend, const Caller&, const v1::ListJobsRequest& request,
+StatusOr<std::vector<JobNumber>> SelectVisible(ViewReader& views, const Caller& caller,
+                                               JobFilter filter, std::size_t newest) {
+  if (!filter.queue.empty() || caller.Has(Permission::kWatchAllEvents)) {
+    return views.SelectJobs(filter, newest);
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> queues, WatchableQueues(views, caller));
+  std::vector<JobNumber> jobs;
+  for (const std::string& queue : queues) {
+    filter.queue = queue;
+    ASSIGN_OR_RETURN(const std::vector<JobNumber> more, views.SelectJobs(filter, newest));
+    jobs.insert(jobs.end(), more.begin(), more.end());
+  }
+  std::ranges::sort(jobs);
+  if (newest != 0 && jobs.size() > newest) {
+    jobs.erase(jobs.begin(), jobs.end() - static_cast<std::ptrdiff_t>(newest));
+  }
+  return jobs;
+}
+
+OpenedStream List(const Backend& backend, const Caller& caller, const v1::ListJobsRequest& request,
                   const Waker&) {
   JobFilter filter{request.queue(), request.job_set()};
   for (const int state : request.states()) {
@@ -75,7 +95,7 @@ OpenedStream List(const Backend& backend, const Caller&, const v1::ListJobsReque
   }
   std::vector<JobNumber> jobs;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
-    ASSIGN_OR_RETURN(jobs, views.SelectJobs(filter, request.newest()));
+    ASSIGN_OR_RETURN(jobs, SelectVisible(views, caller, filter, request.newest()));
     return OkStatus();
   }));
   return std::make_unique<Listing>(backend.views, std::move(jobs), std::move(filter.states));

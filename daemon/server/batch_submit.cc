@@ -21,6 +21,7 @@ StatusOr<Submit::Options> OptionsOf(const v1::SubmitOptions& sent, const Caller&
     return InvalidArgument("a submit id has at most {} bytes", kMaxSubmitIdBytes);
   }
   Submit::Options options{.owner = caller.user,
+                          .from_network = !caller.local,
                           .submit_id = sent.submit_id(),
                           .dry_run = sent.dry_run(),
                           .refuse_impossible = true};
@@ -64,9 +65,7 @@ std::unique_ptr<ReplyStream> Acknowledge(const Submit::Result& result) {
 }
 
 OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional<Submit>& submit,
-                     std::string_view bytes) {
-  v1::SubmitRequest request;
-  RETURN_IF_ERROR(ParseRequest(bytes, request));
+                     const v1::SubmitRequest& request) {
   if (!submit) {
     ASSIGN_OR_RETURN(Submit::Options options, OptionsOf(request.options(), caller));
     submit.emplace(backend, std::move(options));
@@ -88,10 +87,14 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
 }  // namespace
 
 void AddBatchSubmit(Router& router, const Backend& backend) {
-  router.Add("/armadad.v1.Batch/Submit", [backend](const Caller& caller, const Waker&) -> Receiver {
-    return [backend, caller, submit = std::make_shared<std::optional<Submit>>()](
-               std::string_view bytes) { return Receive(backend, caller, *submit, bytes); };
-  });
+  router.Add("/armadad.v1.Batch/Submit", v1::SubmitRequest::default_instance(),
+             [backend](const Caller& caller, const Waker&) -> Router::Handler {
+               return [backend, caller, submit = std::make_shared<std::optional<Submit>>()](
+                          const google::protobuf::Message& request) {
+                 return Receive(backend, caller, *submit,
+                                static_cast<const v1::SubmitRequest&>(request));
+               };
+             });
 }
 
 }  // namespace armada

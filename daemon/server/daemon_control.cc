@@ -8,11 +8,6 @@
 namespace armada {
 namespace {
 
-Status RequireLocal(const Caller& caller) {
-  if (caller.local) return OkStatus();
-  return Error(StatusCode::kPermissionDenied, "the daemon is managed on its local socket only");
-}
-
 std::size_t CountRunning(const JobDb& db) {
   return std::ranges::count_if(
       db.runs(), [](const auto& entry) { return entry.second.phase != Run::Phase::kAhead; });
@@ -46,8 +41,7 @@ void DescribeLoad(const JobDb& db, v1::DaemonStatus& status) {
 }
 
 StatusOr<v1::DaemonStatus> GetStatus(const Backend& backend, const DaemonHooks& hooks,
-                                     const Caller& caller, const v1::GetStatusRequest&) {
-  RETURN_IF_ERROR(RequireLocal(caller));
+                                     const Caller&, const v1::GetStatusRequest&) {
   v1::DaemonStatus status;
   hooks.describe(status);
   RETURN_IF_ERROR(
@@ -57,7 +51,6 @@ StatusOr<v1::DaemonStatus> GetStatus(const Backend& backend, const DaemonHooks& 
 
 StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, const Caller& caller,
                              const v1::StopRequest& request) {
-  RETURN_IF_ERROR(RequireLocal(caller));
   const bool cancel = request.jobs() == v1::StopRequest::CANCEL;
   if (request.jobs() == v1::StopRequest::KEEP) {
     hooks.stop(false);  // Needs no commit, so it works even when the disk is full.
@@ -84,9 +77,8 @@ StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, c
   return v1::StopReply();
 }
 
-StatusOr<v1::ReloadReply> Reload(const DaemonHooks& hooks, const Caller& caller,
+StatusOr<v1::ReloadReply> Reload(const DaemonHooks& hooks, const Caller&,
                                  const v1::ReloadRequest&) {
-  RETURN_IF_ERROR(RequireLocal(caller));
   return hooks.reload();
 }
 
@@ -101,11 +93,11 @@ void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks&
 }
 
 void AddLending(Router& router, const Backend& backend) {
-  router.SetWaitHook([&host = backend.engine](const Caller& caller,
+  router.SetWaitHook([&host = backend.engine](const Peer& peer,
                                               ReplyStream& stream) -> Subscription {
-    if (!caller.local || !caller.waiting_run) return nullptr;
+    if (!peer.local || !peer.waiting_run) return nullptr;
     const ReplyStream::Awaited awaited = stream.FindAwaited();
-    Loan loan{*caller.waiting_run, {awaited.jobs.begin(), awaited.jobs.end()}, awaited.open_ended};
+    Loan loan{*peer.waiting_run, {awaited.jobs.begin(), awaited.jobs.end()}, awaited.open_ended};
     const std::uint64_t key = RandomSeed();
     host.Post([key, loan = std::move(loan)](Engine& engine) { engine.runs().Lend(key, loan); });
     return {&host, [&host, key](void*) {

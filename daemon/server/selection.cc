@@ -29,6 +29,11 @@ StatusOr<QueueRow> RequireQueue(ViewReader& views, const std::string& name) {
 StatusOr<JobSetRow> RequireJobSet(ViewReader& views, const std::string& queue,
                                   const std::string& name) {
   ASSIGN_OR_RETURN(const std::vector<JobSetRow> sets, views.FindJobSets("", name));
+  return ChooseJobSet(sets, queue, name);
+}
+
+StatusOr<JobSetRow> ChooseJobSet(const std::vector<JobSetRow>& sets, const std::string& queue,
+                                 const std::string& name) {
   const auto named = std::ranges::find(sets, queue, &JobSetRow::queue);
   if (named != sets.end()) return *named;
   if (sets.empty()) {

@@ -16,6 +16,9 @@ StatusOr<QueueRow> RequireQueue(ViewReader& views, const std::string& name);
 // `queue` may be empty if only one has the job set.
 StatusOr<JobSetRow> RequireJobSet(ViewReader& views, const std::string& queue,
                                   const std::string& name);
+// The same, among these sets of that name.
+StatusOr<JobSetRow> ChooseJobSet(const std::vector<JobSetRow>& sets, const std::string& queue,
+                                 const std::string& name);
 
 // The states of jobs that have not ended.
 std::vector<api::JobState> LiveStates();

@@ -20,6 +20,7 @@ class Submit {
  public:
   struct Options {
     std::string owner;
+    bool from_network = false;
     std::string submit_id;
     std::optional<v1::SubmitterContext> context;
     bool dry_run = false;

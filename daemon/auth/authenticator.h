@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "daemon/auth/principal.h"
+
+namespace armada {
+
+struct AuthSettings;
+
+// Finds out who is calling over the network. Thread-safe.
+class Authenticator {
+ public:
+  // Calls no other server, so the daemon starts while a provider is down.
+  static std::unique_ptr<Authenticator> Create(const AuthSettings& settings);
+
+  virtual ~Authenticator() = default;
+
+  // `authorization` is the header's value, or empty. It may block for a few seconds.
+  //
+  // kUnauthenticated: the credentials are missing or wrong.
+  // kUnavailable: they cannot be checked now.
+  virtual StatusOr<Principal> Authenticate(std::string_view authorization) = 0;
+};
+
+}  // namespace armada

@@ -1,0 +1,102 @@
+#include "daemon/server/access_rules.h"
+
+#include <algorithm>
+#include <array>
+
+namespace armada {
+namespace {
+
+using enum AccessRule::Kind;
+using enum Permission;
+
+constexpr auto kRules = std::to_array<AccessRule>({
+    {"/api.Submit/SubmitJobs", kQueue, kSubmitAnyJobs, "queue"},
+    {"/api.Submit/CancelJobs", kQueue, kCancelAnyJobs, "queue"},
+    {"/api.Submit/CancelJobSet", kQueue, kCancelAnyJobs, "queue"},
+    {"/api.Submit/ReprioritizeJobs", kQueue, kReprioritizeAnyJobs, "queue"},
+    {"/api.Submit/PreemptJobs", kQueue, kPreemptAnyJobs, "queue"},
+    {"/api.Submit/CreateQueue", kGlobal, kCreateQueue},
+    {"/api.Submit/CreateQueues", kGlobal, kCreateQueue},
+    {"/api.Submit/UpdateQueue", kGlobal, kCreateQueue},
+    {"/api.Submit/UpdateQueues", kGlobal, kCreateQueue},
+    {"/api.Submit/DeleteQueue", kGlobal, kDeleteQueue},
+    {"/api.Submit/GetQueue", kAnyUser},
+    {"/api.Submit/GetQueues", kAnyUser},
+    {"/api.Submit/Health", kPublic},
+
+    {"/api.QueueService/CreateQueue", kGlobal, kCreateQueue},
+    {"/api.QueueService/CreateQueues", kGlobal, kCreateQueue},
+    {"/api.QueueService/UpdateQueue", kGlobal, kCreateQueue},
+    {"/api.QueueService/UpdateQueues", kGlobal, kCreateQueue},
+    {"/api.QueueService/DeleteQueue", kGlobal, kDeleteQueue},
+    {"/api.QueueService/GetQueue", kAnyUser},
+    {"/api.QueueService/GetQueues", kAnyUser},
+    {"/api.QueueService/CordonQueue", kGlobal, kCordonQueue},
+    {"/api.QueueService/UncordonQueue", kGlobal, kCordonQueue},
+    {"/api.QueueService/PreemptOnQueue", kGlobal, kPreemptAnyJobs},
+    {"/api.QueueService/CancelOnQueue", kGlobal, kCancelAnyJobs},
+
+    {"/api.RetryPolicyService/CreateRetryPolicy", kGlobal, kCreateRetryPolicy},
+    {"/api.RetryPolicyService/UpdateRetryPolicy", kGlobal, kUpdateRetryPolicy},
+    {"/api.RetryPolicyService/DeleteRetryPolicy", kGlobal, kDeleteRetryPolicy},
+    {"/api.RetryPolicyService/GetRetryPolicy", kAnyUser},
+    {"/api.RetryPolicyService/GetRetryPolicies", kAnyUser},
+
+    {"/api.Event/GetJobSetEvents", kQueue, kWatchAllEvents, "queue"},
+    {"/api.Event/Watch", kQueue, kWatchAllEvents, "queue"},
+    {"/api.Event/Health", kPublic},
+
+    {"/api.Jobs/GetJobStatus", kJobs, kWatchAllEvents, "job_ids"},
+    {"/api.Jobs/GetJobStatusUsingExternalJobUri", kQueue, kWatchAllEvents, "queue"},
+    {"/api.Jobs/GetJobDetails", kJobs, kWatchAllEvents, "job_ids"},
+    {"/api.Jobs/GetJobErrors", kJobs, kWatchAllEvents, "job_ids"},
+    {"/api.Jobs/GetJobRunDetails", kRuns, kWatchAllEvents, "run_ids"},
+    {"/api.Jobs/GetActiveQueues", kAnyUser},
+
+    {"/api.Executor/UpsertExecutorSettings", kGlobal, kUpdateExecutorSettings},
+    {"/api.Executor/DeleteExecutorSettings", kGlobal, kUpdateExecutorSettings},
+    {"/api.Executor/DeleteExecutor", kGlobal, kUpdateExecutorSettings},
+    {"/api.Executor/PreemptOnExecutor", kGlobal, kPreemptAnyJobs},
+    {"/api.Executor/CancelOnExecutor", kGlobal, kCancelAnyJobs},
+    {"/api.Node/PreemptOnNode", kGlobal, kPreemptAnyJobs},
+    {"/api.Node/CancelOnNode", kGlobal, kCancelAnyJobs},
+
+    {"/binoculars.Binoculars/Logs", kJobs, kWatchAllEvents, "job_id"},
+    {"/binoculars.Binoculars/Cordon", kGlobal, kCordonNodes},
+
+    {"/schedulerobjects.SchedulerReporting/GetSchedulingReport", kReport, kWatchAllEvents},
+    {"/schedulerobjects.SchedulerReporting/GetQueueReport", kQueue, kWatchAllEvents, "queue_name"},
+    {"/schedulerobjects.SchedulerReporting/GetJobReport", kJobs, kWatchAllEvents, "job_id"},
+
+    {"/armadad.v1.Batch/Submit", kQueue, kSubmitAnyJobs, "queue"},
+    {"/armadad.v1.Batch/ListJobs", kListing, kWatchAllEvents, "queue"},
+    {"/armadad.v1.Batch/DescribeJob", kJobs, kWatchAllEvents, "id"},
+    {"/armadad.v1.Batch/WaitJobs", kSelector, kWatchAllEvents, "jobs"},
+    {"/armadad.v1.Batch/CountJobs", kSelector, kWatchAllEvents, "jobs"},
+    {"/armadad.v1.Batch/CancelJobs", kSelector, kCancelAnyJobs, "jobs"},
+    {"/armadad.v1.Batch/ReprioritizeJobs", kSelector, kReprioritizeAnyJobs, "jobs"},
+    {"/armadad.v1.Batch/ReadLogs", kJobs, kWatchAllEvents, "id"},
+
+    {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
+    {"/armadad.v1.Daemon/Stop", kSocketOnly},
+    {"/armadad.v1.Daemon/Reload", kSocketOnly},
+
+    {"/grpc.health.v1.Health/Check", kPublic},
+    {"/grpc.health.v1.Health/Watch", kPublic},
+    {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", kAnyUser},
+    {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", kAnyUser},
+});
+
+}  // namespace
+
+const AccessRule* FindAccessRule(std::string_view path) {
+  const auto* rule = std::ranges::find(kRules, path, &AccessRule::path);
+  return rule == kRules.end() ? nullptr : rule;
+}
+
+std::string_view VerbOf(Permission permission) {
+  const std::string_view name = NameOf(permission);
+  return name.substr(0, name.find('_'));
+}
+
+}  // namespace armada
