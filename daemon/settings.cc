@@ -4,7 +4,9 @@
 
 #include "core/base/text.h"
 #include "core/config/policy_reader.h"
+#include "core/os/system.h"
 #include "core/spec/quantity.h"
+#include "daemon/auth/principal.h"
 
 namespace armada {
 namespace {
@@ -74,8 +76,9 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.auth = ReadAuthSettings(file["auth"], folder);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadNode(file["node"], flags, settings);
-  settings.runtime.ignore_volume_mounts =
-      file["process"].Map({"ignoreVolumeMounts"})["ignoreVolumeMounts"].Bool();
+  const Section process = file["process"].Map({"ignoreVolumeMounts", "shareOwnAccount"});
+  settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
+  settings.runtime.accounts.share_own = process["shareOwnAccount"].Bool();
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
@@ -96,6 +99,24 @@ Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
   StatusOr<std::string> address = ParseListenAddress(text);
   if (address.ok()) port.address = *std::move(address);
   return WithContext(address.status(), flag);
+}
+
+// Once the ports and the ways to log in are known.
+void ReviewAccounts(Settings& settings) {
+  AccountRules& rules = settings.runtime.accounts;
+  if (settings.auth.anonymous) rules.share_own_with = kAnonymousUser;
+  const bool has_port =
+      !settings.server.grpc.address.empty() || !settings.server.http.address.empty();
+  if (rules.share_own) {
+    settings.warnings.push_back(fmt::format(
+        "process.shareOwnAccount: whoever may submit over the network can run commands as {}",
+        Printable(UserName())));
+  } else if (has_port && settings.auth.HasCredentials() && !rules.fallback &&
+             rules.by_user.size() == rules.by_user.count(kAnonymousUser)) {
+    settings.warnings.emplace_back(
+        "users who log in have no account to run jobs under, so their submits will be refused; set "
+        "process.accounts, process.defaultAccount or process.shareOwnAccount");
+  }
 }
 
 }  // namespace
@@ -133,6 +154,7 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   RETURN_IF_ERROR(SetAddress("--http-listen", flags.http_listen, settings.server.http));
   if (flags.allow_anonymous) settings.auth.anonymous = true;
   RETURN_IF_ERROR(CheckExposure(settings.server, settings.auth, settings.warnings));
+  ReviewAccounts(settings);
   return settings;
 }
 
@@ -146,6 +168,8 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
   };
   warn_if(running.runtime.ignore_volume_mounts != wanted.runtime.ignore_volume_mounts,
           "process.ignoreVolumeMounts");
+  warn_if(running.runtime.accounts != wanted.runtime.accounts,
+          "which account runs whose jobs (process.accounts and the keys beside it)");
   warn_if(running.server != wanted.server, "server");
   return warnings;
 }

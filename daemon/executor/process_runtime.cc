@@ -58,7 +58,7 @@ std::optional<Problem> ProcessRuntimeCheck::CheckContainer(const k8s::PodSpec& p
     const k8s::VolumeMount& mount = container.volumemounts(i);
     if (has_context_ && IsMountedOnItself(pod, mount)) continue;
     NoteIf(true, "volumeMounts");
-    if (options_.ignore_volume_mounts) continue;
+    if (ignore_volume_mounts_) continue;
     return Problem{
         fmt::format("volumeMounts[{}]", i),
         fmt::format("mounting a volume at {0} needs the container runtime; as a host process the "

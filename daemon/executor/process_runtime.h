@@ -5,12 +5,14 @@
 #include <string>
 
 #include "core/spec/job_spec.h"
+#include "daemon/executor/accounts.h"
 
 namespace armada {
 
 struct ProcessRuntimeOptions {
   // Run a pod though it mounts volumes that a host process cannot be given.
   bool ignore_volume_mounts = false;
+  AccountRules accounts;
 };
 
 // Judges the jobs of one submit as host processes: what must be refused, because the pod could harm
@@ -18,8 +20,8 @@ struct ProcessRuntimeOptions {
 class ProcessRuntimeCheck {
  public:
   // `has_context`: the submitter's folder came with the submit, so it may name paths of the host.
-  ProcessRuntimeCheck(ProcessRuntimeOptions options, bool has_context)
-      : options_(options), has_context_(has_context) {}
+  ProcessRuntimeCheck(const ProcessRuntimeOptions& options, bool has_context)
+      : ignore_volume_mounts_(options.ignore_volume_mounts), has_context_(has_context) {}
 
   // The job must be valid and defaulted.
   std::optional<Problem> Add(const api::JobSubmitRequestItem& job);
@@ -33,7 +35,7 @@ class ProcessRuntimeCheck {
   void NoteUnhonoured(const k8s::Container& container);
   void NoteIf(bool present, const char* feature);
 
-  ProcessRuntimeOptions options_;
+  bool ignore_volume_mounts_;
   bool has_context_;
   std::set<std::string> images_;  // The first few.
   std::set<std::string> unhonoured_;

@@ -170,6 +170,9 @@ StatusOr<Submit::Result> Submit::Commit() {
     if (!result.jobs[i].duplicate) fresh.push_back(i);
   }
   if (resent || fresh.empty()) return result;
+  if (options_.from_network) {
+    RETURN_IF_ERROR(backend_.runtime.accounts.AccountFor(options_.owner).status());
+  }
 
   Submission submission = Assemble(fresh);
   std::optional<Id> first_id;
