@@ -145,7 +145,7 @@ class Daemon {
  private:
   void StartEngine(Recovered state) {
     executor_.emplace(
-        home_, *views_, *blobs_,
+        home_, settings_.runtime.accounts, *views_, *blobs_,
         LocalExecutor::Listeners{
             .on_connect =
                 [this](ExecutorState observed) {

@@ -58,8 +58,13 @@ void CreateLogs(const supervisor::PodSpec& pod) {
 
 }  // namespace
 
-LocalExecutor::LocalExecutor(Home home, Views& views, BlobStore& blobs, Listeners listeners)
-    : home_(std::move(home)), views_(views), blobs_(blobs), listeners_(std::move(listeners)) {}
+LocalExecutor::LocalExecutor(Home home, AccountRules accounts, Views& views, BlobStore& blobs,
+                             Listeners listeners)
+    : home_(std::move(home)),
+      accounts_(std::move(accounts)),
+      views_(views),
+      blobs_(blobs),
+      listeners_(std::move(listeners)) {}
 
 LocalExecutor::~LocalExecutor() { Stop(); }
 

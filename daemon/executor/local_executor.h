@@ -11,6 +11,7 @@
 #include "core/engine/messages.h"
 #include "core/os/home.h"
 #include "daemon/blobs/blob_store.h"
+#include "daemon/executor/accounts.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/supervisor/channel.h"
 #include "daemon/views/views.h"
@@ -39,7 +40,8 @@ class LocalExecutor {
     std::string memory_enforcement;
   };
 
-  LocalExecutor(Home home, Views& views, BlobStore& blobs, Listeners listeners);
+  LocalExecutor(Home home, AccountRules accounts, Views& views, BlobStore& blobs,
+                Listeners listeners);
   ~LocalExecutor();
 
   // Returns once on_connect has been called, or after a few seconds without.
@@ -62,6 +64,7 @@ class LocalExecutor {
   Status Translate(const std::vector<Order>& orders, ::armadad::supervisor::v1::Orders& message);
 
   const Home home_;
+  const AccountRules accounts_;
   Views& views_;
   BlobStore& blobs_;
   const Listeners listeners_;
