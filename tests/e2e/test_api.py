@@ -2,18 +2,16 @@
 
 import contextlib
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 import pytest
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import json_format
 
+from api_client import STARTED, Client, Code, body, kind, message, refusal, run_states
 from harness import (
     FOREVER,
-    PATIENCE_SECONDS,
-    REPO,
     ULID,
     UNKNOWN_ID,
     container,
@@ -23,106 +21,16 @@ from harness import (
     until,
 )
 
-Code = grpc.StatusCode
-STARTED = ["submitted", "queued", "leased", "pending", "running"]
-
-
-@pytest.fixture(scope="session")
-def schema(tmp_path_factory):
-    output = tmp_path_factory.mktemp("protos") / "descriptors"
-    sources = [path.relative_to(REPO) for path in (REPO / "core/api/proto").rglob("*.proto")]
-    command = ["protoc", "-I.", "--include_imports", f"--descriptor_set_out={output}", *sources]
-    subprocess.run(command, cwd=REPO, check=True)
-    pool = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes()).file:
-        pool.Add(file)
-    return message_factory.MessageFactory(pool)
-
-
-class Client:
-    """Calls methods by name, with dictionaries in protobuf's JSON form for messages."""
-
-    def __init__(self, armada, schema):
-        self._armada = armada
-        self._schema = schema
-        self.channel = None
-
-    def connect(self):
-        self.close()
-        # The daemon checks who connects. Armada's Go clients always compress.
-        with self._armada.user.impersonated():
-            self.channel = grpc.insecure_channel(
-                f"unix:{self._armada.home}/armadad.sock",
-                options=[("grpc.use_local_subchannel_pool", 1)],
-                compression=grpc.Compression.Gzip,
-            )
-            self("Submit.Health")
-
-    def close(self):
-        if self.channel:
-            self.channel.close()
-
-    def message(self, name, fields):
-        kind = self._schema.GetPrototype(self._schema.pool.FindMessageTypeByName(name))
-        return json_format.ParseDict(fields, kind())
-
-    def __call__(self, method_name, /, **fields):
-        service, _, name = method_name.rpartition(".")
-        service = service if "." in service else f"api.{service}"
-        method = self._schema.pool.FindServiceByName(service).methods_by_name[name]
-        request = self.message(method.input_type.full_name, fields).SerializeToString()
-        reply = self._schema.GetPrototype(method.output_type)
-        streams = descriptor_pb2.MethodDescriptorProto()
-        method.CopyToProto(streams)
-        call = self.channel.unary_stream if streams.server_streaming else self.channel.unary_unary
-        stub = call(f"/{service}/{name}", response_deserializer=reply.FromString)
-        return stub(request, timeout=PATIENCE_SECONDS)
-
-    def submit(self, *jobs, queue="q", job_set="s"):
-        reply = self("Submit.SubmitJobs", queue=queue, jobSetId=job_set, jobRequestItems=list(jobs))
-        return [item.job_id for item in reply.job_response_items]
-
-    def states(self, *ids):
-        states = json_format.MessageToDict(self("Jobs.GetJobStatus", jobIds=list(ids)))["jobStates"]
-        return [states[job_id] for job_id in ids]
-
-    def events(self, **fields):
-        return list(self("Event.GetJobSetEvents", **{"queue": "q", "id": "s", **fields}))
-
-    def history(self, job_id):
-        """A job's events, by kind and in order."""
-        pairs = [(kind(event), body(event)) for event in self.events()]
-        pairs = [pair for pair in pairs if pair[1].job_id == job_id]
-        assert len(dict(pairs)) == len(pairs), "an event is repeated"
-        return dict(pairs)
-
-
-def kind(event):
-    return event.message.WhichOneof("events")
-
-
-def body(event):
-    return getattr(event.message, kind(event))
-
-
-def refusal(call, *arguments, **fields):
-    with pytest.raises(grpc.RpcError) as caught:
-        call(*arguments, **fields)
-    return caught.value.code(), caught.value.details()
-
-
 def requesting(**amounts):
     """A quantity is a message on the wire."""
     return job(requests={name: {"string": amount} for name, amount in amounts.items()})
 
 
 @pytest.fixture
-def api(armada, schema):
+def api(armada):
     armada.start(cpus=2)
-    client = Client(armada, schema)
-    client.connect()
-    yield client
-    client.close()
+    with Client.local(armada) as client:
+        yield client
 
 
 def test_a_job_from_submit_to_success(armada, api):
@@ -153,12 +61,6 @@ def test_a_failure_carries_its_cause(armada, api):
     assert json_format.MessageToDict(api.history(late)["failed"])["cause"] == "DeadlineExceeded"
     errors = api("Jobs.GetJobErrors", jobIds=[exited, UNKNOWN_ID]).job_errors
     assert dict(errors) == {exited: history["failed"].reason}
-
-
-def run_states(api, job_id):
-    """Oldest first."""
-    details = api("Jobs.GetJobDetails", jobIds=[job_id], expandJobRun=True).job_details[job_id]
-    return [json_format.MessageToDict(run)["state"] for run in reversed(details.job_runs)]
 
 
 def test_a_retried_failure_is_retryable_and_keeps_its_own_outcome(armada, api):
@@ -221,10 +123,10 @@ def test_what_can_never_fit_is_accepted_and_rejected(armada, api):
     ],
 )
 def test_one_bad_item_fails_the_whole_submit(armada, api, bad, field):
-    code, message = refusal(api.submit, job(), bad)
+    code, text = refusal(api.submit, job(), bad)
 
     assert code == Code.INVALID_ARGUMENT
-    assert re.match(rf"jobs\[1\].*{field}", message)
+    assert re.match(rf"jobs\[1\].*{field}", text)
     assert armada.jobs() == []
 
 
@@ -238,10 +140,9 @@ def test_a_duplicate_returns_the_first_id_and_emits_nothing(armada, api):
     assert api.events() == events
 
 
-def test_such_a_job_gets_a_clean_environment_and_a_scratch_folder(armada, schema):
+def test_such_a_job_gets_a_clean_environment_and_a_scratch_folder(armada):
     armada("daemon", "start", env={"TOKEN": "hunter2"})
-    api = Client(armada, schema)
-    api.connect()
+    api = Client.local(armada)
 
     [job_id] = api.submit(job("pwd; ls -A; touch left-behind; env"))
     api.close()
@@ -275,7 +176,7 @@ def test_the_submitters_environment_and_folder_are_never_returned(armada, api):
 
 def test_unknown_fields_pass_through_a_pod_but_not_our_own_requests(api):
     from_the_future = b"\xfa\x7f\x06future"  # Field 2047.
-    request = api.message(
+    request = message(
         "api.JobSubmitRequest", {"queue": "q", "jobSetId": "s", "jobRequestItems": [job()]}
     )
     request.job_request_items[0].pod_spec.MergeFromString(from_the_future)
@@ -340,7 +241,7 @@ def test_queues(api, service):
     def listed(**fields):
         *queues, end = api(f"{service}.GetQueues", **fields)
         assert end.WhichOneof("event") == "end"
-        return [message.queue.name for message in queues]
+        return [reply.queue.name for reply in queues]
 
     api(f"{service}.CreateQueue", name="b", priorityFactor=2, userOwners=["ada"])
     [owners] = api(f"{service}.GetQueue", name="b").permissions
@@ -392,7 +293,7 @@ def test_a_stream_resumes_after_any_event_even_from_rebuilt_views(armada, api):
     for path in armada.home.glob("views.db*"):
         path.unlink()
     armada.start()
-    api.connect()
+    api.connect(armada)
 
     assert len({event.id for event in events}) == 18
     assert api.events() == events
@@ -449,8 +350,7 @@ def other_server(address, methods):
         server.stop(0).wait()
 
 
-def test_a_server_with_only_armadas_api_gets_the_jobs_and_nothing_else(armada, schema):
-    message = Client(armada, schema).message
+def test_a_server_with_only_armadas_api_gets_the_jobs_and_nothing_else(armada):
     received = []
 
     def submit_jobs(wire, _context):
@@ -474,8 +374,7 @@ def test_a_server_with_only_armadas_api_gets_the_jobs_and_nothing_else(armada, s
     assert not armada.home.exists()
 
 
-def test_such_a_server_judges_priority_classes_itself_and_has_no_job_retries(armada, schema):
-    message = Client(armada, schema).message
+def test_such_a_server_judges_priority_classes_itself_and_has_no_job_retries(armada):
     received = []
 
     def submit_jobs(wire, _context):
