@@ -8,6 +8,12 @@ armada_protos(armada_protos
     armada/event.proto armada/job.proto armada/queue.proto armada/submit.proto
   PUBLIC common_protos)
 
+armada_protos(admin_protos
+  SOURCES
+    armada/binoculars.proto armada/executor.proto armada/node.proto armada/retry_policy.proto
+    armadad/nodes.proto k8s/pod_logs.proto
+  PUBLIC armada_protos)
+
 armada_protos(control_protos SOURCES armadad/control.proto PUBLIC common_protos)
 armada_protos(report_protos SOURCES armada/reports.proto)
 armada_protos(log_protos SOURCES armadad/log.proto PUBLIC common_protos)
