@@ -48,7 +48,7 @@ Id Engine::Submit(Submission submission, const Admission& admission) {
 }
 
 std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& requestor,
-                           const std::string& reason) {
+                           const std::string& reason, bool in_bulk) {
   CHECK(!runs_.HasLeasesAhead(), "a cancel must wait for leases ahead to be recalled");
   const std::vector<JobNumber> live = Live(jobs);
 
@@ -63,8 +63,7 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   }
   if (!unstarted_gangs.empty()) affected = Live(affected);
 
-  logv1::Event event;
-  logv1::CancelRequested& request = *event.mutable_cancel_requested();
+  std::vector<JobNumber> requested;
   std::vector<JobNumber> queued;
   std::vector<JobNumber> running;
   std::map<JobNumber, Id> broken_gangs;
@@ -77,9 +76,8 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
       const Job& job = db().jobs().at(number);
       if (job.gang != 0 && db().gang(job.gang).turn) broken_gangs.emplace(job.gang, job.id);
     }
-    request.add_jobs(number);
+    requested.push_back(number);
   }
-  if (request.jobs().empty()) return live.size();
 
   // The rest of a complete gang would wait for ever for the member that goes.
   std::vector<Admission::Rejection> stranded;
@@ -91,9 +89,13 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
                                    Excerpt(gang.definition.id()))});
   }
 
-  request.set_requestor(requestor);
-  request.set_reason(reason);
-  journal_.Emit(event);
+  journal_.EmitFor(requested, [&](logv1::Event& event) {
+    logv1::CancelRequested& request = *event.mutable_cancel_requested();
+    request.set_requestor(requestor);
+    request.set_reason(reason);
+    request.set_in_bulk(in_bulk);
+    return request.mutable_jobs();
+  });
   for (const JobNumber number : running) runs_.Stop(number);
   journal_.EndJobs(queued, api::CANCELLED, "");
   Reject(stranded);
@@ -103,14 +105,47 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
 std::size_t Engine::Reprioritize(std::span<const JobNumber> jobs, std::uint32_t priority,
                                  const std::string& requestor) {
   const std::vector<JobNumber> live = Live(jobs);
-  if (live.empty()) return 0;
-  logv1::Event event;
-  logv1::JobsReprioritized& change = *event.mutable_jobs_reprioritized();
-  change.mutable_jobs()->Add(live.begin(), live.end());
-  change.set_priority(priority);
-  change.set_requestor(requestor);
-  journal_.Emit(event);
+  journal_.EmitFor(live, [&](logv1::Event& event) {
+    logv1::JobsReprioritized& change = *event.mutable_jobs_reprioritized();
+    change.set_priority(priority);
+    change.set_requestor(requestor);
+    return change.mutable_jobs();
+  });
   return live.size();
+}
+
+std::size_t Engine::Preempt(std::span<const JobNumber> jobs, const std::string& requestor,
+                            const std::string& reason, bool in_bulk) {
+  CHECK(!runs_.HasLeasesAhead(), "a preemption must wait for leases ahead to be recalled");
+  std::vector<JobNumber> victims;
+  std::set<JobNumber> gangs;
+  for (const JobNumber number : jobs) {
+    if (db().FindRun(number) == nullptr) continue;
+    const Job& job = db().jobs().at(number);
+    if (job.gang == 0) {
+      if (db().shape(job.shape).preemptible) victims.push_back(number);
+    } else if (db().gang(job.gang).preemptible && gangs.insert(job.gang).second) {
+      std::ranges::copy(db().gang(job.gang).members, std::back_inserter(victims));
+    }
+  }
+  victims = Live(victims);
+  // One that the scheduler is preempting stays, since it could otherwise be retried. So does a
+  // cancelled member of a gang, since the scheduler counts on a gang to hold all its room or none.
+  std::erase_if(victims, [&](JobNumber job) {
+    const Run& run = db().runs().at(job);
+    if (run.preempted) return run.cancel_requested || !db().preemptions().at(job).for_job;
+    return run.cancel_requested && db().jobs().at(job).gang == 0;
+  });
+
+  journal_.EmitFor(victims, [&](logv1::Event& event) {
+    logv1::PreemptRequested& request = *event.mutable_preempt_requested();
+    request.set_requestor(requestor);
+    request.set_reason(reason);
+    request.set_in_bulk(in_bulk);
+    return request.mutable_jobs();
+  });
+  for (const JobNumber job : victims) runs_.Stop(job);
+  return victims.size();
 }
 
 void Engine::UpsertQueue(logv1::QueueUpserted queue) {
@@ -124,6 +159,45 @@ void Engine::DeleteQueue(const std::string& name) {
   logv1::Event event;
   event.mutable_queue_deleted()->set_name(name);
   journal_.Emit(event);
+}
+
+void Engine::UpsertRetryPolicy(logv1::RetryPolicyUpserted retry_policy) {
+  logv1::Event event;
+  *event.mutable_retry_policy_upserted() = std::move(retry_policy);
+  journal_.Emit(event);
+}
+
+void Engine::DeleteRetryPolicy(const std::string& name) {
+  if (db().retry_policies().contains(name)) {
+    logv1::Event event;
+    event.mutable_retry_policy_deleted()->set_name(name);
+    journal_.Emit(event);
+  }
+  if (policy().retries.policies.contains(name)) return;
+  for (const Queue& queue : db().queues()) {
+    if (!queue.exists || std::ranges::count(queue.settings.retry_policies(), name) == 0) continue;
+    logv1::QueueUpserted detached = queue.settings;
+    auto& names = *detached.mutable_retry_policies();
+    names.erase(std::remove(names.begin(), names.end(), name), names.end());
+    UpsertQueue(std::move(detached));
+  }
+}
+
+void Engine::SetCordon(logv1::CordonChanged cordon) {
+  const bool cordoned = cordon.has_node() ? db().node_cordons().contains(cordon.node())
+                                          : db().executor_cordons().contains(cordon.executor());
+  if (!cordoned && !cordon.cordoned()) return;
+  logv1::Event event;
+  *event.mutable_cordon_changed() = std::move(cordon);
+  journal_.Emit(event);
+}
+
+void Engine::DeleteExecutor(const std::string& executor) {
+  CHECK(!runs_.IsConnected(executor), "executor {} is deleted while it is connected", executor);
+  logv1::NodesDeclared none;
+  none.set_executor(executor);
+  DeclareNodes(std::move(none));
+  runs_.Abandon(executor);
 }
 
 void Engine::DeclareNodes(logv1::NodesDeclared nodes) {

@@ -38,14 +38,32 @@ class Engine {
   Id Submit(Submission submission, const Admission& admission);
 
   // Both pass over jobs that have ended, and return how many had not. Cancel needs
-  // !HasLeasesAhead(), since a job with such a lease could start at any moment.
+  // !HasLeasesAhead(), since a job with such a lease could start at any moment. `in_bulk` is as in
+  // logv1::CancelRequested.
   std::size_t Cancel(std::span<const JobNumber> jobs, const std::string& requestor,
-                     const std::string& reason);
+                     const std::string& reason, bool in_bulk = false);
   std::size_t Reprioritize(std::span<const JobNumber> jobs, std::uint32_t priority,
                            const std::string& requestor);
 
+  // Stops those of the jobs that hold room and are of a preemptible class, each with its whole
+  // gang. They end as preempted and are never retried. Returns how many runs it stopped. Needs
+  // !HasLeasesAhead(), since such a lease would take over room that is already given back.
+  std::size_t Preempt(std::span<const JobNumber> jobs, const std::string& requestor,
+                      const std::string& reason, bool in_bulk = false);
+
   void UpsertQueue(logv1::QueueUpserted queue);
   void DeleteQueue(const std::string& name);
+
+  // A policy of the configuration hides one of the same name that is given here.
+  void UpsertRetryPolicy(logv1::RetryPolicyUpserted retry_policy);
+  // Also takes the name off every queue, unless the configuration has such a policy.
+  void DeleteRetryPolicy(const std::string& name);
+
+  // A node must be one of db().nodes().
+  void SetCordon(logv1::CordonChanged cordon);
+  // Forgets the nodes of an executor that is not connected, until it declares them again. Its runs
+  // end as lost, and its cordons stay.
+  void DeleteExecutor(const std::string& executor);
 
   // Replaces an executor's nodes. Queued jobs that no longer fit anywhere stay, and say so.
   void DeclareNodes(logv1::NodesDeclared nodes);

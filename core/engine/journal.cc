@@ -11,6 +11,8 @@ namespace {
 // A record is sealed once it passes this size, so that readers never hold much more.
 constexpr std::size_t kRecordBytes = std::size_t{256} << 10U;
 
+constexpr std::size_t kJobsPerEvent = 10'000;
+
 // Writes one element of Record.events, so that no event has to be kept as a message.
 void AppendEvent(const logv1::Event& event, std::string& record) {
   using google::protobuf::io::CodedOutputStream;
@@ -47,15 +49,27 @@ void Journal::Emit(const logv1::Event& event) {
   AppendEvent(event, record_);
 }
 
+void Journal::EmitFor(
+    std::span<const JobNumber> jobs,
+    absl::FunctionRef<google::protobuf::RepeatedField<JobNumber>*(logv1::Event&)> describe) {
+  logv1::Event event;
+  google::protobuf::RepeatedField<JobNumber>& field = *describe(event);
+  while (!jobs.empty()) {
+    const std::span<const JobNumber> some = jobs.first(std::min(jobs.size(), kJobsPerEvent));
+    field.Assign(some.begin(), some.end());
+    Emit(event);
+    jobs = jobs.subspan(some.size());
+  }
+}
+
 void Journal::EndJobs(std::span<const JobNumber> jobs, api::JobState state,
                       const std::string& reason) {
-  if (jobs.empty()) return;
-  logv1::Event event;
-  logv1::JobsEnded& ended = *event.mutable_jobs_ended();
-  ended.mutable_jobs()->Add(jobs.begin(), jobs.end());
-  ended.set_state(state);
-  ended.set_reason(reason);
-  Emit(event);
+  EmitFor(jobs, [&](logv1::Event& event) {
+    logv1::JobsEnded& ended = *event.mutable_jobs_ended();
+    ended.set_state(state);
+    ended.set_reason(reason);
+    return ended.mutable_jobs();
+  });
 }
 
 Output Journal::Take() {

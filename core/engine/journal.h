@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "core/engine/messages.h"
 #include "core/jobdb/job_db.h"
 
@@ -33,6 +35,11 @@ class Journal {
   void SetTime(Time now);
 
   void Emit(const logv1::Event& event);
+  // Emits an event about any number of jobs as several of bounded size, or as none if there are
+  // none. `describe` fills in all but the jobs, and returns their field.
+  void EmitFor(
+      std::span<const JobNumber> jobs,
+      absl::FunctionRef<google::protobuf::RepeatedField<JobNumber>*(logv1::Event&)> describe);
   void Send(const Order& order) { output_.orders.push_back(order); }
 
   // The jobs must have no run.

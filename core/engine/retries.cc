@@ -54,10 +54,18 @@ std::pair<std::string, std::string> CategoryOf(const RetrySettings& settings,
   }
 }
 
-const RetryPolicy* PolicyOf(const RetrySettings& settings, const logv1::QueueUpserted& queue) {
-  const auto found = settings.policies.find(
-      queue.retry_policies().empty() ? settings.default_policy : queue.retry_policies(0));
-  return settings.policies_enabled && found != settings.policies.end() ? &found->second : nullptr;
+RetryPolicy FromLog(const logv1::RetryPolicyUpserted& stored) {
+  RetryPolicy policy{.limit = stored.limit(), .retry_by_default = stored.retry_by_default()};
+  policy.rules.reserve(stored.rules_size());
+  for (const logv1::RetryPolicyUpserted::Rule& rule : stored.rules()) {
+    policy.rules.push_back({.retry = rule.retry(),
+                            .category = rule.category(),
+                            .subcategory = rule.subcategory(),
+                            .avoid_same_node = rule.avoid_same_node(),
+                            .memory_factor = rule.memory_factor(),
+                            .memory_added = rule.memory_added()});
+  }
+  return policy;
 }
 
 const RetryPolicy::Rule* RuleFor(const RetryPolicy& policy, const v1::Outcome& outcome) {
@@ -96,21 +104,36 @@ void Categorize(const RetrySettings& settings, v1::Outcome& outcome) {
   outcome.set_subcategory(std::move(subcategory));
 }
 
-std::optional<Retry> DecideRetry(const RetrySettings& settings, const logv1::QueueUpserted& queue,
+bool HasRetryPolicy(const RetrySettings& settings, const JobDb& db, const std::string& name) {
+  return settings.policies.contains(name) || db.retry_policies().contains(name);
+}
+
+std::optional<RetryPolicy> PolicyOf(const RetrySettings& settings, const JobDb& db,
+                                    const Queue& queue) {
+  if (!settings.policies_enabled) return std::nullopt;
+  const auto& names = queue.settings.retry_policies();
+  const std::string& name = names.empty() ? settings.default_policy : names[0];
+  const auto configured = settings.policies.find(name);
+  if (configured != settings.policies.end()) return configured->second;
+  const auto stored = db.retry_policies().find(name);
+  if (stored != db.retry_policies().end()) return FromLog(stored->second);
+  return std::nullopt;
+}
+
+std::optional<Retry> DecideRetry(const RetrySettings& settings,
+                                 const std::optional<RetryPolicy>& policy,
                                  const logv1::Shape& shape, NodeId node,
                                  const v1::Outcome& outcome) {
   if (shape.fail_fast() || settings.most_retries == 0U) return std::nullopt;
   const bool preempted = outcome.cause() == v1::CAUSE_PREEMPTED;
-  const RetryPolicy* policy = PolicyOf(settings, queue);
-  const RetryPolicy::Rule* rule = policy != nullptr ? RuleFor(*policy, outcome) : nullptr;
-  const bool by_default =
-      shape.retries() > 0 || (policy != nullptr && policy->retry_by_default && !preempted);
+  const RetryPolicy::Rule* rule = policy ? RuleFor(*policy, outcome) : nullptr;
+  const bool by_default = shape.retries() > 0 || (policy && policy->retry_by_default && !preempted);
   if (rule != nullptr ? !rule->retry : !by_default) return std::nullopt;
 
   Retry retry{shape};
   if (!preempted) {
     const std::uint32_t limit =
-        shape.retries() > 0
+        shape.retries() > 0 || !policy
             ? std::min(shape.retries(), settings.most_retries.value_or(shape.retries()))
             : std::min(policy->limit, settings.most_retries.value_or(RetrySettings::kMostByPolicy));
     if (shape.retries_used() >= limit) return std::nullopt;

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
-#include "core/jobdb/records.h"
+#include "core/jobdb/job_db.h"
 #include "core/scheduler/policy.h"
 
 namespace armada {
@@ -10,13 +11,21 @@ namespace armada {
 // Sets the category and subcategory of a run that failed or was preempted.
 void Categorize(const RetrySettings& settings, v1::Outcome& outcome);
 
+// Whether the configuration or the log has a policy of this name.
+bool HasRetryPolicy(const RetrySettings& settings, const JobDb& db, const std::string& name);
+
+// The policy for a queue's jobs. One of the configuration hides one of the log.
+std::optional<RetryPolicy> PolicyOf(const RetrySettings& settings, const JobDb& db,
+                                    const Queue& queue);
+
 struct Retry {
   logv1::Shape shape;
   bool changed = false;  // It requests more, or may use fewer nodes.
 };
 
 // The next attempt of a job that is in no gang, if it is to have one. `outcome` has its category.
-std::optional<Retry> DecideRetry(const RetrySettings& settings, const logv1::QueueUpserted& queue,
+std::optional<Retry> DecideRetry(const RetrySettings& settings,
+                                 const std::optional<RetryPolicy>& policy,
                                  const logv1::Shape& shape, NodeId node,
                                  const v1::Outcome& outcome);
 

@@ -63,14 +63,8 @@ void Runs::Connect(const ExecutorState& state) {
   for (const RunReport& report : state.runs) observed.insert(report.run);
   for (const RunReport& report : state.runs) Observe(state.session, report);
 
-  std::vector<JobNumber> jobs;
-  for (const auto& [job, run] : db().runs()) {
-    if (db().nodes()[run.node].executor == state.executor) jobs.push_back(job);
-  }
-  std::ranges::sort(jobs);
-
   const bool same_epoch = db().EpochOf(state.executor) == state.epoch;
-  for (const JobNumber job : jobs) {
+  for (const JobNumber job : JobsOn(state.executor)) {
     const Run run = db().runs().at(job);
     const bool unwanted = run.cancel_requested || run.preempted;
     if (gate_.Holds(job)) continue;  // No order to start it has gone out.
@@ -101,6 +95,24 @@ void Runs::Connect(const ExecutorState& state) {
 void Runs::Disconnect(SessionId session) {
   std::erase_if(sessions_, [&](const auto& entry) { return entry.second == session; });
   online_as_of_.reset();
+}
+
+void Runs::Abandon(const std::string& executor) {
+  for (const JobNumber job : JobsOn(executor)) {
+    const Run& run = db().runs().at(job);
+    if (run.phase == Run::Phase::kAhead) Lease({job, run.node});
+    End(job, Unobserved(v1::CAUSE_LOST, "lost: its executor was deleted", journal_.now()));
+  }
+  StartAdmitted();
+}
+
+std::vector<JobNumber> Runs::JobsOn(const std::string& executor) const {
+  std::vector<JobNumber> jobs;
+  for (const auto& [job, run] : db().runs()) {
+    if (db().nodes()[run.node].executor == executor) jobs.push_back(job);
+  }
+  std::ranges::sort(jobs);
+  return jobs;
 }
 
 void Runs::Report(SessionId session, std::span<const RunReport> reports) {
@@ -141,8 +153,8 @@ void Runs::End(JobNumber job, v1::Outcome outcome) {
     if (run.preempted) {
       const Preemption& preemption = db().preemptions().at(job);
       outcome.set_cause(v1::CAUSE_PREEMPTED);
-      outcome.set_message(preemption.reason);
-      outcome.set_preempting_job_id(preemption.for_job.Ulid());
+      outcome.set_message(preemption.reason.empty() ? "preempted on request" : preemption.reason);
+      if (preemption.for_job) outcome.set_preempting_job_id(preemption.for_job->Ulid());
     }
     Categorize(scheduler_.policy().retries, outcome);
   }
@@ -169,8 +181,11 @@ void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
   const Queue& queue = db().queues()[record.queue];
   std::string reason;
   std::optional<Retry> retry;
-  if (record.gang == 0) {
-    retry = DecideRetry(scheduler_.policy().retries, queue.settings,
+  const bool preempted = outcome.cause() == v1::CAUSE_PREEMPTED;
+  const bool by_hand = preempted && outcome.preempting_job_id().empty();
+  if (record.gang == 0 && !by_hand) {
+    const RetrySettings& settings = scheduler_.policy().retries;
+    retry = DecideRetry(settings, PolicyOf(settings, db(), queue),
                         db().shape(record.shape).definition, node, outcome);
   }
   if (retry && retry->changed) {
@@ -180,7 +195,6 @@ void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
     }
   }
   if (!retry) {
-    const bool preempted = outcome.cause() == v1::CAUSE_PREEMPTED;
     journal_.EndJobs({&job, 1}, preempted ? api::PREEMPTED : api::FAILED, reason);
     return;
   }

@@ -35,6 +35,9 @@ class Runs {
 
   void Connect(const ExecutorState& state);
   void Disconnect(SessionId session);
+  bool IsConnected(const std::string& executor) const { return sessions_.contains(executor); }
+  // Ends the runs of an executor that is away as lost. If it returns, it is told to stop them.
+  void Abandon(const std::string& executor);
   void Report(SessionId session, std::span<const RunReport> reports);
 
   // Has a run stopped that is marked as cancelled or preempted. An executor that is away is told
@@ -63,6 +66,8 @@ class Runs {
   const JobDb& db() const { return journal_.db(); }
   std::optional<SessionId> SessionOf(NodeId node) const;
   void Send(Order::Kind kind, JobNumber job);
+
+  std::vector<JobNumber> JobsOn(const std::string& executor) const;
 
   void RefreshOnline();
   void AddLoansToView();

@@ -28,6 +28,14 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       queue.cordoned = false;  // Nobody could lift the cordon any more.
       return;
     }
+    case logv1::Event::kRetryPolicyUpserted:
+      retry_policies_[event.retry_policy_upserted().name()] = event.retry_policy_upserted();
+      return;
+    case logv1::Event::kRetryPolicyDeleted:
+      retry_policies_.erase(event.retry_policy_deleted().name());
+      return;
+    case logv1::Event::kCordonChanged:
+      return OnCordonChanged(event.cordon_changed());
     case logv1::Event::kNodesDeclared:
       return OnNodesDeclared(event.nodes_declared());
     case logv1::Event::kEpochStarted:
@@ -133,12 +141,36 @@ void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
     node.definition = definition;
     node.executor = event.executor();
     node.present = true;
-    node.cordoned = definition.cordoned();
     node.capacity = shapes_.Intern(definition.capacity());
     node.pool = InternPool(definition.pool());
   }
   load_versions_.resize(nodes_.size());
   FollowNodesToTheirPools();
+  UpdateCordons();
+}
+
+void JobDb::OnCordonChanged(const logv1::CordonChanged& event) {
+  const auto record = [&](auto& cordons, const auto& subject) {
+    if (event.cordoned()) {
+      cordons[subject] = event;
+    } else {
+      cordons.erase(subject);
+    }
+  };
+  if (event.has_node()) {
+    record(node_cordons_, event.node());
+  } else {
+    record(executor_cordons_, event.executor());
+  }
+  UpdateCordons();
+}
+
+void JobDb::UpdateCordons() {
+  for (NodeId id = 0; id < nodes_.size(); ++id) {
+    Node& node = nodes_[id];
+    node.cordoned = node.definition.cordoned() || node_cordons_.contains(id) ||
+                    executor_cordons_.contains(node.executor);
+  }
   ++nodes_version_;
 }
 
@@ -197,11 +229,14 @@ void JobDb::OnPreemptRequested(const logv1::PreemptRequested& event) {
   for (const JobNumber number : event.jobs()) {
     const Job& job = jobs_.at(number);
     Run& run = runs_.at(number);
-    CHECK(run.phase != Run::Phase::kAhead && !run.preempted, "job {} holds no room", number);
+    CHECK(run.phase != Run::Phase::kAhead, "job {} holds no room", number);
+    preemptions_[number] = {
+        event.for_job().empty() ? std::nullopt : std::optional(Id::FromBytes(event.for_job())),
+        event.reason()};
+    if (run.preempted) continue;
     Release(number, job, run);
     run.preempted = true;
     nodes_[run.node].stopping += shape(job.shape).requests;
-    preemptions_[number] = {Id::FromBytes(event.for_job()), event.reason()};
   }
 }
 

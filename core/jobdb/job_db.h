@@ -53,7 +53,16 @@ class JobDb {
   const std::vector<std::string>& resource_names() const { return shapes_.resource_names(); }
   const Shape& shape(ShapeId id) const { return shapes_.shape(id); }
   const Gang& gang(JobNumber number) const { return gangs_.at(number); }
-  // Changes whenever nodes are declared.
+  // Those given through the API, by name.
+  const std::map<std::string, logv1::RetryPolicyUpserted>& retry_policies() const {
+    return retry_policies_;
+  }
+  // The requests that are in force.
+  const std::map<std::string, logv1::CordonChanged>& executor_cordons() const {
+    return executor_cordons_;
+  }
+  const std::map<NodeId, logv1::CordonChanged>& node_cordons() const { return node_cordons_; }
+  // Changes whenever nodes are declared, cordoned or uncordoned.
   std::uint64_t nodes_version() const { return nodes_version_; }
   // By NodeId: changes whenever what is allocated there does.
   const std::vector<std::uint64_t>& load_versions() const { return load_versions_; }
@@ -77,6 +86,8 @@ class JobDb {
  private:
   void OnQueueUpserted(const logv1::QueueUpserted& event);
   void OnNodesDeclared(const logv1::NodesDeclared& event);
+  void OnCordonChanged(const logv1::CordonChanged& event);
+  void UpdateCordons();
   void OnJobsSubmitted(const logv1::JobsSubmitted& event);
   void OnLease(const logv1::Lease& lease, Run::Phase phase);
   void OnPreemptRequested(const logv1::PreemptRequested& event);
@@ -119,6 +130,9 @@ class JobDb {
   std::vector<Pool> pools_;
   std::uint64_t nodes_version_ = 0;
   std::map<std::string, std::string> epochs_;
+  std::map<std::string, logv1::CordonChanged> executor_cordons_;
+  std::map<NodeId, logv1::CordonChanged> node_cordons_;
+  std::map<std::string, logv1::RetryPolicyUpserted> retry_policies_;
 
   JobNumber last_job_ = 0;
   Id last_id_;

@@ -57,7 +57,7 @@ struct Run {
 };
 
 struct Preemption {
-  Id for_job;
+  std::optional<Id> for_job;  // Nothing if a person asked.
   std::string reason;
 };
 
@@ -158,8 +158,8 @@ struct Node {
     ShapeId shape = 0;
   };
 
-  bool present = false;  // Its executor still declares it.
-  bool cordoned = false;
+  bool present = false;   // Its executor still declares it.
+  bool cordoned = false;  // By its definition, or by a request on it or on its executor.
   PoolId pool = 0;
   Resources allocated;
   Resources capacity;

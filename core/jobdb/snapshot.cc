@@ -1,4 +1,4 @@
-// JobDb as a snapshot: its queues and nodes, its jobs in order, then its runs.
+// JobDb as a snapshot: its policies, queues and nodes, its jobs in order, then its runs.
 
 #include <algorithm>
 #include <span>
@@ -11,6 +11,9 @@ namespace {
 constexpr std::size_t kJobsPerPart = 10'000;
 
 void SaveQueues(const JobDb& db, logv1::SnapshotPart& part) {
+  for (const auto& [name, policy] : db.retry_policies()) {
+    *part.add_events()->mutable_retry_policy_upserted() = policy;
+  }
   for (const Queue& queue : db.queues()) {
     logv1::QueueUpserted& event = *part.add_events()->mutable_queue_upserted();
     event = queue.settings;
@@ -33,6 +36,12 @@ void SaveNodes(const JobDb& db, logv1::SnapshotPart& part) {
     for (auto& [name, event] : executors) {
       *part.add_events()->mutable_nodes_declared() = std::move(event);
     }
+  }
+  for (const auto& [name, cordon] : db.executor_cordons()) {
+    *part.add_events()->mutable_cordon_changed() = cordon;
+  }
+  for (const auto& [id, cordon] : db.node_cordons()) {
+    *part.add_events()->mutable_cordon_changed() = cordon;
   }
 }
 
@@ -74,8 +83,9 @@ void SaveRun(const JobDb& db, JobNumber number, const Run& run, logv1::SnapshotP
   if (!run.preempted) return;
   logv1::PreemptRequested& request = *part.add_events()->mutable_preempt_requested();
   request.add_jobs(number);
-  request.set_for_job(db.preemptions().at(number).for_job.Bytes());
-  request.set_reason(db.preemptions().at(number).reason);
+  const Preemption& preemption = db.preemptions().at(number);
+  if (preemption.for_job) request.set_for_job(preemption.for_job->Bytes());
+  request.set_reason(preemption.reason);
 }
 
 }  // namespace

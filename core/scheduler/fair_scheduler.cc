@@ -78,6 +78,13 @@ class FairScheduler final : public Scheduler {
     return ExplainNeverFits(tables.fleet, tables.empty, demand);
   }
 
+  bool MayUse(const JobDb& db, ShapeId shape, PoolId pool) override {
+    const Reach& reach = TablesOf(db).fleet.ReachOf(db.shape(shape).selection);
+    return reach.home.pools[pool] || std::ranges::any_of(reach.guest, [&](const Reach::Guest& way) {
+             return way.nodes.pools[pool];
+           });
+  }
+
   std::vector<QueueShare> Shares(const View& view) override {
     Fleet& fleet = TablesOf(view.db).fleet;
     std::vector<QueueShare> all;

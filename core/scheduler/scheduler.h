@@ -89,6 +89,9 @@ class Scheduler {
 
   // The rest are worked out on request, and are not for the hot path.
 
+  // Whether a job of the shape matches some node of the pool, at home or as a guest.
+  virtual bool MayUse(const JobDb& db, ShapeId shape, PoolId pool) = 0;
+
   // Of each queue that has jobs for a pool.
   virtual std::vector<QueueShare> Shares(const View& view) = 0;
 

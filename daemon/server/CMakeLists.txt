@@ -6,4 +6,4 @@ armada_library(daemon_server
     daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
     methods.cc summary.cc
   PUBLIC control_protos daemon_executor daemon_host daemon_rpc
-  PRIVATE report_protos)
+  PRIVATE admin_protos report_protos)

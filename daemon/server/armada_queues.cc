@@ -130,6 +130,7 @@ StatusOr<api::Queue> ToApiQueue(const QueueRow& row) {
   queue.set_name(row.name);
   queue.set_priority_factor(row.priority_factor);
   queue.set_cordoned(row.cordoned);
+  queue.mutable_retry_policies()->Assign(row.retry_policies.begin(), row.retry_policies.end());
   return queue;
 }
 

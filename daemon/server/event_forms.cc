@@ -46,6 +46,9 @@ class EventBuilder {
       case Kind::kCancelRequested:
         NameCanceller(Add(&api::EventMessage::mutable_cancelling));
         break;
+      case Kind::kPreemptRequested:
+        RETURN_IF_ERROR(AddPreempting());
+        break;
       case Kind::kReprioritized:
       case Kind::kPriorityUnchanged:
         NamePriority(Add(&api::EventMessage::mutable_reprioritizing));
@@ -111,6 +114,14 @@ class EventBuilder {
     return OkStatus();
   }
 
+  Status AddPreempting() {
+    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    api::JobPreemptingEvent& preempting = Add(&api::EventMessage::mutable_preempting);
+    preempting.set_requestor(run.preempt_user);
+    preempting.set_reason(run.preempt_reason);
+    return OkStatus();
+  }
+
   Status AddEnd() {
     if (job_.state == api::SUCCEEDED) {
       Add(&api::EventMessage::mutable_succeeded);
@@ -142,6 +153,7 @@ class EventBuilder {
       preempted.set_run_id(run.id.Uuid());
       preempted.set_reason(outcome.message());
       preempted.set_preempting_job_id(outcome.preempting_job_id());
+      preempted.set_requestor(run.preempt_user);
     }
 
     api::JobFailedEvent& failed = Add(&api::EventMessage::mutable_failed);

@@ -19,12 +19,13 @@ constexpr std::size_t kBytesPerTransaction = std::size_t{4} << 20U;
 constexpr std::array kMigrations = {R"(
   CREATE TABLE progress(log_id TEXT, position INTEGER, last_event INTEGER);
   INSERT INTO progress VALUES ('', 0, 0);
-  CREATE TABLE queues(name TEXT PRIMARY KEY, priority_factor REAL, cordoned INTEGER, definition BLOB);
+  CREATE TABLE queues(name TEXT PRIMARY KEY, priority_factor REAL, cordoned INTEGER, definition BLOB,
+                      retry_policies TEXT);
   CREATE TABLE nodes(id INTEGER PRIMARY KEY, name TEXT, executor TEXT, pool TEXT, definition BLOB);
   CREATE TABLE job_sets(id INTEGER PRIMARY KEY, name TEXT, queue TEXT, unfinished INTEGER,
                         UNIQUE(name, queue));
   CREATE TABLE submits(first_job INTEGER PRIMARY KEY, job_count INTEGER, id TEXT, owner TEXT,
-                       context BLOB);
+                       context BLOB, from_network INTEGER);
   CREATE INDEX submits_by_id ON submits(id) WHERE id IS NOT NULL;
   CREATE TABLE specs(id INTEGER PRIMARY KEY, name TEXT, item BLOB);
   CREATE TABLE jobs(number INTEGER PRIMARY KEY, id BLOB, job_set INTEGER, submit INTEGER,
@@ -38,7 +39,8 @@ constexpr std::array kMigrations = {R"(
   CREATE INDEX jobs_by_client_id ON jobs(client_id) WHERE client_id IS NOT NULL;
   CREATE INDEX jobs_by_uri ON jobs(external_uri, job_set) WHERE external_uri IS NOT NULL;
   CREATE TABLE runs(job INTEGER, attempt INTEGER, id BLOB, node INTEGER, leased_us INTEGER,
-                    started_us INTEGER, outcome BLOB, PRIMARY KEY(job, attempt)) WITHOUT ROWID;
+                    started_us INTEGER, outcome BLOB, preempt_user TEXT, preempt_reason TEXT,
+                    PRIMARY KEY(job, attempt)) WITHOUT ROWID;
   CREATE INDEX runs_by_id ON runs(id);
   CREATE TABLE events(job_set INTEGER, number INTEGER, kind INTEGER, job INTEGER, time_us INTEGER,
                       value INTEGER, requestor TEXT, PRIMARY KEY(job_set, number)) WITHOUT ROWID;
@@ -130,6 +132,8 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnJobsReprioritized(event.jobs_reprioritized());
     case logv1::Event::kCancelRequested:
       return OnCancelRequested(event.cancel_requested());
+    case logv1::Event::kPreemptRequested:
+      return OnPreemptRequested(event.preempt_requested());
     case logv1::Event::kRunLeased:
       return OnRunLeased(event.run_leased());
     case logv1::Event::kRunStarted:
@@ -145,7 +149,9 @@ Status Projection::Apply(const logv1::Event& event) {
     case logv1::Event::kEpochStarted:
     case logv1::Event::kLeasedAhead:
     case logv1::Event::kLeaseRevoked:
-    case logv1::Event::kPreemptRequested:
+    case logv1::Event::kRetryPolicyUpserted:
+    case logv1::Event::kRetryPolicyDeleted:
+    case logv1::Event::kCordonChanged:
     case logv1::Event::KIND_NOT_SET:
       break;
   }
@@ -153,11 +159,16 @@ Status Projection::Apply(const logv1::Event& event) {
 }
 
 Status Projection::OnQueueUpserted(const logv1::QueueUpserted& event) {
+  std::string retry_policies;  // A line for each.
+  for (const std::string& name : event.retry_policies())
+    retry_policies.append(name).push_back('\n');
   return db_->Run(
-      "INSERT INTO queues VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-      " SET priority_factor = ?2, cordoned = ?3, definition = coalesce(?4, definition)",
+      "INSERT INTO queues VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+      " SET priority_factor = ?2, cordoned = ?3, definition = coalesce(?4, definition),"
+      " retry_policies = ?5",
       event.name(), event.priority_factor(), event.cordoned(),
-      event.has_definition() ? std::optional(Blob{event.definition()}) : std::nullopt);
+      event.has_definition() ? std::optional(Blob{event.definition()}) : std::nullopt,
+      retry_policies);
 }
 
 Status Projection::OnNodesDeclared(const logv1::NodesDeclared& event) {
@@ -171,9 +182,9 @@ Status Projection::OnNodesDeclared(const logv1::NodesDeclared& event) {
 
 Status Projection::OnSubmitOpened(const logv1::SubmitOpened& event) {
   submit_ = event.first_job();
-  return db_->Run("INSERT INTO submits VALUES (?, ?, ?, ?, ?)", submit_, event.job_count(),
+  return db_->Run("INSERT INTO submits VALUES (?, ?, ?, ?, ?, ?)", submit_, event.job_count(),
                   NullIfEmpty(event.submit_id()), event.owner(),
-                  Blob{event.context().SerializeAsString()});
+                  Blob{event.context().SerializeAsString()}, event.from_network());
 }
 
 Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
@@ -227,15 +238,30 @@ Status Projection::OnCancelRequested(const logv1::CancelRequested& event) {
     RETURN_IF_ERROR(db_->Run(
         "UPDATE jobs SET cancelled_us = ?, cancel_user = ?, cancel_reason = ? WHERE number = ?",
         time_us_, event.requestor(), event.reason(), job));
+    if (event.in_bulk()) continue;
     RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kCancelRequested, job, facts.attempts));
+  }
+  return OkStatus();
+}
+
+Status Projection::OnPreemptRequested(const logv1::PreemptRequested& event) {
+  if (!event.for_job().empty()) return OkStatus();
+  for (const JobNumber job : event.jobs()) {
+    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
+    RETURN_IF_ERROR(db_->Run(
+        "UPDATE runs SET preempt_user = ?, preempt_reason = ? WHERE job = ? AND attempt = ?",
+        event.requestor(), event.reason(), job, facts.attempts));
+    if (event.in_bulk()) continue;
+    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kPreemptRequested, job, facts.attempts));
   }
   return OkStatus();
 }
 
 Status Projection::OnRunLeased(const logv1::Lease& event) {
   ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
-  RETURN_IF_ERROR(db_->Run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, NULL)", event.job(),
-                           event.attempt(), Blob{event.run()}, event.node(), time_us_));
+  RETURN_IF_ERROR(db_->Run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, NULL, NULL, NULL)",
+                           event.job(), event.attempt(), Blob{event.run()}, event.node(),
+                           time_us_));
   RETURN_IF_ERROR(db_->Run(
       "UPDATE jobs SET state = ?, attempts = ?, requeued = 0, changed_us = ? WHERE number = ?",
       api::LEASED, event.attempt(), time_us_, event.job()));

@@ -44,6 +44,7 @@ class Projection {
   Status OnJobsSubmitted(const logv1::JobsSubmitted& event);
   Status OnJobsReprioritized(const logv1::JobsReprioritized& event);
   Status OnCancelRequested(const logv1::CancelRequested& event);
+  Status OnPreemptRequested(const logv1::PreemptRequested& event);
   Status OnRunLeased(const logv1::Lease& event);
   Status OnRunStarted(const logv1::RunStarted& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);

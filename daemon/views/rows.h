@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/api/proto/armada/common.pb.h"
 #include "core/api/proto/armadad/types.pb.h"
@@ -30,6 +31,7 @@ struct QueueRow {
   double priority_factor = 1;
   bool cordoned = false;
   std::string definition;  // The rest of the api.Queue.
+  std::vector<std::string> retry_policies;
 };
 
 struct JobSetRow {
@@ -43,6 +45,7 @@ struct SubmitRow {
   JobNumber first_job = 0;
   std::uint64_t job_count = 0;
   std::string owner;
+  bool from_network = false;  // It came through a port, and not the local socket.
 };
 
 struct RunRow {
@@ -56,6 +59,9 @@ struct RunRow {
   std::int64_t leased_us = 0;
   std::int64_t started_us = 0;
   std::optional<v1::Outcome> outcome;
+  // If a person asked for it to be preempted:
+  std::string preempt_user;
+  std::string preempt_reason;
 };
 
 struct ActiveQueueRow {
@@ -98,6 +104,7 @@ struct EventRow {
     kReprioritized,
     kPriorityUnchanged,
     kRequeued,
+    kPreemptRequested,
   };
 
   EventNumber number = 0;

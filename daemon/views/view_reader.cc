@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/text.h"
+
 namespace armada {
 namespace {
 
@@ -11,17 +13,25 @@ using sqlite::Row;
 
 // Each list of columns stands beside the function that reads it.
 
-#define SELECT_QUEUES "SELECT name, priority_factor, cordoned, definition FROM queues "
-QueueRow ReadQueue(Row row) { return {row.String(), row.Real(), row.Int() != 0, row.String()}; }
+#define SELECT_QUEUES \
+  "SELECT name, priority_factor, cordoned, definition, retry_policies FROM queues "
+QueueRow ReadQueue(Row row) {
+  QueueRow queue{row.String(), row.Real(), row.Int() != 0, row.String()};
+  for (const std::string_view name : Split(row.Bytes(), '\n')) {
+    if (!name.empty()) queue.retry_policies.emplace_back(name);
+  }
+  return queue;
+}
 
 #define SELECT_JOB_SETS "SELECT id, queue, name, unfinished FROM job_sets "
 JobSetRow ReadJobSet(Row row) {
   return {row.Int(), row.String(), row.String(), static_cast<std::uint64_t>(row.Int())};
 }
 
-#define SELECT_SUBMITS "SELECT first_job, job_count, owner FROM submits "
+#define SELECT_SUBMITS "SELECT first_job, job_count, owner, from_network FROM submits "
 SubmitRow ReadSubmit(Row row) {
-  return {static_cast<JobNumber>(row.Int()), static_cast<std::uint64_t>(row.Int()), row.String()};
+  return {static_cast<JobNumber>(row.Int()), static_cast<std::uint64_t>(row.Int()), row.String(),
+          row.Int() != 0};
 }
 
 std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
@@ -62,9 +72,9 @@ JobRow ReadJob(Row row) {
           .outcome = ReadOutcome(row.Bytes())};
 }
 
-#define SELECT_RUNS                                                                          \
-  "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome" \
-  " FROM runs JOIN nodes ON nodes.id = node "
+#define SELECT_RUNS                                                                           \
+  "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome," \
+  " preempt_user, preempt_reason FROM runs JOIN nodes ON nodes.id = node "
 RunRow ReadRun(Row row) {
   return {.id = Id::FromBytes(row.Bytes()),
           .job = static_cast<JobNumber>(row.Int()),
@@ -75,7 +85,9 @@ RunRow ReadRun(Row row) {
           .pool = row.String(),
           .leased_us = row.Int(),
           .started_us = row.Int(),
-          .outcome = ReadOutcome(row.Bytes())};
+          .outcome = ReadOutcome(row.Bytes()),
+          .preempt_user = row.String(),
+          .preempt_reason = row.String()};
 }
 
 #define SELECT_EVENTS "SELECT number, kind, job, time_us, value, requestor FROM events "

@@ -61,6 +61,9 @@ class CheckedScheduler final : public Scheduler {
   std::optional<std::string> WhyNever(const JobDb& db, const Demand& demand) override {
     return real_->WhyNever(db, demand);
   }
+  bool MayUse(const JobDb& db, ShapeId shape, PoolId pool) override {
+    return real_->MayUse(db, shape, pool);
+  }
   std::vector<QueueShare> Shares(const View& view) override { return real_->Shares(view); }
   std::string WhyWaiting(const View& v, JobNumber job) override {
     return real_->WhyWaiting(v, job);
