@@ -20,6 +20,7 @@
 #include "core/os/system.h"
 #include "daemon/executor/local_executor.h"
 #include "daemon/rpc/grpc_server.h"
+#include "daemon/rpc/standard_services.h"
 #include "daemon/server/access.h"
 #include "daemon/server/daemon_control.h"
 #include "daemon/server/deduplication.h"
@@ -244,6 +245,7 @@ class Daemon {
     Router& router = router_.emplace(*access_);
     AddJobMethods(router, backend);
     AddLending(router, backend);
+    AddStandardServices(router);
     AddDaemonControl(router, backend,
                      {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
                       .stop =

@@ -20,8 +20,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CLANG_TIDY = "clang-tidy-19"
-SCAN_DEPS = "clang-scan-deps-19"
+# Earlier versions also match every system header, which takes most of their time.
+CLANG_TIDY = "clang-tidy-22"
+SCAN_DEPS = "clang-scan-deps-22"
 # The commands are GCC's, whose warning flags mean something else to clang. The build checks those.
 TIDY_FLAGS = ["--quiet", "--extra-arg=-Wno-error", "--extra-arg=-Wno-unknown-warning-option"]
 FORGET_AFTER_SECONDS = 30 * 24 * 3600

@@ -14,11 +14,13 @@
 #include <grpcpp/alarm.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
 #include "core/base/text.h"
+#include "daemon/rpc/gzip.h"
 #include "daemon/rpc/socket_listener.h"
 
 namespace armada {
@@ -26,6 +28,7 @@ namespace {
 
 constexpr std::size_t kMaxThreads = 64;
 constexpr std::size_t kMaxCalls = 20'000;
+constexpr std::size_t kCallsKeptForSocket = 1000;
 constexpr std::size_t kMaxErrorBytes = 2000;  // Errors travel in a header, and clients cap those.
 constexpr auto kDrainTime = std::chrono::seconds(2);
 
@@ -37,6 +40,7 @@ class Call;
 // What all calls share.
 struct Hub {
   const Router& router;
+  const Duration request_timeout;
   grpc::AsyncGenericService service;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
 
@@ -47,8 +51,8 @@ struct Hub {
   bool closed = false;
 };
 
-// One call, from before it arrives until gRPC is done with it. It has one operation outstanding at
-// a time, or none while it is parked, and deletes itself.
+// One call, from before it arrives until gRPC is done with it. It has one step outstanding at a
+// time, or none while it is parked, and deletes itself.
 class Call {
  public:
   static void Expect(Hub& hub) {
@@ -89,33 +93,88 @@ class Call {
       peer_.waiting_run = Id::FromUuid({run->second.data(), run->second.size()});
     }
 
-    StatusOr<Receiver> receiver = hub_.router.Open(context_.method(), peer_, [this] { Wake(); });
-    if (const std::scoped_lock lock(hub_.mutex); hub_.calls.size() > kMaxCalls) {
-      receiver = Unavailable("the daemon has {} calls open, which is its limit", kMaxCalls);
-    }
+    StatusOr<Receiver> receiver = Open();
     if (!receiver.ok()) return Finish(receiver.status());
     receiver_ = *std::move(receiver);
+    ReadInTime();
+  }
+
+  StatusOr<Receiver> Open() {
+    const std::size_t limit = kMaxCalls - (peer_.local ? 0 : kCallsKeptForSocket);
+    if (const std::scoped_lock lock(hub_.mutex); hub_.calls.size() > limit) {
+      return Unavailable("the daemon has {} calls open, which is its limit", limit);
+    }
+    return hub_.router.Open(context_.method(), peer_, [this] { Wake(); });
+  }
+
+  // Our own user may take any time, as when stopped in a shell.
+  void ReadInTime() {
+    if (!peer_.local) {
+      const std::scoped_lock lock(mutex_);
+      read_by_ = std::chrono::system_clock::now() + hub_.request_timeout;
+      if (!timer_set_) SetTimer();
+    }
     stream_.Read(&request_, Then(&Call::OnRequest));
   }
 
+  // With mutex_ held.
+  void SetTimer() {
+    timer_set_ = true;
+    ++references_;
+    timer_.Set(hub_.queue.get(), *read_by_, &on_timer_);
+  }
+
+  void OnTimer() {
+    if (const std::scoped_lock lock(mutex_); !read_by_) {
+      timer_set_ = false;
+    } else if (std::chrono::system_clock::now() < *read_by_) {
+      SetTimer();
+    } else {
+      // This ends the read too.
+      timed_out_ = true;
+      const std::string message =
+          fmt::format("the request did not arrive within {}; send it faster, or in smaller parts",
+                      HumanDuration(hub_.request_timeout));
+      return stream_.Finish({grpc::StatusCode::DEADLINE_EXCEEDED, message}, &on_timed_out_);
+    }
+    Release();
+  }
+
   void OnRequest(bool ok) {
-    grpc::Slice bytes;
-    if (!ok || !request_.DumpToSingleSlice(&bytes).ok()) {
-      return Finish(InvalidArgument("the request ended before its last message"));
+    if (!EndRead()) return OnFinished(false);
+    if (!ok && flow_ == Flow::kNextRequest) return Finish(OkStatus());
+    OpenedStream opened = Receive(ok);
+    if (!opened.ok()) return Finish(opened.status());
+    if (*opened == nullptr) return ReadInTime();
+    replies_source_ = *std::move(opened);
+    flow_ = Flow::kMore;
+    OnReady(true);
+  }
+
+  // False if it was too late.
+  bool EndRead() {
+    const std::scoped_lock lock(mutex_);
+    read_by_.reset();
+    return !timed_out_;
+  }
+
+  OpenedStream Receive(bool arrived) {
+    grpc::Slice slice;
+    if (!arrived || !request_.DumpToSingleSlice(&slice).ok()) {
+      return InvalidArgument("the request ended before its last message");
     }
     request_.Clear();
-    OpenedStream opened = receiver_({reinterpret_cast<const char*>(bytes.begin()), bytes.size()});
-    if (!opened.ok()) return Finish(opened.status());
-    if (*opened == nullptr) return stream_.Read(&request_, Then(&Call::OnRequest));
-    replies_source_ = *std::move(opened);
-    receiver_ = nullptr;
-    OnReady(true);
+    const std::string_view bytes(reinterpret_cast<const char*>(slice.begin()), slice.size());
+    if (!IsGzip(bytes)) return receiver_(bytes);
+    ASSIGN_OR_RETURN(const std::string unpacked, GunzipRequest(bytes));
+    return receiver_(unpacked);
   }
 
   // Sends the next reply, making more if need be.
   void OnReady(bool ok) {
     while (ok && sent_ == replies_.size()) {
       if (flow_ == Flow::kDone) return Finish(OkStatus());
+      if (flow_ == Flow::kNextRequest) return stream_.Read(&request_, Then(&Call::OnRequest));
       if (flow_ == Flow::kIdle && !ShouldLookAgain()) return;
       if (!BeginLook()) break;
       replies_.clear();
@@ -123,6 +182,7 @@ class Call {
       const StatusOr<Flow> flow = replies_source_->Produce(replies_);
       if (!flow.ok()) return Finish(flow.status());
       flow_ = *flow;
+      if (flow_ != Flow::kNextRequest) receiver_ = nullptr;  // It may hold a whole submit.
     }
     if (!ok || sent_ == replies_.size()) return Finish(absl::CancelledError());
 
@@ -166,6 +226,7 @@ class Call {
     replies_source_.reset();  // Ends its subscriptions, which hold our waker.
     receiver_ = nullptr;
     wait_.reset();
+    if (const std::scoped_lock lock(mutex_); timer_set_) timer_.Cancel();
     Release();
   }
 
@@ -195,9 +256,12 @@ class Call {
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   grpc::Alarm alarm_;
+  grpc::Alarm timer_;
   void (Call::*next_step_)(bool) = nullptr;
   Continuation on_step_ = [this](bool ok) { (this->*next_step_)(ok); };
   Continuation on_done_ = [this](bool) { OnDone(); };
+  Continuation on_timer_ = [this](bool) { OnTimer(); };
+  Continuation on_timed_out_ = [this](bool) { Release(); };
 
   Peer peer_;
   grpc::ByteBuffer request_;
@@ -213,31 +277,56 @@ class Call {
   bool woken_ = false;
   bool parked_ = false;
   bool done_ = false;
-  int references_ = 2;  // The steps, and gRPC's notice that it is done.
+  std::optional<std::chrono::system_clock::time_point>
+      read_by_;  // While a timed read is under way.
+  bool timer_set_ = false;
+  bool timed_out_ = false;
+  int references_ = 2;  // The steps, gRPC's notice that it is done, and the timer if it is set.
 };
+
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Port& port) {
+  if (!port.tls) return grpc::InsecureServerCredentials();
+  namespace tls = grpc::experimental;
+  constexpr unsigned kLookIntervalSeconds = 5;
+  tls::TlsServerCredentialsOptions options(std::make_shared<tls::FileWatcherCertificateProvider>(
+      port.tls->key, port.tls->certificate, kLookIntervalSeconds));
+  options.watch_identity_key_cert_pairs();
+  options.set_cert_request_type(GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  return tls::TlsServerCredentials(options);
+}
+
+void Configure(grpc::ServerBuilder& builder, const Port& port) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(kMaxRequestBytes));
+  // gRPC would inflate a request without bound, so we do it. Armada's server takes only gzip too.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                             static_cast<int>(port.request_timeout / std::chrono::milliseconds(1)));
+  // A token that lists many groups passes the default of 8 KiB.
+  builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, 64 << 10);
+  // Clients ping during long waits, to notice a dead connection, and Armada's also between calls.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+}
 
 class Server final : public GrpcServer {
  public:
-  explicit Server(const Router& router) : hub_{router} {}
+  Server(const Router& router, const Port& port) : hub_{router, port.request_timeout} {}
 
-  Status Listen(Fd socket, const std::string& address) {
+  Status Listen(Fd socket, const Port& port) {
     grpc::ServerBuilder builder;
     builder.RegisterAsyncGenericService(&hub_.service);
-    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    // Clients ping during long waits, to notice a dead connection.
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
-    int port = 0;
-    if (!address.empty()) {
-      builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
-    }
+    Configure(builder, port);
+    int number = 0;
+    if (!port.address.empty()) builder.AddListeningPort(port.address, CredentialsOf(port), &number);
     hub_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return Unavailable("cannot listen at {}; is the port in use? Choose another", address);
+      return Unavailable("cannot listen at {}; is the port in use? Choose another", port.address);
     }
-    if (port != 0) tcp_address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
+    if (number != 0) tcp_address_ = fmt::format("{}:{}", port.host(), number);
 
     Call::Expect(hub_);
     const std::scoped_lock lock(threads_mutex_);
@@ -310,8 +399,8 @@ class Server final : public GrpcServer {
 }  // namespace
 
 StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Router& router, Options options) {
-  auto server = std::make_unique<Server>(router);
-  RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.port.address));
+  auto server = std::make_unique<Server>(router, options.port);
+  RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.port));
   return server;
 }
 

@@ -17,7 +17,7 @@ class ReadyStream final : public ReplyStream {
   ReadyStream(Replies replies, Flow then) : replies_(std::move(replies)), then_(then) {}
 
   StatusOr<Flow> Produce(Replies& replies) override {
-    replies = std::move(replies_);
+    replies = std::exchange(replies_, {});
     return then_;
   }
 
