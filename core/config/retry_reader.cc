@@ -91,11 +91,8 @@ RetrySettings ReadRetrySettings(const Section& scheduling) {
     settings.most_retries = static_cast<std::uint32_t>(most.Integer(0, 0, kMaxRetries));
   }
   ReadPolicies(scheduling["retryPolicies"], settings);
-  const Setting name = general["defaultPolicyName"];
-  settings.default_policy = name.Text();
-  if (!settings.default_policy.empty()) {
-    name.RequireKnown(settings.default_policy, "retry policy", NamesOf(settings.policies));
-  }
+  // It may name a policy that is given through the API, so only the daemon can check it.
+  settings.default_policy = general["defaultPolicyName"].Text();
   return settings;
 }
 

@@ -235,7 +235,7 @@ void Engine::AbandonJobs(const std::string& reason) {
 
 std::string Engine::WhyWaiting(JobNumber job) {
   if (runs_.WaitsForRoom(job))
-    return "it has a place, and starts once the jobs that it preempted have stopped";
+    return "it has a place, and starts once the preempted jobs there have stopped";
   if (!db().IsQueued(job)) return "";
   return paused_ ? "the daemon is stopping" : scheduler_->WhyWaiting(runs_.view(), job);
 }

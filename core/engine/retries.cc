@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/text.h"
+
 namespace armada {
 namespace {
 
@@ -106,6 +108,43 @@ void Categorize(const RetrySettings& settings, v1::Outcome& outcome) {
 
 bool HasRetryPolicy(const RetrySettings& settings, const JobDb& db, const std::string& name) {
   return settings.policies.contains(name) || db.retry_policies().contains(name);
+}
+
+std::vector<std::string> RetryPolicyNames(const RetrySettings& settings, const JobDb& db) {
+  std::vector<std::string> names;
+  names.reserve(settings.policies.size() + db.retry_policies().size());
+  for (const auto& [name, unused] : settings.policies) names.push_back(name);
+  for (const auto& [name, unused] : db.retry_policies()) {
+    if (!settings.policies.contains(name)) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<std::string> RetryPolicyWarnings(const RetrySettings& settings, const JobDb& db) {
+  std::vector<std::string> warnings;
+  if (!settings.default_policy.empty() && !HasRetryPolicy(settings, db, settings.default_policy)) {
+    warnings.push_back(fmt::format(
+        "retryPolicy.defaultPolicyName is '{}', and there is no such retry policy; define it, or "
+        "run `armadactl create retry-policy -f FILE`",
+        Excerpt(settings.default_policy)));
+  }
+  for (const Queue& queue : db.queues()) {
+    const auto& names = queue.settings.retry_policies();
+    if (!queue.exists || names.empty() || HasRetryPolicy(settings, db, names[0])) continue;
+    warnings.push_back(
+        fmt::format("queue {} has the retry policy '{}', which is no longer defined; define it, or "
+                    "update the queue",
+                    queue.name, Excerpt(names[0])));
+  }
+  for (const auto& [name, unused] : db.retry_policies()) {
+    if (!settings.policies.contains(name)) continue;
+    warnings.push_back(fmt::format(
+        "retry policy {0} in the configuration hides one that was created through the API; rename "
+        "it, or run `armadactl delete retry-policy {0}` to drop the hidden one",
+        name));
+  }
+  return warnings;
 }
 
 std::optional<RetryPolicy> PolicyOf(const RetrySettings& settings, const JobDb& db,

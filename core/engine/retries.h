@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/jobdb/job_db.h"
 #include "core/scheduler/policy.h"
@@ -13,6 +14,12 @@ void Categorize(const RetrySettings& settings, v1::Outcome& outcome);
 
 // Whether the configuration or the log has a policy of this name.
 bool HasRetryPolicy(const RetrySettings& settings, const JobDb& db, const std::string& name);
+
+// All such names, in order.
+std::vector<std::string> RetryPolicyNames(const RetrySettings& settings, const JobDb& db);
+
+// Of each policy that is in use and does not exist, and each that the configuration hides.
+std::vector<std::string> RetryPolicyWarnings(const RetrySettings& settings, const JobDb& db);
 
 // The policy for a queue's jobs. One of the configuration hides one of the log.
 std::optional<RetryPolicy> PolicyOf(const RetrySettings& settings, const JobDb& db,

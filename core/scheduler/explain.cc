@@ -35,6 +35,20 @@ Phrase DescribeMismatch(const Mismatch& mismatch) {
   }
 }
 
+Phrase DescribeUnusable(const JobDb& db, NodeId id) {
+  const Node& node = db.nodes()[id];
+  if (const auto found = db.executor_cordons().find(node.executor);
+      found != db.executor_cordons().end()) {
+    return Say("is", "are",
+               fmt::format("cordoned ({}; run `armadactl uncordon executor {}`)",
+                           DescribeCordon(found->second), ShellQuote(node.executor)));
+  }
+  if (const auto found = db.node_cordons().find(id); found != db.node_cordons().end()) {
+    return Say("is", "are", fmt::format("cordoned ({})", DescribeCordon(found->second)));
+  }
+  return Say("is", "are", node.cordoned ? "cordoned" : "offline");
+}
+
 const Reservation* OthersReservation(const Situation& situation, JobNumber job, PoolId pool) {
   const JobDb& db = situation.view.db;
   const Reservation* reserved = situation.memory.reservers[pool].reservation();
@@ -66,7 +80,7 @@ std::string CountNodes(const Situation& situation, JobNumber job, PoolId pool) {
             [&](const Reach::Guest& way) -> bool { return way.nodes.nodes[id]; })) {
       ++counts[DescribeMismatch(mismatch)];
     } else if (!situation.room.usable(id)) {
-      ++counts[Say("is", "are", node.cordoned ? "cordoned" : "offline")];
+      ++counts[DescribeUnusable(db, id)];
     } else if (lacks < shape.requests.size()) {
       auto& [nodes, most] = lacking[lacks];
       ++nodes;
@@ -175,6 +189,11 @@ std::string DescribeReservation(const Situation& situation, const Reservation& r
                      reservation.start
                          ? "and starts within " + until(*reservation.start)
                          : fmt::format("for another {} at most", until(reservation.lapses)));
+}
+
+std::string DescribeCordon(const logv1::CordonChanged& cordon) {
+  return fmt::format("by {}{}{}", Printable(cordon.requestor()),
+                     cordon.reason().empty() ? "" : ": ", Printable(cordon.reason()));
 }
 
 std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber number) {

@@ -25,6 +25,9 @@ std::string DescribeAmounts(const JobDb& db, const Resources& amounts);
 // "job 01j… has reserved 8 cpu on node n1, and starts within 5m00s".
 std::string DescribeReservation(const Situation& situation, const Reservation& reservation);
 
+// "by admin: new disks".
+std::string DescribeCordon(const logv1::CordonChanged& cordon);
+
 // What keeps a queued job from having a turn at all, if anything does.
 std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber number);
 

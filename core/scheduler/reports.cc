@@ -102,6 +102,22 @@ std::string PoolSection(const Situation& situation, PoolId pool) {
   return text + '\n' + Tabulate(rows);
 }
 
+std::string CordonSection(const JobDb& db) {
+  std::string text;
+  for (const auto& [name, cordon] : db.executor_cordons()) {
+    const bool known = std::ranges::any_of(db.nodes(), [&](const Node& node) {
+      return node.present && node.executor == cordon.executor();
+    });
+    text += fmt::format("  Executor {}{}, {}\n", name, known ? "" : " (which has no nodes)",
+                        DescribeCordon(cordon));
+  }
+  for (const auto& [id, cordon] : db.node_cordons()) {
+    text +=
+        fmt::format("  Node {}, {}\n", db.nodes()[id].definition.name(), DescribeCordon(cordon));
+  }
+  return text.empty() ? "" : "\nCordoned\n" + text;
+}
+
 std::string QueueInPool(const Situation& situation, QueueId queue, PoolId pool) {
   const JobDb& db = situation.view.db;
   std::string text;
@@ -133,7 +149,11 @@ std::string DescribeRun(const Situation& situation, JobNumber job) {
   std::string text = fmt::format(
       "{} node {} in pool {}{}", run.phase == Run::Phase::kRunning ? "runs on" : "is leased to",
       node.definition.name(), db.pools()[run.pool].name, run.away ? ", as a guest" : "");
-  if (run.preempted) return text + "; it is stopping, " + db.preemptions().at(job).reason;
+  if (run.preempted) {
+    const Preemption& preemption = db.preemptions().at(job);
+    return text + "; it is stopping, " +
+           (preemption.for_job ? preemption.reason : "preempted on request");
+  }
   if (run.phase == Run::Phase::kLeased && node.stopping[kPodsId] > 0) {
     text += fmt::format(", where {} to stop first",
                         Count(node.stopping[kPodsId], "preempted job") +
@@ -148,7 +168,8 @@ std::string WriteSchedulingReport(const Situation& situation) {
   std::vector<std::string> sections;
   for (const PoolId pool : situation.fleet.pools())
     sections.push_back(PoolSection(situation, pool));
-  return sections.empty() ? "There are no nodes.\n" : Join(sections, "\n");
+  return (sections.empty() ? "There are no nodes.\n" : Join(sections, "\n")) +
+         CordonSection(situation.view.db);
 }
 
 std::string WriteQueueReport(const Situation& situation, QueueId id) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include "core/base/text.h"
@@ -74,11 +75,14 @@ StatusOr<std::vector<JobNumber>> JobsIn(const Backend& backend, const Scope& sco
   return jobs;
 }
 
+Status CheckReason(const std::string& reason) {
+  if (reason.size() <= kMaxReasonBytes) return OkStatus();
+  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
+}
+
 Status Cancel(const Backend& backend, const Caller& caller, const Scope& scope,
               const std::string& reason) {
-  if (reason.size() > kMaxReasonBytes) {
-    return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
-  }
+  RETURN_IF_ERROR(CheckReason(reason));
   ASSIGN_OR_RETURN(std::vector<JobNumber> jobs, JobsIn(backend, scope));
   const bool queued_only = scope.states == std::vector{api::QUEUED};
   return backend.engine.ExecuteAfterRecall([&](Engine& engine) {
@@ -137,6 +141,38 @@ StatusOr<api::JobReprioritizeResponse> ReprioritizeJobs(
   return response;
 }
 
+// Empty if the job is stopping, or has ended.
+std::string WhyNotPreempted(const JobDb& db, JobNumber number) {
+  const Job* job = db.FindJob(number);
+  const Run* run = db.FindRun(number);
+  if (job == nullptr || (run != nullptr && (run->preempted || run->cancel_requested))) return "";
+  if (run == nullptr) return "it is queued, so there is no run to preempt; cancel it instead";
+  return fmt::format("its priority class, {}, is not preemptible; cancel it instead",
+                     db.shape(job->shape).definition.priority_class());
+}
+
+StatusOr<api::PreemptionResult> PreemptJobs(const Backend& backend, const Caller& caller,
+                                            const api::JobPreemptRequest& request) {
+  RETURN_IF_ERROR(CheckReason(request.reason()));
+  Scope scope{
+      request.queue(), request.job_set_id(), {request.job_ids().begin(), request.job_ids().end()}};
+  if (scope.ids.empty()) scope.ids.emplace_back();  // Here no ids mean no job, and not the set.
+  ASSIGN_OR_RETURN(const std::vector<JobNumber> jobs, JobsIn(backend, scope));
+  absl::flat_hash_map<Id, std::string> obstacles;
+  RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
+    engine.Preempt(jobs, caller.user, request.reason());
+    for (const JobNumber job : jobs) {
+      std::string obstacle = WhyNotPreempted(engine.db(), job);
+      if (!obstacle.empty()) obstacles[engine.db().jobs().at(job).id] = std::move(obstacle);
+    }
+  }));
+  api::PreemptionResult result;
+  for (const std::string& id : request.job_ids()) {
+    (*result.mutable_preemption_results())[id] = obstacles[Id::FromUlid(id).value_or(Id())];
+  }
+  return result;
+}
+
 }  // namespace
 
 void AddArmadaControl(Router& router, const Backend& backend) {
@@ -148,6 +184,8 @@ void AddArmadaControl(Router& router, const Backend& backend) {
                                             std::bind_front(CancelJobSet, backend));
   router.AddUnary<api::JobReprioritizeRequest>("/api.Submit/ReprioritizeJobs",
                                                std::bind_front(ReprioritizeJobs, backend));
+  router.AddUnary<api::JobPreemptRequest>("/api.Submit/PreemptJobs",
+                                          std::bind_front(PreemptJobs, backend));
   for (const char* path : {"/api.Submit/Health", "/api.Event/Health"}) {
     router.AddUnary<Empty>(path, [](const Caller&, const Empty&) {
       return StatusOr<api::HealthCheckResponse>(Serving());

@@ -79,7 +79,7 @@ StatusOr<Empty> Upsert(const Backend& backend, bool create, const Caller& caller
   event.set_definition(queue.SerializeAsString());
   Status known;
   RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
-    known = CheckNames(event, engine.policy(), engine.db().resource_names());
+    known = CheckNames(event, engine.policy(), engine.db());
     if (known.ok()) engine.UpsertQueue(std::move(event));
   }));
   RETURN_IF_ERROR(known);

@@ -23,11 +23,15 @@ struct Backend {
 void AddJobMethods(Router& router, const Backend& backend);
 
 // Each adds one group of methods. Armada's own:
+void AddArmadaBulk(Router& router, const Backend& backend);
 void AddArmadaControl(Router& router, const Backend& backend);
 void AddArmadaEvents(Router& router, const Backend& backend);
+void AddArmadaExecutors(Router& router, const Backend& backend);
+void AddArmadaLogs(Router& router, const Backend& backend);
 void AddArmadaQueries(Router& router, const Backend& backend);
 void AddArmadaQueues(Router& router, const Backend& backend);
 void AddArmadaReports(Router& router, const Backend& backend);
+void AddArmadaRetryPolicies(Router& router, const Backend& backend);
 // And ours:
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchLogs(Router& router, const Backend& backend);

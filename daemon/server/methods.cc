@@ -4,7 +4,8 @@ namespace armada {
 
 void AddJobMethods(Router& router, const Backend& backend) {
   for (const auto add :
-       {AddArmadaControl, AddArmadaEvents, AddArmadaQueries, AddArmadaQueues, AddArmadaReports,
+       {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors, AddArmadaLogs,
+        AddArmadaQueries, AddArmadaQueues, AddArmadaReports, AddArmadaRetryPolicies,
         AddBatchControl, AddBatchLogs, AddBatchQueries, AddBatchSubmit}) {
     add(router, backend);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/text.h"
+#include "core/engine/retries.h"
 
 namespace armada {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 using Limit = logv1::QueueUpserted::Limit;
 
 constexpr int kMaxLimits = 1000;
+constexpr std::size_t kMostNamed = 10;
 
 Status AddLimits(const std::string& priority_class, const std::string& pool,
                  const google::protobuf::Map<std::string, double>& fractions,
@@ -75,8 +77,8 @@ StatusOr<logv1::QueueUpserted> SettingsOf(const api::Queue& queue) {
   return settings;
 }
 
-Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy,
-                  std::vector<std::string> resources) {
+Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy, const JobDb& db) {
+  std::vector<std::string> resources = db.resource_names();
   resources.insert(resources.end(), kUsualResources.begin(), kUsualResources.end());
   for (const Limit& limit : settings.limits()) {
     // Any other name may be that of a resource which nodes will have later.
@@ -91,14 +93,16 @@ Status CheckNames(const logv1::QueueUpserted& settings, const Policy& policy,
                            settings.name(), Excerpt(limit.priority_class()),
                            NamesIn(policy.classes));
   }
-  const auto& defined = policy.retries.policies;
   for (const std::string& name : settings.retry_policies()) {
-    if (defined.contains(name)) continue;
+    if (HasRetryPolicy(policy.retries, db, name)) continue;
+    std::vector<std::string> known = RetryPolicyNames(policy.retries, db);
+    const std::optional<std::string> meant = Closest(name, known);
+    known.resize(std::min(known.size(), kMostNamed));
     return InvalidArgument(
-        "queue {}: there is no retry policy '{}'; define it under scheduling.retryPolicies in "
-        "config.yaml{}",
+        "queue {}: there is no retry policy '{}'; run `armadactl create retry-policy -f FILE`, or "
+        "define it under scheduling.retryPolicies in config.yaml{}",
         settings.name(), Excerpt(name),
-        defined.empty() ? "" : ", or use one of: " + NamesIn(defined));
+        known.empty() ? "" : ", or use one that exists: " + meant.value_or(Join(known, ", ")));
   }
   return OkStatus();
 }

@@ -21,6 +21,7 @@ from harness import (
     until,
 )
 
+
 def requesting(**amounts):
     """A quantity is a message on the wire."""
     return job(requests={name: {"string": amount} for name, amount in amounts.items()})

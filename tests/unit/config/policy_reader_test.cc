@@ -279,7 +279,6 @@ const std::vector<RefusalCase> kRefusalCases = {
     {"ZeroBurst", "maximumPerQueueSchedulingBurst: 0", "write a number, 1 or more"},
     {"ZeroHold", "reservation: {hold: 0s}", "nothing would be held"},
     {"BadDuration", "reservation: {after: soon}", "reservation.after: "},
-    {"UnknownRetryPolicy", "retryPolicy: {defaultPolicyName: p}", "there is no retry policy 'p'"},
     {"RetryPolicyTwice", "retryPolicies: [{name: p, retryLimit: 1}, {name: p, retryLimit: 2}]",
      "'p' is listed twice"},
     {"NoRetryLimit", "retryPolicies: [{name: p}]", "'retryLimit' is missing"},

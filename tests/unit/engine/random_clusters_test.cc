@@ -178,6 +178,11 @@ class World {
     const std::vector<JobNumber> any = {1 + (random_() % (cluster_.db().last_job() + 1))};
     if (OneIn(6)) cluster_.engine().Reprioritize(any, Below(3), "user");
     if (OneIn(10)) cluster_.engine().Cancel(any, "user", "");
+    if (OneIn(5)) {
+      const std::vector<JobNumber> leased = cluster_.Leased();
+      if (!leased.empty())
+        cluster_.engine().Preempt({&leased[random_() % leased.size()], 1}, "user", "");
+    }
     if (OneIn(15)) SetQueue(AnyQueue(), /*cordoned=*/OneIn(2));
     if (OneIn(15)) {
       nodes_[Below(static_cast<int>(nodes_.size()))].cordoned ^= true;

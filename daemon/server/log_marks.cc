@@ -1,0 +1,185 @@
+#include "daemon/server/log_marks.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <utility>
+
+#include "core/os/system.h"
+
+namespace armada {
+namespace {
+
+using std::chrono::nanoseconds;
+
+// A file's time is from a clock that may be this far behind.
+constexpr nanoseconds kKernelTick = std::chrono::milliseconds(10);
+
+struct Output {
+  std::string path;
+  std::uint32_t stream = 0;
+  std::uint64_t size = 0;
+  std::int64_t written_ns = 0;
+};
+
+StatusOr<Output> Observe(const std::string& path, std::uint32_t stream) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0 && errno != ENOENT) return SystemError(errno, path);
+  const nanoseconds written =
+      std::chrono::seconds(info.st_mtim.tv_sec) + nanoseconds(info.st_mtim.tv_nsec);
+  return Output{path, stream, static_cast<std::uint64_t>(info.st_size), written.count()};
+}
+
+StatusOr<std::string> ReadPart(const std::string& path, std::uint64_t offset, std::size_t limit) {
+  StatusOr<Fd> file = OpenFile(path, O_RDONLY);
+  if (!file.ok()) return Exists(path) ? StatusOr<std::string>(file.status()) : std::string();
+  std::string data(limit, '\0');
+  const ssize_t size =
+      TEMP_FAILURE_RETRY(pread(file->get(), data.data(), limit, static_cast<off_t>(offset)));
+  if (size < 0) return SystemError(errno, path);
+  data.resize(size);
+  return data;
+}
+
+// Where the whole lines end, in a file that is still growing. A line that is already too long to
+// stay whole is not waited for, but its last character is, which may be incomplete.
+StatusOr<std::uint64_t> EndOfLines(const std::string& path, std::uint64_t marked,
+                                   std::uint64_t size) {
+  const std::uint64_t from = size - std::min<std::uint64_t>(size - marked, kWholeLineBytes + 1);
+  ASSIGN_OR_RETURN(const std::string tail, ReadPart(path, from, size - from));
+  if (const std::size_t newline = tail.rfind('\n'); newline != std::string::npos) {
+    return from + newline + 1;
+  }
+  if (tail.size() <= kWholeLineBytes) return marked;
+  std::size_t end = tail.size() - 1;
+  while (tail.size() - end < 4 && ContinuesCharacter(tail[end])) --end;
+  return from + end;
+}
+
+}  // namespace
+
+LogMarks::LogMarks(std::string path, Fd file, OutputPath output_path)
+    : path_(std::move(path)), file_(std::move(file)), output_path_(std::move(output_path)) {}
+
+StatusOr<LogMarks> LogMarks::Open(const std::string& path, OutputPath output_path) {
+  ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT));
+  struct stat info{};
+  if (TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)) != 0 || fstat(file.get(), &info) != 0) {
+    return SystemError(errno, path);
+  }
+  LogMarks marks(path, std::move(file), std::move(output_path));
+  // Marks are not synced, so a power cut may leave zeros, or part of one, at the end.
+  for (marks.size_ = info.st_size / sizeof(LogMark); marks.size_ > 0; --marks.size_) {
+    ASSIGN_OR_RETURN(marks.last_, marks.At(marks.size_ - 1));
+    if (marks.last_.attempt != 0) break;
+  }
+  return marks;
+}
+
+Status LogMarks::CatchUp(std::uint32_t attempt, bool ended) {
+  for (std::uint32_t next = std::max(last_.attempt, 1U); next <= attempt; ++next) {
+    RETURN_IF_ERROR(MarkAttempt(next, ended || next < attempt));
+  }
+  return OkStatus();
+}
+
+StatusOr<LogMark> LogMarks::At(std::uint64_t index) const {
+  LogMark mark;
+  const auto offset = static_cast<off_t>(index * sizeof mark);
+  if (TEMP_FAILURE_RETRY(pread(file_.get(), &mark, sizeof mark, offset)) < 0) {
+    return SystemError(errno, path_);
+  }
+  if (mark.stream < mark.marked.size() && mark.size <= mark.marked.at(mark.stream)) return mark;
+  return Error(StatusCode::kDataLoss, "{} is damaged; delete it, and the lines get new times",
+               path_);
+}
+
+StatusOr<std::uint64_t> LogMarks::Find(absl::FunctionRef<bool(const LogMark&)> before) const {
+  std::uint64_t low = 0;
+  for (std::uint64_t high = size_; low < high;) {
+    const std::uint64_t middle = low + ((high - low) / 2);
+    ASSIGN_OR_RETURN(const LogMark mark, At(middle));
+    if (before(mark)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+StatusOr<std::string> LogMarks::Read(const LogMark& mark, std::uint64_t from,
+                                     std::uint64_t limit) const {
+  if (from >= mark.size) return std::string();
+  ASSIGN_OR_RETURN(const std::string path, output_path_(mark.attempt, mark.stream));
+  return ReadPart(path, mark.offset() + from, std::min(limit, mark.size - from));
+}
+
+Status LogMarks::MarkAttempt(std::uint32_t attempt, bool ended) {
+  std::array<Output, 2> outputs;
+  for (std::uint32_t stream = 0; stream < outputs.size(); ++stream) {
+    ASSIGN_OR_RETURN(const std::string path, output_path_(attempt, stream));
+    ASSIGN_OR_RETURN(outputs.at(stream), Observe(path, stream));
+  }
+  if (outputs[1].written_ns < outputs[0].written_ns) std::swap(outputs[0], outputs[1]);
+  const std::int64_t now_ns = nanoseconds(Now().time_since_epoch()).count();
+
+  for (const auto& [path, stream, size, written_ns] : outputs) {
+    std::uint64_t marked = last_.attempt == attempt ? last_.marked.at(stream) : 0;
+    if (size < marked) {
+      // The job opened its own output anew, as `> /dev/stdout` does, and that empties a file.
+      RETURN_IF_ERROR(Forget(stream));
+      marked = 0;
+    }
+    std::uint64_t end = size;
+    if (!ended && size > marked) {
+      ASSIGN_OR_RETURN(end, EndOfLines(path, marked, size));
+    }
+    if (end == marked) continue;
+    LogMark mark{.time_ns = std::min(written_ns + kKernelTick.count(), now_ns),
+                 .size = end - marked,
+                 .attempt = attempt,
+                 .stream = stream};
+    if (last_.attempt == attempt) mark.marked = last_.marked;
+    mark.marked.at(stream) = end;
+    RETURN_IF_ERROR(Append(mark));
+  }
+  return OkStatus();
+}
+
+Status LogMarks::Append(LogMark mark) {
+  mark.time_ns = std::max(mark.time_ns, last_.end_ns());
+  RETURN_IF_ERROR(Write(size_, mark));
+  ++size_;
+  last_ = mark;
+  return OkStatus();
+}
+
+// Empties the marks of one stream of the last attempt, after an empty one that keeps their time.
+Status LogMarks::Forget(std::uint32_t stream) {
+  LogMark restart{.marked = last_.marked, .attempt = last_.attempt, .stream = stream};
+  restart.marked.at(stream) = 0;
+  RETURN_IF_ERROR(Append(restart));
+  for (std::uint64_t index = size_ - 1; index-- > 0;) {
+    ASSIGN_OR_RETURN(LogMark mark, At(index));
+    if (mark.attempt != restart.attempt || mark.marked.at(stream) == 0) break;
+    if (mark.stream != stream) continue;
+    mark.size = 0;
+    RETURN_IF_ERROR(Write(index, mark));
+  }
+  return OkStatus();
+}
+
+Status LogMarks::Write(std::uint64_t index, const LogMark& mark) {
+  const auto offset = static_cast<off_t>(index * sizeof mark);
+  const ssize_t size = TEMP_FAILURE_RETRY(pwrite(file_.get(), &mark, sizeof mark, offset));
+  if (std::cmp_equal(size, sizeof mark)) return OkStatus();
+  return SystemError(size < 0 ? errno : ENOSPC, path_);
+}
+
+}  // namespace armada
