@@ -103,8 +103,8 @@ std::string MapAdvice(const YamlNode& node) {
 // slower, and leaves each map in memory twice.
 class Decoder::Walker {
  public:
-  Walker(Diagnostics& diagnostics, KeyAdvisor advisor)
-      : diagnostics_(diagnostics), advisor_(std::move(advisor)) {}
+  Walker(Diagnostics& diagnostics, KeyAdvisor advisor, Syntax syntax)
+      : diagnostics_(diagnostics), advisor_(std::move(advisor)), json_(syntax == Syntax::kJson) {}
 
   Status Decode(const YamlNode& node, google::protobuf::Message& message, std::string_view path) {
     const Place place{.line = node.line, .key = path};
@@ -133,7 +133,7 @@ class Decoder::Walker {
     if (layout.form == TextForm::kIntOrString) return WriteIntOrString(node, place);
     if (node.kind == Kind::kMap) return WriteFields(node, layout, place);
     if (layout.form != TextForm::kFields) return WriteTime(node, place);
-    return Expected("a map", node, place, MapAdvice(node));
+    return ExpectedMap(node, place);
   }
 
   Status WriteFields(const YamlNode& map, const Layout& layout, const Place& parent) {
@@ -207,7 +207,7 @@ class Decoder::Walker {
   }
 
   Status WriteMap(const YamlNode& node, const FieldDescriptor& field, const Place& parent) {
-    if (node.kind != Kind::kMap) return Expected("a map", node, parent, MapAdvice(node));
+    if (node.kind != Kind::kMap) return ExpectedMap(node, parent);
     const FieldDescriptor& value_field = *field.message_type()->map_value();
     for (const YamlNode::Entry& entry : node.entries) {
       const Place place{.parent = &parent, .line = entry.line, .key = entry.key};
@@ -224,7 +224,10 @@ class Decoder::Walker {
   }
 
   Status WriteList(const YamlNode& node, const FieldDescriptor& field, const Place& parent) {
-    if (node.kind != Kind::kList) return Expected("a list", node, parent, ListAdvice(node, field));
+    if (node.kind != Kind::kList) {
+      return Expected("a list", node, parent,
+                      json_ ? "put the items in [ ]" : ListAdvice(node, field));
+    }
     for (std::size_t i = 0; i < node.items.size(); ++i) {
       const YamlNode& item = *node.items[i];
       const Place place{.parent = &parent, .line = item.line, .index = i};
@@ -273,6 +276,7 @@ class Decoder::Walker {
 
   Status WriteText(const YamlNode& node, const FieldDescriptor& field, const Place& place) {
     if (node.kind != Kind::kScalar) {
+      if (json_) return Expected("text", node, place, "give one value, in double quotes");
       return Expected("text", node, place,
                       node.kind == Kind::kMap
                           ? "put text that holds ': ' or begins with '{' in quotes"
@@ -301,12 +305,14 @@ class Decoder::Walker {
     std::vector<std::string> names;
     for (int i = 0; i < type.value_count(); ++i) {
       const google::protobuf::EnumValueDescriptor& value = *type.value(i);
+      const std::string short_name = ShortNameOf(value);
       if (number == value.number() || node.text == value.name() ||
+          (!short_name.empty() && EqualsIgnoringCase(node.text, short_name)) ||
           (!diagnostics_.strict() && SameField(node.text, value.name()))) {
         wire_.Varint(field.number(), static_cast<std::uint64_t>(value.number()));
         return number ? CheckUnquoted(node, place) : OkStatus();
       }
-      names.push_back(value.name());
+      names.push_back(short_name.empty() ? value.name() : short_name);
     }
     return Error(place, fmt::format("{} is not one of the choices; write {}", Sketch(node),
                                     Join(names, " or ")));
@@ -409,6 +415,10 @@ class Decoder::Walker {
         place, fmt::format("Armada takes {} in quotes for text; remove the quotes", Sketch(node)));
   }
 
+  Status ExpectedMap(const YamlNode& node, const Place& place) const {
+    return Expected("a map", node, place, json_ ? R"(write {"key": value})" : MapAdvice(node));
+  }
+
   Status Expected(std::string_view what, const YamlNode& node, const Place& place,
                   std::string_view advice) const {
     if (!node.quoted && node.text.find("\u00A0") != std::string::npos) advice = kNoBreakAdvice;
@@ -424,12 +434,13 @@ class Decoder::Walker {
 
   Diagnostics& diagnostics_;
   KeyAdvisor advisor_;
+  bool json_;
   absl::flat_hash_map<const Descriptor*, std::unique_ptr<Layout>> layouts_;
   WireWriter wire_;
 };
 
-Decoder::Decoder(Diagnostics& diagnostics, KeyAdvisor advisor)
-    : walker_(std::make_unique<Walker>(diagnostics, std::move(advisor))) {}
+Decoder::Decoder(Diagnostics& diagnostics, KeyAdvisor advisor, Syntax syntax)
+    : walker_(std::make_unique<Walker>(diagnostics, std::move(advisor), syntax)) {}
 
 Decoder::~Decoder() = default;
 

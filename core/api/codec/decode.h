@@ -6,6 +6,7 @@
 // is taken as written. Keys that begin "x-" are skipped, so that they can hold anchors. Other
 // unknown keys, snake_case, and numbers or booleans in quotes are refused only when strict.
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -27,8 +28,12 @@ class Decoder {
   // Says where an unknown key belongs ("it belongs inside podSpec"), or returns "".
   using KeyAdvisor = std::function<std::string(std::string_view key)>;
 
+  // What the advice in a message is worded for.
+  enum class Syntax : std::uint8_t { kYaml, kJson };
+
   // `diagnostics` must outlive the decoder.
-  explicit Decoder(Diagnostics& diagnostics, KeyAdvisor advisor = nullptr);
+  explicit Decoder(Diagnostics& diagnostics, KeyAdvisor advisor = nullptr,
+                   Syntax syntax = Syntax::kYaml);
   ~Decoder();
 
   // Replaces the content of `message`. `path` is what messages call `node`, as in "jobs[3]".

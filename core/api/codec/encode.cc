@@ -55,8 +55,12 @@ YamlNode FromValue(const Message& message, const FieldDescriptor* field, int ind
     }
     case FieldDescriptor::CPPTYPE_BOOL:
       return Bare(get(&Reflection::GetBool, &Reflection::GetRepeatedBool));
-    case FieldDescriptor::CPPTYPE_ENUM:
-      return Bare(get(&Reflection::GetEnumValue, &Reflection::GetRepeatedEnumValue));
+    case FieldDescriptor::CPPTYPE_ENUM: {
+      const int number = get(&Reflection::GetEnumValue, &Reflection::GetRepeatedEnumValue);
+      const auto* value = field->enum_type()->FindValueByNumber(number);
+      std::string name = value == nullptr ? "" : ShortNameOf(*value);
+      return name.empty() ? Bare(number) : Text(std::move(name));
+    }
     case FieldDescriptor::CPPTYPE_DOUBLE:
       return Bare(get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble));
     case FieldDescriptor::CPPTYPE_FLOAT:
@@ -126,7 +130,11 @@ YamlNode FromMessage(const Message& message) {
   }
   YamlNode map{.kind = Kind::kMap};
   AddFields(message, map);
-  return map;
+  const std::string_view wrapper = WrapperOf(*message.GetDescriptor());
+  if (wrapper.empty()) return map;
+  YamlNode outer{.kind = Kind::kMap};
+  outer.entries.push_back({.key = std::string(wrapper), .value = Share(std::move(map))});
+  return outer;
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ struct JsonFault {
 std::unique_ptr<EventSource> OpenJson(std::string_view text, const Diagnostics& diagnostics,
                                       JsonFault& fault);
 
+// Takes one value in JSON as RFC 8259 has it, or none, and refuses all else.
+std::unique_ptr<EventSource> OpenExactJson(std::string_view text, const Diagnostics& diagnostics);
+
 // If the text is no better as YAML than as JSON, the error is `fault`.
 std::unique_ptr<EventSource> OpenYaml(std::string_view text, const Diagnostics& diagnostics,
                                       JsonFault fault);

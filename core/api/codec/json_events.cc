@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 
@@ -15,10 +16,30 @@ namespace {
 
 using Type = ParseEvent::Type;
 
+bool IsJsonNumber(std::string_view word) {
+  const auto take = [&](std::string_view choices) {
+    const bool found = !word.empty() && choices.find(word.front()) != std::string_view::npos;
+    if (found) word.remove_prefix(1);
+    return found;
+  };
+  const auto take_digits = [&] {
+    const std::size_t count = std::min(word.size(), word.find_first_not_of("0123456789"));
+    word.remove_prefix(count);
+    return count > 0;
+  };
+  take("-");
+  if (!take("0") && !take_digits()) return false;
+  if (take(".") && !take_digits()) return false;
+  if (!take("eE")) return word.empty();
+  take("+-");
+  return take_digits() && word.empty();
+}
+
+// Unless `exact`, it also takes what YAML would: several values, a last comma, any number.
 class JsonEvents final : public EventSource {
  public:
-  JsonEvents(std::string_view text, const Diagnostics& diagnostics)
-      : text_(text), rest_(text), diagnostics_(diagnostics) {}
+  JsonEvents(std::string_view text, const Diagnostics& diagnostics, bool exact = false)
+      : text_(text), rest_(text), diagnostics_(diagnostics), exact_(exact) {}
 
   Status Next(ParseEvent& event) override {
     return Read(event) ? OkStatus() : diagnostics_.Error(fault_.line, fault_.message);
@@ -43,7 +64,8 @@ class JsonEvents final : public EventSource {
     event.quoted = false;
     SkipSpace();
     if (closers_.empty()) {
-      while (Take("---") || Take("\xEF\xBB\xBF")) SkipSpace();
+      while (!exact_ && (Take("---") || Take("\xEF\xBB\xBF"))) SkipSpace();
+      if (exact_ && std::exchange(begun_, true) && !rest_.empty()) return Expected("nothing more");
       event.line = line_;
       event.type = Type::kEndOfText;
       return rest_.empty() || ReadValue(event);
@@ -58,6 +80,7 @@ class JsonEvents final : public EventSource {
     if (after_ == After::kValue && !rest_.starts_with(closer)) {
       if (!Take(",")) return Expected(fmt::format("',' or '{}'", closer));
       SkipSpace();
+      if (exact_ && rest_.starts_with(closer)) return Expected("another item after the ','");
     }
     event.line = line_;
     if (Take({&closer, 1})) {
@@ -86,9 +109,8 @@ class JsonEvents final : public EventSource {
     const std::string_view word(rest_.begin(), std::ranges::find_if_not(rest_, [](char c) {
                                   return absl::ascii_isalnum(c) || c == '+' || c == '-' || c == '.';
                                 }));
-    if (word != "true" && word != "false" && word != "null" && !ParseYamlFloat(word)) {
-      return Expected("a value");
-    }
+    const bool number = exact_ ? IsJsonNumber(word) : ParseYamlFloat(word).has_value();
+    if (!number && word != "true" && word != "false" && word != "null") return Expected("a value");
     event.type = Type::kScalar;
     event.text = word;
     rest_.remove_prefix(word.size());
@@ -175,6 +197,8 @@ class JsonEvents final : public EventSource {
   std::string_view text_;
   std::string_view rest_;
   const Diagnostics& diagnostics_;
+  bool exact_;
+  bool begun_ = false;
   int line_ = 1;
   std::string closers_;  // One for each list or map that is open.
   After after_ = After::kValue;
@@ -193,6 +217,10 @@ std::unique_ptr<EventSource> OpenJson(std::string_view text, const Diagnostics& 
   if (trial.Recognize()) return std::make_unique<JsonEvents>(text, diagnostics);
   if (Trim(start.substr(1)).starts_with('"')) fault = trial.fault();
   return nullptr;
+}
+
+std::unique_ptr<EventSource> OpenExactJson(std::string_view text, const Diagnostics& diagnostics) {
+  return std::make_unique<JsonEvents>(text, diagnostics, /*exact=*/true);
 }
 
 }  // namespace armada

@@ -60,6 +60,18 @@ bool ZeroIsMeaningful(const FieldDescriptor& field) {
   return std::ranges::find(kNotPointers, field.name()) == kNotPointers.end();
 }
 
+// Go's encoder writes a oneof under the name of its struct field.
+std::string_view WrapperOf(const google::protobuf::Descriptor& type) {
+  return type.full_name() == "api.StreamingQueueMessage" ? "Event" : "";
+}
+
+std::string ShortNameOf(const google::protobuf::EnumValueDescriptor& value) {
+  if (value.type()->full_name() != "api.RetryAction") return "";
+  std::string name = absl::AsciiStrToLower(value.name().substr(value.name().rfind('_') + 1));
+  name.front() = absl::ascii_toupper(name.front());
+  return name;
+}
+
 std::string FoldField(std::string_view key) {
   std::string folded;
   for (const char c : key) {

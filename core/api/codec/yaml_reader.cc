@@ -98,6 +98,9 @@ class YamlReader::Builder {
     if (text.size() > kWorthAThreadBytes) events_ = ReadAhead(std::move(events_));
   }
 
+  Builder(std::unique_ptr<EventSource> events, Diagnostics& diagnostics)
+      : diagnostics_(diagnostics), events_(std::move(events)) {}
+
   StatusOr<YamlNode::Ptr> NextDocument(const ListStream* stream) {
     stream_ = stream;
     while (true) {
@@ -324,6 +327,9 @@ class YamlReader::Builder {
 
 YamlReader::YamlReader(std::string_view text, Diagnostics& diagnostics)
     : builder_(std::make_unique<Builder>(text, diagnostics)) {}
+
+YamlReader::YamlReader(std::unique_ptr<EventSource> events, Diagnostics& diagnostics)
+    : builder_(std::make_unique<Builder>(std::move(events), diagnostics)) {}
 
 YamlReader::~YamlReader() = default;
 

@@ -14,6 +14,8 @@
 
 namespace armada {
 
+class EventSource;
+
 // docs/job-files.md lists these. An alias counts as a copy of all that it stands for.
 inline constexpr int kMaxYamlDepth = 100;
 // In one streamed item, or in the rest of a document.
@@ -39,6 +41,7 @@ class YamlReader {
   // `text` comes from NormalizeText. It and `diagnostics` must outlive the reader.
   // A large text is parsed with the help of one more thread, which ends with the reader.
   YamlReader(std::string_view text, Diagnostics& diagnostics);
+  YamlReader(std::unique_ptr<EventSource> events, Diagnostics& diagnostics);
   ~YamlReader();
 
   // The next document that is not empty, or null after the last. An error ends the reading.
