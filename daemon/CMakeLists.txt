@@ -2,8 +2,10 @@ add_subdirectory(auth)
 add_subdirectory(blobs)
 add_subdirectory(executor)
 add_subdirectory(host)
+add_subdirectory(http)
 add_subdirectory(log)
 add_subdirectory(notify)
+add_subdirectory(rest)
 add_subdirectory(rpc)
 add_subdirectory(server)
 add_subdirectory(sqlite)
@@ -13,6 +15,6 @@ add_subdirectory(views)
 armada_library(daemon_app
   SOURCES daemon.cc server_settings.cc settings.cc
   PUBLIC daemon_server
-  PRIVATE core_config spdlog::spdlog)
+  PRIVATE core_config daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc LIBRARIES daemon_app CLI11::CLI11 spdlog::spdlog)

@@ -19,6 +19,8 @@
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 #include "daemon/executor/local_executor.h"
+#include "daemon/http/server.h"
+#include "daemon/rest/rest_api.h"
 #include "daemon/rpc/grpc_server.h"
 #include "daemon/rpc/standard_services.h"
 #include "daemon/server/access.h"
@@ -108,6 +110,7 @@ class Daemon {
         stop_(home, [this] { Reload().IgnoreError(); }) {}
 
   ~Daemon() {
+    http_server_.reset();
     server_.reset();
     if (executor_) executor_->Stop();  // It and the engine call each other.
   }
@@ -255,11 +258,17 @@ class Daemon {
                           },
                       .reload = [this] { return Reload(); }});
 
+    if (const ServerSettings& server = settings_.server; !server.http.address.empty()) {
+      ASSIGN_OR_RETURN(http_server_,
+                       HttpServer::Start(RestApi(router), {server.http, server.allowed_hosts,
+                                                           server.allowed_origins}));
+    }
     ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
     const std::scoped_lock lock(facts_mutex_);
     ASSIGN_OR_RETURN(server_,
                      GrpcServer::Start(router, {std::move(socket), settings_.server.grpc}));
     facts_.set_grpc_address(server_->tcp_address());
+    if (http_server_) facts_.set_http_address(http_server_->address());
     NoteWarnings(settings_);
     for (const std::string& warning : facts_.warnings()) spdlog::warn("{}", warning);
     return OkStatus();
@@ -307,6 +316,7 @@ class Daemon {
   Claims claims_;
   std::optional<Access> access_;
   std::optional<Router> router_;
+  std::unique_ptr<HttpServer> http_server_;
   std::unique_ptr<GrpcServer> server_;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <google/protobuf/descriptor.h>
+#include <google/protobuf/reflection.h>
 
 #include "core/api/proto/armada/queue.pb.h"
 #include "core/api/proto/armada/reports.pb.h"
