@@ -13,7 +13,7 @@ add_subdirectory(supervisor)
 add_subdirectory(views)
 
 armada_library(daemon_app
-  SOURCES daemon.cc server_settings.cc settings.cc
+  SOURCES account_settings.cc daemon.cc server_settings.cc settings.cc
   PUBLIC daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 

@@ -6,6 +6,7 @@
 #include "core/config/policy_reader.h"
 #include "core/os/system.h"
 #include "core/spec/quantity.h"
+#include "daemon/account_settings.h"
 #include "daemon/auth/principal.h"
 
 namespace armada {
@@ -76,9 +77,10 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.auth = ReadAuthSettings(file["auth"], folder);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadNode(file["node"], flags, settings);
-  const Section process = file["process"].Map({"ignoreVolumeMounts", "shareOwnAccount"});
+  const Section process = file["process"].Map({"ignoreVolumeMounts", "accounts", "defaultAccount",
+                                               "shareOwnAccount", "accountScratchFolder"});
   settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
-  settings.runtime.accounts.share_own = process["shareOwnAccount"].Bool();
+  settings.runtime.accounts = ReadAccountRules(process);
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);

@@ -13,6 +13,10 @@
 
 #include "core/base/status.h"
 
+namespace armadad::supervisor::v1 {
+class Account;
+}  // namespace armadad::supervisor::v1
+
 namespace armada {
 
 // An account of this machine, as it was when the configuration was read.
@@ -22,8 +26,17 @@ struct SystemAccount {
   gid_t gid = 0;
   std::vector<gid_t> groups;
 
+  void CopyTo(::armadad::supervisor::v1::Account& message) const;
+
   bool operator==(const SystemAccount&) const = default;
 };
+
+// Refuses root, and any account that this process could not run a job under.
+StatusOr<SystemAccount> FindUsableAccount(const std::string& name);
+
+// The real path of a folder that every account can reach, and in which none can replace what root
+// has made.
+StatusOr<std::string> ResolveScratchFolder(const std::string& path);
 
 struct AccountRules {
   std::map<std::string, SystemAccount, std::less<>> by_user;

@@ -108,6 +108,7 @@ void LocalExecutor::Run(const std::stop_token& stop) {
        delay = std::min(delay * 2, kSlowestRetry)) {
     const auto began = std::chrono::steady_clock::now();
     ++session_;
+    switches_accounts_ = false;
     if (StatusOr<Fd> socket = Connect(); socket.ok()) {
       Channel channel(*std::move(socket));
       Converse(channel, stop);
@@ -171,6 +172,7 @@ void LocalExecutor::OnReports(const supervisor::Reports& message) {
   }
   if (!message.has_hello()) return listeners_.on_reports(session_, std::move(reports));
 
+  switches_accounts_ = message.hello().switches_accounts();
   listeners_.on_connect(
       {std::string(kLocalExecutor), session_, message.hello().epoch(), std::move(reports)});
   const std::scoped_lock lock(mutex_);
@@ -190,9 +192,16 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
   return views_.Read([&](ViewReader& views) {
     for (int i = 0; i < message.orders_size(); ++i) {
       if (!Starts(orders[i])) continue;
-      StatusOr<supervisor::PodSpec> pod = PlanPod(orders[i], views, blobs_, home_.scratch());
-      if (absl::IsInvalidArgument(pod.status())) {
-        // The job's own fault. The supervisor records that, as it does any failure to start.
+      StatusOr<supervisor::PodSpec> pod =
+          PlanPod(orders[i], views, blobs_, home_.scratch(), accounts_);
+      if (pod.ok() && pod->has_account() && !switches_accounts_) {
+        // It would pass over the field that it does not know, and run the job as root.
+        pod = Error(StatusCode::kPermissionDenied,
+                    "the job supervisor is older than the daemon and cannot switch accounts; once "
+                    "no job runs, `armadactl daemon stop` lets it be replaced");
+      }
+      if (absl::IsInvalidArgument(pod.status()) || absl::IsPermissionDenied(pod.status())) {
+        // The supervisor records this, as it does any failure to start.
         message.mutable_orders(i)->mutable_pod()->set_refusal(Printable(Message(pod.status())));
         continue;
       }

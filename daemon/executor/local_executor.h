@@ -69,7 +69,9 @@ class LocalExecutor {
   BlobStore& blobs_;
   const Listeners listeners_;
   Doorbell doorbell_;
-  SessionId session_ = 0;  // The thread's own.
+  // These two are the thread's own.
+  SessionId session_ = 0;
+  bool switches_accounts_ = false;  // Whether the session's supervisor does.
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -5,6 +5,7 @@
 
 #include "core/api/proto/armadad/log.pb.h"
 #include "core/base/text.h"
+#include "core/os/system.h"
 #include "core/spec/quantity.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/executor/pod_variables.h"
@@ -94,9 +95,14 @@ Status AddNodeFacts(ViewReader& views, std::uint32_t node_id, PodFacts& facts) {
 }  // namespace
 
 StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, BlobStore& blobs,
-                                      const std::string& scratch_root) {
+                                      const std::string& scratch_root,
+                                      const AccountRules& accounts) {
   ASSIGN_OR_RETURN(const JobRow job, views.Job(order.job));
   ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
+  const SystemAccount* account = nullptr;
+  if (submit.from_network) {
+    ASSIGN_OR_RETURN(account, accounts.AccountFor(submit.owner));
+  }
   ASSIGN_OR_RETURN(v1::SubmitterContext context, views.Context(job.submit));
   ASSIGN_OR_RETURN(const std::string bytes, views.Spec(job.spec));
   api::JobSubmitRequestItem item;
@@ -107,7 +113,15 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
 
   const k8s::PodSpec& pod = item.pod_spec();
   supervisor::PodSpec plan;
-  if (context.folder().empty()) {
+  if (account != nullptr) {
+    account->CopyTo(*plan.mutable_account());
+    // A name that could be guessed could be taken first.
+    plan.set_scratch(fmt::format("{}/armada-{:016x}{:016x}/job", accounts.scratch_folder,
+                                 RandomSeed(), RandomSeed()));
+    context = CleanContext(plan.scratch());
+    context.add_environment("USER=" + account->name);
+    context.add_environment("LOGNAME=" + account->name);
+  } else if (context.folder().empty()) {
     plan.set_scratch(scratch_root + "/" + facts.run_id);
     context = CleanContext(plan.scratch());
   }

@@ -227,7 +227,8 @@ StatusOr<bool> Submit::FindStored(ViewReader& views, Result& result) const {
     }
     if (stored && !job.duplicate) job.id = first_id + fresh++;
   }
-  if (stored && (fresh != stored->job_count || stored->owner != options_.owner)) {
+  if (stored && (fresh != stored->job_count || stored->owner != options_.owner ||
+                 stored->from_network != options_.from_network)) {
     return InvalidArgument("the submit id {} was used before for other jobs; choose a new one",
                            Excerpt(options_.submit_id));
   }
@@ -238,6 +239,7 @@ Submission Submit::Assemble(const std::vector<std::size_t>& fresh) {
   Submission submission;
   submission.opening.set_submit_id(options_.submit_id);
   submission.opening.set_owner(options_.owner);
+  submission.opening.set_from_network(options_.from_network);
   if (options_.context) *submission.opening.mutable_context() = *options_.context;
 
   // From this submit's indexes to those of the current group.

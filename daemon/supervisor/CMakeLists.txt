@@ -1,7 +1,7 @@
 armada_protos(supervisor_protos SOURCES supervisor.proto PUBLIC common_protos)
 
 armada_library(daemon_supervisor
-  SOURCES cgroups.cc channel.cc container.cc pod.cc processes.cc procfs.cc records.cc scratch.cc
-          spawn.cc supervisor.cc
+  SOURCES account.cc cgroups.cc channel.cc container.cc pod.cc processes.cc procfs.cc records.cc
+          scratch.cc spawn.cc supervisor.cc tag_filter.cc
   PUBLIC core_os supervisor_protos
   PRIVATE dep::zlib)

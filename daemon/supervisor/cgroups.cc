@@ -135,6 +135,8 @@ std::unique_ptr<MemoryCgroup> MemoryCgroups::Create(std::uint64_t name,
   if (parent_.empty()) return nullptr;
   const std::string folder = FolderFor(name);
   if (mkdir(folder.c_str(), 0755) != 0 && errno != EEXIST) return nullptr;
+  chmod(folder.c_str(),
+        0755);  // Despite our umask, so that a job of any account can read its limit.
   StatusOr<Fd> members = OpenFile(folder + "/cgroup.procs", O_WRONLY);
   if (!members.ok() ||
       !WriteControl(folder, unified_ ? "memory.max" : "memory.limit_in_bytes", limit_bytes)) {

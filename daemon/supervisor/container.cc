@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "core/base/text.h"
 #include "daemon/supervisor/procfs.h"
@@ -41,11 +42,13 @@ void Container::Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgrou
     result = Spawn(pod, *spec_, family_.tag, -1);
   }
 
-  if (result.pid != 0) {
-    family_.leader = result.pid;
-    state_ = State::kRunning;
-    return;
-  }
+  if (result.pid == 0) return FailToStart(result, now);
+  family_.leader = result.pid;
+  late_failure_ = std::move(result.late_failure);
+  state_ = State::kRunning;
+}
+
+void Container::FailToStart(const SpawnResult& result, Instant now) {
   outcome_.set_cause(v1::CAUSE_FAILED_TO_START);
   outcome_.set_exit_code(result.exit_code);
   outcome_.set_message("failed to start: " + result.message);
@@ -53,6 +56,9 @@ void Container::Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgrou
 }
 
 void Container::OnExit(int status, Instant now, Instant kill_at) {
+  if (const Fd late = std::move(late_failure_)) {
+    if (const auto failure = ReadFailure(late, *spec_)) return FailToStart(*failure, now);
+  }
   if (WIFSIGNALED(status)) {
     signal_ = WTERMSIG(status);
     const char* name = sigabbrev_np(signal_);

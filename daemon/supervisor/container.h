@@ -62,12 +62,14 @@ class Container {
   std::optional<Instant> NextAdvance() const;
 
  private:
+  void FailToStart(const SpawnResult& result, Instant now);
   void Finish(Instant now);
 
   const supervisor::ContainerSpec* spec_;
   Family family_;
   State state_ = State::kWaiting;
   std::unique_ptr<MemoryCgroup> cgroup_;
+  Fd late_failure_;
   Instant started_at_;
   Instant ended_at_;
   Instant looked_at_;

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/procfs.h"
+#include "daemon/supervisor/scratch.h"
 
 namespace armada {
 namespace {
@@ -37,10 +38,9 @@ Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
   containers_.reserve(spec_.containers_size());
   for (const Spec& container : spec_.containers()) {
     containers_.emplace_back(container, TagFor(run, containers_.size()));
-    if (spec_.scratch().empty()) continue;
-    if (const Status made = MakeFolders(container.folder()); !made.ok()) {
-      Stop(v1::CAUSE_FAILED_TO_START, fmt::format("failed to start: {}", Message(made)), now);
-    }
+  }
+  if (const Status made = MakeScratch(spec_); !made.ok()) {
+    Stop(v1::CAUSE_FAILED_TO_START, fmt::format("failed to start: {}", Message(made)), now);
   }
   if (!spec_.refusal().empty()) {
     Stop(v1::CAUSE_FAILED_TO_START, "failed to start: " + spec_.refusal(), now);

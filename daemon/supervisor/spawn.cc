@@ -1,6 +1,7 @@
 #include "daemon/supervisor/spawn.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,10 +12,13 @@
 #include <cerrno>
 #include <csignal>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/os/system.h"
+#include "daemon/supervisor/account.h"
 
 namespace armada {
 namespace {
@@ -33,10 +37,14 @@ constexpr int kFailurePipeFlags = O_CLOEXEC;
 constexpr int kFailurePipeFlags = O_CLOEXEC | O_NONBLOCK;
 #endif
 
+// How long another account's process is given to reach its exec before we turn to other work.
+constexpr int kExecPatienceMs = 100;
+
 struct Failure {
-  enum class Step : std::uint8_t { kCgroup, kFolder, kExec };
+  enum class Step : std::uint8_t { kCgroup, kAccount, kFolder, kExec };
   Step step;
   int error;
+  mode_t program_mode;  // 0 if it does not exist, as far as the job's rights can tell.
 };
 
 // All that the child needs, made beforehand: it shares our memory and must not allocate.
@@ -63,7 +71,9 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
 }
 
 [[noreturn]] void Fail(const Launch& launch, Failure::Step step, int error) {
-  const Failure failure{step, error};
+  struct stat program{};
+  if (step == Failure::Step::kExec) stat(launch.argv[0], &program);
+  const Failure failure{step, error, program.st_mode};
   const bool told = write(launch.failures, &failure, sizeof failure) > 0;
   _exit(told ? 0 : kCannotRun);
 }
@@ -80,15 +90,19 @@ void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
   }
 }
 
-[[noreturn]] void BecomeJob(const Launch& launch) {
+// The steps that need the supervisor's rights.
+void EnterContainer(const Launch& launch) {
   setsid();
   TagThisProcess(launch.tag);
   if (launch.cgroup >= 0 && write(launch.cgroup, "0", 1) != 1) {
     Fail(launch, Failure::Step::kCgroup, errno);
   }
-  if (chdir(launch.folder) != 0) Fail(launch, Failure::Step::kFolder, errno);
   dup2(launch.output, STDOUT_FILENO);
   dup2(launch.error, STDERR_FILENO);
+}
+
+[[noreturn]] void ExecJob(const Launch& launch) {
+  if (chdir(launch.folder) != 0) Fail(launch, Failure::Step::kFolder, errno);
   umask(launch.pod->umask());
   if (launch.pod->has_settings()) ApplySettings(launch.pod->settings());
   sigset_t none;
@@ -110,13 +124,52 @@ void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
 // This is sound because the supervisor has one thread and no signal handlers.
 [[gnu::noinline]] pid_t Fork(const Launch& launch) {
   const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
-  if (pid == 0) BecomeJob(launch);
+  if (pid == 0) {
+    EnterContainer(launch);
+    ExecJob(launch);
+  }
   return pid;
+}
+
+// A plain fork, since the account may stop or stall the child once that has its user id. Returns
+// when the child has its session, tag and cgroup, and holds no other file of ours.
+pid_t ForkAsAccount(Launch& launch) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return -1;
+  const Fd entered(ends[0]);
+  Fd entering(ends[1]);
+  const pid_t pid = fork();
+  if (pid == 0) {
+    EnterContainer(launch);
+    constexpr int kFailuresFd = STDERR_FILENO + 1;
+    dup3(launch.failures, kFailuresFd, O_CLOEXEC);
+    launch.failures = kFailuresFd;
+    CloseFilesFrom(kFailuresFd + 1);
+    if (!BecomeAccount(launch.pod->account())) Fail(launch, Failure::Step::kAccount, errno);
+    ExecJob(launch);
+  }
+  if (pid < 0) return pid;
+  entering.Close();
+  pollfd closed{entered.get(), POLLIN, 0};
+  TEMP_FAILURE_RETRY(poll(&closed, 1, -1));
+  return pid;
+}
+
+// Opening /dev/stdout checks the rights to the file, but not to the state folder around it. The
+// file stays ours: its owner could take a lease on it, and so block whoever reads it.
+void LetReopen(const Fd& log, const supervisor::Account& account) {
+  if (fchown(log.get(), geteuid(), account.gid()) == 0) fchmod(log.get(), 0660);
 }
 
 SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spec) {
   const std::string cause = std::generic_category().message(failure.error);
   if (failure.step == Failure::Step::kCgroup) return {.cgroup_refused = true};
+  if (failure.step == Failure::Step::kAccount) {
+    return {
+        .exit_code = kCannotRun,
+        .message = fmt::format(
+            "cannot switch to the job's account: {}; `armadad --check` tests the accounts", cause)};
+  }
   if (failure.step == Failure::Step::kFolder) {
     return {.exit_code = kCannotRun,
             .message = fmt::format(
@@ -125,19 +178,19 @@ SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spe
   }
 
   const std::string& program = spec.argv(0);
-  const std::string path = program.starts_with('/') ? program : spec.folder() + "/" + program;
   std::string detail = cause;
   if (failure.error == ENOENT) {
     if (program.find('/') == std::string::npos) {
       detail = "command not found on the job's PATH";
-    } else if (Exists(path)) {
+    } else if (failure.program_mode != 0) {
       detail = "its interpreter was not found; check its #! line, and that its lines end in LF";
     }
     if (program.find(' ') != std::string::npos) {
       detail += "; no shell is implied, so write sh -c '...' for a command line";
     }
   } else if (failure.error == EACCES) {
-    detail = Exists(path + "/.") ? "it is a folder" : cause + "; make it executable with chmod +x";
+    detail = S_ISDIR(failure.program_mode) ? "it is a folder"
+                                           : cause + "; make it executable with chmod +x";
   } else if (failure.error == ENOEXEC) {
     detail = "it is not a program; start a script with a line such as #!/bin/sh";
   }
@@ -166,7 +219,7 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   if (!error) return Refused("cannot create the job's log", errno);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), kFailurePipeFlags) != 0) return Refused("cannot start a process", errno);
-  const Fd failures(ends[0]);
+  Fd failures(ends[0]);
   Fd failures_in_child(ends[1]);
 
   Launch launch{.folder = spec.folder().c_str(),
@@ -187,12 +240,27 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   launch.environment.push_back(nullptr);
   launch.programs = Candidates(spec.argv(0), path);
 
-  const pid_t pid = Fork(launch);
+  if (pod.has_account()) {
+    LetReopen(output, pod.account());
+    LetReopen(error, pod.account());
+  }
+  const pid_t pid = pod.has_account() ? ForkAsAccount(launch) : Fork(launch);
   if (pid < 0) return Refused("cannot start a process", errno);
   failures_in_child.Close();
-  Failure failure{};
-  if (TEMP_FAILURE_RETRY(read(failures.get(), &failure, sizeof failure)) <= 0) return {.pid = pid};
+  if (pollfd told{failures.get(), POLLIN, 0};
+      pod.has_account() && poll(&told, 1, kExecPatienceMs) <= 0) {
+    return {.pid = pid, .late_failure = std::move(failures)};
+  }
+  std::optional<SpawnResult> failure = ReadFailure(failures, spec);
+  if (!failure) return {.pid = pid};
+  kill(pid, SIGKILL);  // In case it was stopped on its way out.
   TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  return *std::move(failure);
+}
+
+std::optional<SpawnResult> ReadFailure(const Fd& failures, const supervisor::ContainerSpec& spec) {
+  Failure failure{};
+  if (TEMP_FAILURE_RETRY(read(failures.get(), &failure, sizeof failure)) <= 0) return std::nullopt;
   return Explain(failure, spec);
 }
 

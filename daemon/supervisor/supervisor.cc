@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -69,6 +70,16 @@ void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgro
   for (const Family& family : families) cgroups.Remove(family.tag);
 }
 
+// A child can make us its tracer, and then each signal stops it and is reported as an exit is.
+// Waiting for that "exit" could take for ever.
+void StopTracing(const siginfo_t& child) {
+  const long signal =
+      child.si_status == SIGTRAP ? 0 : child.si_status;  // That one follows an exec.
+  siginfo_t taken{};
+  waitid(P_PID, child.si_pid, &taken, WSTOPPED | WNOHANG);
+  ptrace(PTRACE_DETACH, child.si_pid, nullptr, signal);
+}
+
 class Supervisor {
  public:
   Supervisor(Fd lock, Records records, Fd listener, Fd signals)
@@ -111,7 +122,7 @@ class Supervisor {
     for (auto [run, record] : std::map(records_.runs())) {
       if (record.report().has_outcome()) continue;
       if (records_.from_this_boot()) KillSurvivors(run, record, cgroups_);
-      RemoveScratch(record.scratch());
+      RemoveScratch(record);
       v1::Outcome& outcome = *record.mutable_report()->mutable_outcome();
       outcome.set_cause(v1::CAUSE_LOST);
       outcome.set_message(records_.from_this_boot()
@@ -134,6 +145,7 @@ class Supervisor {
     greeting.mutable_hello()->set_epoch(records_.epoch());
     greeting.mutable_hello()->set_pid(getpid());
     greeting.mutable_hello()->set_memory_enforcement(std::string(cgroups_.method()));
+    greeting.mutable_hello()->set_switches_accounts(true);
     for (const auto& [run, record] : records_.runs()) *greeting.add_reports() = record.report();
     daemon_->Send(greeting);
   }
@@ -194,6 +206,7 @@ class Supervisor {
     record.mutable_report()->set_run(order.run());
     record.set_containers(order.pod().containers_size());
     record.set_scratch(order.pod().scratch());
+    if (order.pod().has_account()) *record.mutable_account() = order.pod().account();
     const Status recorded = records_.Put(record);
 
     auto pod = std::make_unique<Pod>(
@@ -252,7 +265,7 @@ class Supervisor {
     record.clear_processes();
     records_.Put(record).IgnoreError();  // We stay until a write succeeds or the daemon has it.
     AddReport(record.report().run()) = record.report();
-    RemoveScratch(record.scratch());
+    RemoveScratch(record);
     for (const Container& container : pod.containers()) run_of_tag_.erase(container.family().tag);
     running_.erase(run);
   }
@@ -270,7 +283,11 @@ class Supervisor {
     for (siginfo_t child{};
          waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0;
          child = {}) {
-      Reap(child.si_pid);
+      if (child.si_code == CLD_TRAPPED) {
+        StopTracing(child);
+      } else {
+        Reap(child.si_pid);
+      }
     }
   }
 

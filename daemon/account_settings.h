@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/config/section.h"
+#include "daemon/executor/accounts.h"
+
+namespace armada {
+
+// The keys of the `process` section that say whose jobs run under which account. Refuses an account
+// that this daemon could not run a job under.
+AccountRules ReadAccountRules(const Section& process);
+
+}  // namespace armada
