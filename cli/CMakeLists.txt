@@ -3,12 +3,13 @@ add_subdirectory(ui)
 
 armada_library(cli_commands
   SOURCES
-    cli.cc config_commands.cc control_commands.cc daemon_commands.cc job_commands.cc job_options.cc job_output.cc
-    queue_commands.cc report_commands.cc
+    bulk_commands.cc cli.cc config_commands.cc control_commands.cc cordon_commands.cc
+    daemon_commands.cc help_commands.cc job_commands.cc job_options.cc job_output.cc
+    queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     watch_command.cc
   PUBLIC cli_client cli_ui
-  PRIVATE core_codec core_simulator core_spec report_protos)
+  PRIVATE admin_protos core_codec core_simulator core_spec report_protos)
 
 armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)

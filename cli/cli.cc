@@ -2,9 +2,6 @@
 
 #include <map>
 
-#include "cli/ui/terminal.h"
-#include "core/os/system.h"
-
 namespace armada {
 
 Cli::Cli()
@@ -18,27 +15,26 @@ Cli::Cli()
                  "armadactl get jobs", "armadactl help submit"});
 
   for (const auto add : {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands,
-                         AddControlCommands, AddQueueCommands, AddReportCommands,
-                         AddSimulateCommand, AddConfigCommands, AddDaemonCommands}) {
+                         AddControlCommands, AddBulkCommands, AddQueueCommands, AddResourceCommands,
+                         AddCordonCommands, AddReportCommands, AddSimulateCommand,
+                         AddConfigCommands, AddDaemonCommands, AddHelpCommands}) {
     add(*this);
   }
-  root_.Sub("version", "Print the version").Examples({"armadactl version"}).Does([] {
-    PrintLine("Version: {}", Version());
-    return kSuccess;
-  });
 }
 
 Command& Cli::Verb(const std::string& name) {
   static const std::map<std::string, std::pair<const char*, const char*>> kVerbs = {
-      {"get", {"List jobs or queues, or ask the scheduler", "jobs --state failed"}},
+      {"get", {"List jobs, queues or retry policies, or ask the scheduler", "jobs --state failed"}},
       {"describe", {"Show a job in full, and why it waits", "job ID"}},
-      {"cancel", {"Cancel jobs or a job set", "job ID"}},
+      {"cancel", {"Cancel jobs: by id, job set, queue, node or executor", "job ID"}},
+      {"preempt", {"Take running jobs' room away: by id, queue, node or executor", "job ID"}},
       {"reprioritize", {"Change the priority of jobs or a job set", "job ID 10"}},
-      {"create", {"Create a queue", "queue nightly --priority-factor 2"}},
-      {"update", {"Replace a queue's settings", "queue nightly --priority-factor 4"}},
-      {"delete", {"Delete a queue", "queue nightly"}},
-      {"cordon", {"Hold back a queue's jobs", "queue nightly"}},
-      {"uncordon", {"Let a queue's jobs start again", "queue nightly"}},
+      {"create", {"Create queues and retry policies", "-f queues.yaml"}},
+      {"update",
+       {"Replace a queue's settings or a retry policy", "queue nightly --priority-factor 4"}},
+      {"delete", {"Delete a queue, a retry policy or an executor", "queue nightly"}},
+      {"cordon", {"Start no more jobs of a queue, or on an executor or node", "queue nightly"}},
+      {"uncordon", {"Lift a cordon", "queue nightly"}},
       {"daemon", {"Start, stop and inspect this machine's daemon", "status"}},
   };
   const auto& [summary, example] = kVerbs.at(name);

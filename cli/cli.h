@@ -45,15 +45,19 @@ class Cli {
   Command root_;
 };
 
-void AddSubmitCommands(Cli& cli);   // run, submit
-void AddWaitCommands(Cli& cli);     // wait, logs
-void AddWatchCommand(Cli& cli);     // watch
-void AddJobCommands(Cli& cli);      // get jobs, describe job
-void AddControlCommands(Cli& cli);  // cancel, reprioritize
-void AddQueueCommands(Cli& cli);    // create, update, delete, get, cordon and uncordon queue
-void AddReportCommands(Cli& cli);   // get scheduling-report, queue-report, job-report
-void AddSimulateCommand(Cli& cli);  // simulate
-void AddConfigCommands(Cli& cli);   // config, login, logout
-void AddDaemonCommands(Cli& cli);   // daemon
+void AddSubmitCommands(Cli& cli);    // run, submit
+void AddWaitCommands(Cli& cli);      // wait, logs
+void AddWatchCommand(Cli& cli);      // watch
+void AddJobCommands(Cli& cli);       // get jobs, describe job
+void AddControlCommands(Cli& cli);   // cancel, preempt and reprioritize job and job-set
+void AddBulkCommands(Cli& cli);      // cancel and preempt executor, node and queues
+void AddQueueCommands(Cli& cli);     // create, update, delete and get queue
+void AddResourceCommands(Cli& cli);  // create -f; create, update, delete and get retry-policy
+void AddCordonCommands(Cli& cli);    // cordon, uncordon, delete executor
+void AddReportCommands(Cli& cli);    // get scheduling-report, queue-report, job-report
+void AddSimulateCommand(Cli& cli);   // simulate
+void AddConfigCommands(Cli& cli);    // config, login, logout
+void AddDaemonCommands(Cli& cli);    // daemon
+void AddHelpCommands(Cli& cli);      // docs, completion, version
 
 }  // namespace armada

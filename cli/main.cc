@@ -38,7 +38,7 @@ void FillClosedStandardFiles() {
   if (arguments == Command::Words{"--version"}) arguments = {"version"};
   google::protobuf::SetLogHandler(nullptr);  // The server says the same, and better.
   Cli cli;
-  StatusOr<int> code = cli.root().Run(std::move(arguments));
+  StatusOr<int> code = cli.root().Run(arguments);
   if (const Status flushed = FlushOutput(); code.ok() && *code == kSuccess && !flushed.ok())
     code = flushed;
   if (!code.ok()) PrintError(Message(code.status()));

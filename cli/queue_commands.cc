@@ -1,24 +1,21 @@
-// armadactl create, update, delete, get, cordon and uncordon queue, with Armada's calls and lines.
+// armadactl create, update, delete and get queue, with Armada's calls and lines.
 
-#include <algorithm>
 #include <functional>
 
 #include "cli/cli.h"
 #include "cli/priority.h"
+#include "cli/queue_selection.h"
+#include "cli/resource_file.h"
 #include "cli/ui/terminal.h"
-#include "core/api/codec/encode.h"
-#include "core/api/proto/armada/queue.pb.h"
 
 namespace armada {
 namespace {
 
 using google::protobuf::Empty;
 
-constexpr std::string_view kHeader = "apiVersion: armadaproject.io/v1beta1\nkind: Queue\n";
-
 struct QueueFlags {
   std::string name;
-  Command::Words names;
+  QueueSelection selection;
   std::string priority_factor = "1";
   Command::Words owners;
   Command::Words group_owners;
@@ -28,21 +25,10 @@ struct QueueFlags {
   bool cordon = false;
 };
 
-std::vector<std::string> Items(const Command::Words& lists) {
-  std::vector<std::string> items;
-  for (const std::string& list : lists) {
-    for (const std::string_view item : Split(list, ',')) {
-      if (!item.empty()) items.emplace_back(item);
-    }
-  }
-  return items;
-}
-
 Status AddLimit(const std::string& text, api::Queue& queue) {
   const std::size_t colon = text.find(':');
   const std::size_t equals = text.find('=');
-  if (equals == std::string::npos || colon == 0 || colon >= equals || colon + 1 == equals ||
-      !IsUtf8(text)) {
+  if (equals == std::string::npos || colon == 0 || colon >= equals || colon + 1 == equals) {
     return InvalidArgument(
         "--limit: '{}' is not of the form CLASS:RESOURCE=FRACTION, as in armada-default:cpu=0.5",
         Excerpt(text));
@@ -66,17 +52,18 @@ StatusOr<int> Upsert(bool create, Client& client, const QueueFlags& flags) {
   RETURN_IF_ERROR(WithContext(factor.status(), "--priority-factor"));
   queue.set_priority_factor(*factor);
   queue.set_cordoned(flags.cordon);
-  for (const std::string& owner : Items(flags.owners)) queue.add_user_owners(owner);
-  for (const std::string& owner : Items(flags.group_owners)) queue.add_group_owners(owner);
-  for (const std::string& name : Items(flags.retry_policies)) queue.add_retry_policies(name);
-  for (const std::string& limit : Items(flags.limits)) RETURN_IF_ERROR(AddLimit(limit, queue));
-  for (const std::string& label : Items(flags.labels)) {
+  for (const std::string& owner : flags.owners) queue.add_user_owners(owner);
+  for (const std::string& owner : flags.group_owners) queue.add_group_owners(owner);
+  for (const std::string& name : flags.retry_policies) queue.add_retry_policies(name);
+  for (const std::string& limit : flags.limits) RETURN_IF_ERROR(AddLimit(limit, queue));
+  for (const std::string& label : flags.labels) {
     const std::size_t equals = label.find('=');
     if (equals == std::string::npos) {
       return InvalidArgument("--labels: '{}' is not of the form KEY=VALUE", Excerpt(label));
     }
     (*queue.mutable_labels())[label.substr(0, equals)] = label.substr(equals + 1);
   }
+  GrantOwners(queue);
   RETURN_IF_ERROR(
       client.Call<Empty>(create ? "/api.Submit/CreateQueue" : "/api.Submit/UpdateQueue", queue)
           .status());
@@ -96,47 +83,13 @@ StatusOr<int> Get(Client& client, const QueueFlags& flags) {
   api::QueueGetRequest request;
   request.set_name(flags.name);
   ASSIGN_OR_RETURN(const auto queue, client.Call<api::Queue>("/api.Submit/GetQueue", request));
-  Print(kHeader);
-  Print(ToYaml(queue));
+  Print(QueueText(queue));
   return kSuccess;
 }
 
 StatusOr<int> GetAll(Client& client, const QueueFlags& flags) {
-  std::map<std::string, api::Queue> queues;  // By name, as a stream that is resumed starts over.
-  RETURN_IF_ERROR(client.Stream<api::StreamingQueueMessage>(
-      "/api.Submit/GetQueues", api::StreamingQueueGetRequest(),
-      [&](const api::StreamingQueueMessage& message) {
-        const std::string& name = message.queue().name();
-        if (message.has_queue() &&
-            (flags.names.empty() || std::ranges::find(flags.names, name) != flags.names.end())) {
-          queues[name] = message.queue();
-        }
-        return OkStatus();
-      }));
-  Print(kHeader);
-  if (queues.empty()) Print("[]\n");
-  for (const auto& [name, queue] : queues) {
-    const std::string yaml = ToYaml(queue);
-    const char* indent = "- ";
-    for (const std::string_view line : Split(Trim(yaml), '\n')) {
-      PrintLine("{}{}", std::exchange(indent, "  "), line);
-    }
-  }
-  return kSuccess;
-}
-
-StatusOr<int> SetCordon(bool cordon, Client& client, const QueueFlags& flags) {
-  if (flags.names.empty()) return InvalidArgument("name the queues");
-  for (const std::string& name : flags.names) {
-    api::QueueCordonRequest request;  // The request to uncordon has the same form.
-    request.set_name(name);
-    RETURN_IF_ERROR(client
-                        .Call<Empty>(cordon ? "/api.QueueService/CordonQueue"
-                                            : "/api.QueueService/UncordonQueue",
-                                     request)
-                        .status());
-    PrintLine("{} {}", name, cordon ? "cordoned" : "uncordoned");
-  }
+  ASSIGN_OR_RETURN(const std::vector<api::Queue> queues, FindQueues(client, flags.selection));
+  Print(QueuesText(queues));
   return kSuccess;
 }
 
@@ -152,13 +105,13 @@ void AddQueueCommands(Cli& cli) {
         .Argument("NAME", flags.name, "The queue")
         .Option("--priority-factor", "N", flags.priority_factor,
                 "Its share is in proportion to 1/N (default: 1)")
-        .Repeated("--owners", "USERS", flags.owners, "Users who own it, between commas")
-        .Repeated("--group-owners", "GROUPS", flags.group_owners, "Groups that own it")
-        .Repeated("-l,--labels", "KEY=VALUE", flags.labels, "Its labels")
-        .Repeated("--limit", "CLASS:RESOURCE=FRACTION", flags.limits,
-                  "The most of a pool that its jobs of a class may hold; may be repeated")
-        .Repeated("--retry-policies", "NAMES", flags.retry_policies,
-                  "Retry policies of the server's, between commas; the first one counts")
+        .List("--owners", "USERS", flags.owners, "Users who own it, between commas")
+        .List("--group-owners", "GROUPS", flags.group_owners, "Groups that own it")
+        .List("-l,--labels", "KEY=VALUE", flags.labels, "Its labels")
+        .List("--limit", "CLASS:RESOURCE=FRACTION", flags.limits,
+              "The most of a pool that its jobs of a class may hold; may be repeated")
+        .List("--retry-policies", "NAMES", flags.retry_policies,
+              "Retry policies of the server's, between commas; the first one counts")
         .Flag("--cordon", flags.cordon, "Accept its jobs but start none")
         .Examples({fmt::format("armadactl {} queue nightly --priority-factor 2", verb)})
         .Does(cli.WithClient(std::bind_front(Upsert, create), flags));
@@ -173,20 +126,10 @@ void AddQueueCommands(Cli& cli) {
       .Argument("NAME", flags.name, "The queue")
       .Examples({"armadactl get queue nightly"})
       .Does(cli.WithClient(Get, flags));
-  cli.Verb("get")
-      .Sub("queues", "List queues")
-      .Arguments("NAME", flags.names, "Only these")
-      .Examples({"armadactl get queues"})
+  flags.selection.AddTo(cli.Verb("get").Sub("queues", "List queues"), "--match-labels")
+      .Flag("--only-cordoned", flags.selection.only_cordoned, "Only those that are cordoned")
+      .Examples({"armadactl get queues", "armadactl get queues -l team=ml --only-cordoned"})
       .Does(cli.WithClient(GetAll, flags));
-  for (const bool cordon : {true, false}) {
-    const std::string verb = cordon ? "cordon" : "uncordon";
-    cli.Verb(verb)
-        .Sub("queues", cordon ? "Accept the queues' jobs but start none" : "Lift a cordon")
-        .Alias("queue")
-        .Arguments("NAME", flags.names, "The queues")
-        .Examples({fmt::format("armadactl {} queue nightly", verb)})
-        .Does(cli.WithClient(std::bind_front(SetCordon, cordon), flags));
-  }
 }
 
 }  // namespace armada

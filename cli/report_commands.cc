@@ -32,7 +32,7 @@ StatusOr<int> ReportOnAll(Client& client, const ReportFlags& flags) {
   reports::SchedulingReportRequest request;
   request.set_verbosity(flags.verbosity);
   if (!flags.queue.empty()) {
-    request.mutable_most_recent_for_queue()->set_queue_name(Printable(flags.queue));
+    request.mutable_most_recent_for_queue()->set_queue_name(Printable(Trim(flags.queue)));
   } else if (!flags.job.empty()) {
     request.mutable_most_recent_for_job()->set_job_id(Printable(Trim(flags.job)));
   }
@@ -41,7 +41,7 @@ StatusOr<int> ReportOnAll(Client& client, const ReportFlags& flags) {
 
 StatusOr<int> ReportOnQueue(Client& client, const ReportFlags& flags) {
   reports::QueueReportRequest request;
-  request.set_queue_name(Printable(flags.queue));
+  request.set_queue_name(Printable(Trim(flags.queue)));
   request.set_verbosity(flags.verbosity);
   return Show<reports::QueueReport>(client, "GetQueueReport", request);
 }

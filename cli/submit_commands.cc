@@ -136,27 +136,33 @@ StatusOr<int> CancelForClosedOutput(Client& client, const Submitted& submitted,
   return WithContext(cause, "cancelled");
 }
 
-void PrintText(const SubmitPlan& plan, const Submitted& submitted) {
-  for (const Submitted::Job& job : submitted.jobs) {
-    const std::string job_set = Printable(plan.requests[job.request].job_set_id());
-    if (!plan.dry_run) {
-      PrintLine("Submitted job with id {} to job set {}{}", job.id, job_set,
-                job.duplicate ? " (duplicate: its clientId was submitted before)" : "");
-    }
+void NoteDuplicates(const Submitted& submitted) {
+  if (const auto duplicates = std::ranges::count_if(submitted.jobs, &Submitted::Job::duplicate)) {
+    Note(fmt::format("{} by clientId; the first id is shown", Count(duplicates, "duplicate")));
   }
-  if (!plan.dry_run) return;
+}
+
+// Standard output has Armada's lines and no more.
+void PrintText(const SubmitPlan& plan, const Submitted& submitted) {
   const auto duplicates = std::ranges::count_if(submitted.jobs, &Submitted::Job::duplicate);
-  PrintLine("Dry run: {} would be queued{}", Count(submitted.jobs.size() - duplicates, "job"),
-            duplicates == 0 ? "" : fmt::format(" ({} left out)", Count(duplicates, "duplicate")));
+  if (plan.dry_run) {
+    Note(fmt::format(
+        "dry run: {} would be queued{}", Count(submitted.jobs.size() - duplicates, "job"),
+        duplicates == 0 ? "" : fmt::format(" ({} left out)", Count(duplicates, "duplicate"))));
+    return;
+  }
+  for (const Submitted::Job& job : submitted.jobs) {
+    PrintLine("Submitted job with id {} to job set {}", job.id,
+              Printable(plan.requests[job.request].job_set_id()));
+  }
+  NoteDuplicates(submitted);
 }
 
 void PrintIds(const Submitted& submitted) {
   for (const Submitted::Job& job : submitted.jobs) {
     if (!job.id.empty()) PrintLine("{}", job.id);
   }
-  if (const auto duplicates = std::ranges::count_if(submitted.jobs, &Submitted::Job::duplicate)) {
-    Note(fmt::format("{} by clientId; the first id is shown", Count(duplicates, "duplicate")));
-  }
+  NoteDuplicates(submitted);
 }
 
 using EndedJobs = absl::flat_hash_map<std::string, v1::JobSummary>;

@@ -104,10 +104,10 @@ class AnyEvent {
     return field == nullptr ? "" : Printable(event_.GetReflection()->GetString(event_, field));
   }
 
+  // A returned lease has a number too, but no pod to show it for.
   std::optional<int> PodNumber() const {
-    const auto* field = Field("pod_number");
-    if (field == nullptr) return std::nullopt;
-    return event_.GetReflection()->GetInt32(event_, field);
+    if (Field("pod_name") == nullptr) return std::nullopt;
+    return event_.GetReflection()->GetInt32(event_, Field("pod_number"));
   }
 
   std::int64_t CreatedMicros() const {

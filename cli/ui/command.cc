@@ -1,6 +1,7 @@
 #include "cli/ui/command.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include <CLI/CLI.hpp>
@@ -9,87 +10,145 @@
 #include "core/base/text.h"
 
 namespace armada {
+namespace {
 
-Command::Command(const std::string& program, const std::string& summary)
-    : owned_(std::make_unique<CLI::App>(summary, program)), app_(owned_.get()) {
-  // Subcommands inherit all of these.
-  app_->fallthrough()->allow_extras()->require_subcommand(0, 1)->group("Commands");
-  app_->set_help_flag("-h,--help", "Show this help");
-  app_->get_formatter()->label("SUBCOMMAND", "COMMAND");
-  app_->get_formatter()->label("Positionals", "Arguments");
-  app_->get_formatter()->column_width(34);
+// Goes before each argument, or CLI11 would read -x as an option and split [a,b].
+constexpr char kArgumentMark = ':';
+
+std::string Unmarked(const std::string& argument) { return argument.substr(1); }
+
+// An unset shell variable must not turn into a default, least of all into the local daemon.
+std::string RefuseEmpty(const std::string& given) {
+  return given.empty() ? "the value is empty" : "";
 }
 
-Command::Command(CLI::App* app) : app_(app) {}
+// Appends the fields of one CSV record that are not empty. Returns what is wrong, or "".
+std::string AppendItems(std::string_view list, Command::Words& items) {
+  Command::Words fields(1);
+  bool quoted = false;
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    if (quoted && list.substr(i).starts_with("\"\"")) {
+      fields.back() += list[i++];
+    } else if (list[i] == '"' && (quoted || fields.back().empty())) {
+      quoted = !quoted;
+    } else if (list[i] == ',' && !quoted) {
+      fields.emplace_back();
+    } else {
+      fields.back() += list[i];
+    }
+  }
+  std::erase(fields, "");
+  if (quoted) return fmt::format("'{}' lacks a closing quote", Excerpt(list));
+  if (!IsUtf8(list)) return fmt::format("'{}' is not UTF-8 text", Excerpt(list));
+  // As from "$A,$B". No items often means all.
+  if (fields.empty() && !list.empty()) return fmt::format("'{}' names nothing", Excerpt(list));
+  items.insert(items.end(), fields.begin(), fields.end());
+  return "";
+}
 
-Command::~Command() = default;
+}  // namespace
+
+Command::Command(std::string name, std::string summary)
+    : name_(std::move(name)), summary_(std::move(summary)) {}
 
 Command& Command::Sub(const std::string& name, const std::string& summary) {
-  if (Command* existing = Find(name)) return *existing;
-  subcommands_.emplace_back(new Command(app_->add_subcommand(name, summary)->footer("")));
-  return *subcommands_.back();
+  for (const std::unique_ptr<Command>& sub : subcommands_) {
+    if (sub->name_ == name) return *sub;
+  }
+  Command& sub = *subcommands_.emplace_back(std::make_unique<Command>(name, summary));
+  sub.parent_ = this;
+  return sub;
 }
 
 Command& Command::Alias(const std::string& name) {
-  app_->alias(name);
+  aliases_.push_back(name);
+  return *this;
+}
+
+Command& Command::Add(std::string_view names, bool takes_value, Step step) {
+  const std::vector<std::string_view> both = Split(names, ',');
+  spellings_.push_back({std::string(both.front()), std::string(both.back()), takes_value});
+  steps_.push_back(std::move(step));
   return *this;
 }
 
 Command& Command::Option(const std::string& names, const std::string& type, std::string& value,
                          const std::string& help) {
-  // An unset shell variable must not turn into a default, least of all into the local daemon.
-  app_->add_option(names, value, help)
-      ->type_name(type)
-      ->take_last()
-      ->check([](const std::string& given) { return given.empty() ? "the value is empty" : ""; });
-  return *this;
+  return Add(names, /*takes_value=*/true, [=, &value](CLI::App& app) {
+    app.add_option(names, value, help)->type_name(type)->take_last()->check(RefuseEmpty);
+  });
 }
 
 Command& Command::Choice(const std::string& names, const Words& choices, std::string& value,
                          const std::string& help) {
-  app_->add_option(names, value, help)
-      ->type_name(Join(choices, "|"))
-      ->take_last()
-      ->check([choices](const std::string& given) {
-        if (std::ranges::find(choices, given) != choices.end()) return std::string();
-        return fmt::format("'{}' is not one of {}", Excerpt(given), Join(choices, ", "));
-      });
-  return *this;
+  return Add(names, /*takes_value=*/true, [=, &value](CLI::App& app) {
+    app.add_option(names, value, help)
+        ->type_name(Join(choices, "|"))
+        ->take_last()
+        ->check([&choices](const std::string& given) {
+          if (std::ranges::find(choices, given) != choices.end()) return std::string();
+          return fmt::format("'{}' is not one of {}", Excerpt(given), Join(choices, ", "));
+        });
+  });
 }
 
 Command& Command::Repeated(const std::string& names, const std::string& type, Words& values,
                            const std::string& help) {
-  app_->add_option(names, values, help)->type_name(type)->allow_extra_args(false);
-  return *this;
+  return Add(names, /*takes_value=*/true, [=, &values](CLI::App& app) {
+    app.add_option(names, values, help)->type_name(type)->allow_extra_args(false);
+  });
+}
+
+Command& Command::List(const std::string& names, const std::string& type, Words& values,
+                       const std::string& help) {
+  return Add(names, /*takes_value=*/true, [=, &values](CLI::App& app) {
+    const auto take = [&](const Words& lists) {
+      for (const std::string& list : lists) {
+        const std::string problem = AppendItems(list, values);
+        if (!problem.empty()) throw CLI::ValidationError(names.substr(names.find("--")), problem);
+      }
+      return true;
+    };
+    app.add_option(names, CLI::callback_t(take), help)->type_name(type)->take_all();
+  });
 }
 
 Command& Command::Flag(const std::string& names, bool& value, const std::string& help) {
-  app_->add_flag(names, value, help);
-  return *this;
+  return Add(names, /*takes_value=*/false,
+             [=, &value](CLI::App& app) { app.add_flag(names, value, help); });
 }
 
 Command& Command::Counted(const std::string& names, int& count, const std::string& help) {
-  app_->add_flag(names, count, help);
-  return *this;
+  return Add(names, /*takes_value=*/false,
+             [=, &count](CLI::App& app) { app.add_flag(names, count, help); });
 }
 
 Command& Command::IgnoredFlag(const std::string& names) {
-  app_->add_flag(names)->group("");
-  return *this;
+  return Add(names, /*takes_value=*/false, [=](CLI::App& app) { app.add_flag(names)->group(""); });
 }
 
 Command& Command::Heading(const std::string& heading) {
-  app_->option_defaults()->group(heading);
+  steps_.emplace_back([=](CLI::App& app) { app.option_defaults()->group(heading); });
   return *this;
 }
 
 Command& Command::Argument(const std::string& name, std::string& value, const std::string& help) {
-  app_->add_option(name, value, help)->type_name("")->required();
+  ++most_arguments_;
+  steps_.emplace_back([=, &value](CLI::App& app) {
+    app.add_option(name, value, help)
+        ->type_name("")
+        ->required()
+        ->transform(Unmarked)
+        ->check(RefuseEmpty);
+  });
   return *this;
 }
 
 Command& Command::Arguments(const std::string& name, Words& values, const std::string& help) {
-  app_->add_option(name, values, help)->type_name("");
+  most_arguments_ = SIZE_MAX;
+  steps_.emplace_back([=, &values](CLI::App& app) {
+    app.add_option(name, values, help)->type_name("")->transform(Unmarked);
+  });
   return *this;
 }
 
@@ -99,7 +158,7 @@ Command& Command::TakesCommand(std::optional<Words>& words) {
 }
 
 Command& Command::Examples(const Words& lines) {
-  app_->footer("Examples:\n  " + Join(lines, "\n  "));
+  examples_ = lines;
   return *this;
 }
 
@@ -108,86 +167,63 @@ Command& Command::Does(Action action) {
   return *this;
 }
 
-StatusOr<int> Command::Run(Words arguments) {
-  // Kept from CLI11, which would split a word such as [a,b].
-  std::optional<Words> tail;
-  if (const auto mark = std::ranges::find(arguments, "--"); mark != arguments.end()) {
-    tail.emplace(mark + 1, arguments.end());
-    arguments.erase(mark, arguments.end());
-  }
-  if (!arguments.empty() && arguments.front() == "help") {
-    arguments.erase(arguments.begin());
-    arguments.emplace_back("--help");
-  }
-  const auto help = [this] {
-    const std::string path = Chosen()->Path();
-    const std::size_t space = path.rfind(' ');
-    return Chosen()->app_->help(space == std::string::npos ? "" : path.substr(0, space));
-  };
-
-  Status mistake;
-  try {
-    app_->parse(Words(arguments.rbegin(), arguments.rend()));
-  } catch (const CLI::CallForHelp&) {
-    Print(help());
+StatusOr<int> Command::Run(const Words& arguments) const {
+  Reading reading = Read(arguments);
+  const Command& chosen = *reading.chosen;
+  if (reading.help) {
+    Print(chosen.Help());
     return kSuccess;
-  } catch (const CLI::ParseError& error) {
-    mistake = InvalidArgument("{}; see `{} --help`", Printable(error.what()), Chosen()->Path());
   }
-
-  const Command& chosen = *Chosen();
-  if (const Words extra = app_->remaining(true); !extra.empty()) return chosen.Unexpected(extra[0]);
-  RETURN_IF_ERROR(mistake);
-  if (tail && chosen.command_words_ == nullptr) return chosen.Unexpected("--");
-  if (chosen.command_words_ != nullptr) *chosen.command_words_ = std::move(tail);
+  RETURN_IF_ERROR(reading.mistake);
+  RETURN_IF_ERROR(Parse(std::move(reading.root_options), {}, chosen));
+  RETURN_IF_ERROR(chosen.Parse(std::move(reading.options), reading.arguments, chosen));
+  if (chosen.command_words_ != nullptr) *chosen.command_words_ = std::move(reading.command);
   if (chosen.action_) return chosen.action_();
-  PrintRawError(help());
+  PrintRawError(chosen.Help());
   return kBadInput;
 }
 
-Command* Command::Chosen() {
-  for (const std::unique_ptr<Command>& sub : subcommands_) {
-    if (sub->app_->parsed()) return sub->Chosen();
-  }
-  return this;
+void Command::Define(CLI::App& app) const {
+  app.set_help_flag("-h,--help", "Show this help");
+  for (const Step& step : steps_) step(app);
 }
 
-Command* Command::Find(const std::string& name) {
-  for (const std::unique_ptr<Command>& sub : subcommands_) {
-    if (sub->app_->get_name() == name) return sub.get();
+Status Command::Parse(Words options, const Words& arguments, const Command& chosen) const {
+  Words words = std::move(options);
+  words.reserve(words.size() + arguments.size());
+  for (const std::string& argument : arguments) words.push_back(kArgumentMark + argument);
+  std::ranges::reverse(words);
+  CLI::App app;
+  Define(app);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    return InvalidArgument("{}; see `{} --help`", Printable(error.what()), chosen.Path());
   }
-  return nullptr;
+  return OkStatus();
 }
 
-std::string Command::Path() const {
-  std::string path = app_->get_name();
-  for (const CLI::App* app = app_->get_parent(); app != nullptr; app = app->get_parent()) {
-    path.insert(0, app->get_name() + " ");
+std::string Command::Help() const {
+  CLI::App app(summary_, Path());
+  app.require_subcommand(0, 1)->group("Commands");
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.get_formatter()->label("Positionals", "Arguments");
+  app.get_formatter()->column_width(34);
+  Define(app);
+  for (const std::string& name : ShownCommands()) {
+    const Command& sub = *Find(name);
+    CLI::App* entry = app.add_subcommand(name, sub.summary_);
+    for (const std::string& alias : sub.aliases_) entry->alias(alias);
   }
-  return path;
+  if (!examples_.empty()) app.footer("Examples:\n  " + Join(examples_, "\n  "));
+  return app.help();
 }
 
-Status Command::Unexpected(const std::string& word) const {
-  const bool option = word.starts_with('-');
-  Words known;
-  for (const std::unique_ptr<Command>& sub : subcommands_) known.push_back(sub->app_->get_name());
-  std::string advice = option || known.empty() ? fmt::format("see `{} --help`", Path())
-                                               : "use one of: " + Join(known, ", ");
-  for (const CLI::App* app = app_; option && app != nullptr; app = app->get_parent()) {
-    for (const CLI::Option* candidate : app->get_options()) {
-      for (const std::string& name : candidate->get_lnames()) known.push_back("--" + name);
-    }
-  }
-  if (const std::optional<std::string> near = Closest(word.substr(0, word.find('=')), known)) {
-    advice = fmt::format("did you mean {}?", *near);
-  } else if (command_words_ != nullptr) {
-    advice = fmt::format("a command goes after --, as in `{} -- make -j4`", Path());
-  }
-  return InvalidArgument("{} '{}'; {}",
-                         option                 ? "unknown option"
-                         : subcommands_.empty() ? "unexpected argument"
-                                                : "unknown command",
-                         Excerpt(word), advice);
+std::string Command::Manual() const {
+  std::string manual;
+  if (action_ || parent_ == nullptr) manual = fmt::format("# {}\n\n{}\n\n", Path(), Trim(Help()));
+  for (const std::string& name : ShownCommands()) manual += Find(name)->Manual();
+  return manual;
 }
 
 }  // namespace armada

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <list>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/status.h"
@@ -26,19 +28,25 @@ enum ExitCode : int {  // NOLINT(performance-enum-size): a job's own code is pas
 };
 
 // Defines a command on CLI11, which is too slow to compile to be included in each command's file.
+// Only the command that runs is handed to CLI11, so more commands do not slow the start.
 // Variables that options are bound to must outlive the command.
+//
+// Words are read as Armada's armadactl reads them: options may stand before, among or after the
+// command's words; `--name=value`, `-nvalue`, `-n=value`, `-abc` and `--flag=false` all work; and
+// `--` ends the options. Every command takes the root's options, and no other parent's.
 class Command {
  public:
   using Action = std::function<StatusOr<int>()>;
   using Words = std::vector<std::string>;
 
-  Command(const std::string& program, const std::string& summary);
-  ~Command();
+  Command(std::string name, std::string summary);
 
   // Finds or adds a subcommand, since several files add to verbs such as `get`.
+  // One whose name begins with "__" is for programs, and is never shown.
   Command& Sub(const std::string& name, const std::string& summary);
   Command& Alias(const std::string& name);
 
+  // `names` is as in "-o,--output", with the long name last.
   Command& Option(const std::string& names, const std::string& type, std::string& value,
                   const std::string& help);
   Command& Choice(const std::string& names, const Words& choices, std::string& value,
@@ -46,6 +54,9 @@ class Command {
   // One value each time that it is given.
   Command& Repeated(const std::string& names, const std::string& type, Words& values,
                     const std::string& help);
+  // Values between commas, each time that it is given. Quotes are as in CSV. "" adds none.
+  Command& List(const std::string& names, const std::string& type, Words& values,
+                const std::string& help);
   Command& Flag(const std::string& names, bool& value, const std::string& help);
   // A flag that may be repeated, as in -vvv.
   Command& Counted(const std::string& names, int& count, const std::string& help);
@@ -54,6 +65,7 @@ class Command {
   // The heading in the help for the options added after this.
   Command& Heading(const std::string& heading);
 
+  // Required, and not empty.
   Command& Argument(const std::string& name, std::string& value, const std::string& help);
   Command& Arguments(const std::string& name, Words& values, const std::string& help);
   // Takes the words after "--" exactly as they are.
@@ -63,18 +75,59 @@ class Command {
   Command& Does(Action action);
 
   // Parses the arguments and runs the command that they choose. kInvalidArgument for bad usage.
-  StatusOr<int> Run(Words arguments);
+  StatusOr<int> Run(const Words& arguments) const;
+
+  // The help of this command and of all below it.
+  std::string Manual() const;
+
+  // The commands or options that begin with `partial` and may follow `typed`.
+  Words Complete(const Words& typed, std::string_view partial) const;
 
  private:
-  explicit Command(CLI::App* app);
+  struct Spelling {
+    std::string short_name;
+    std::string long_name;
+    bool takes_value = false;
+  };
 
-  Command* Chosen();
-  Command* Find(const std::string& name);
+  // A command line, sorted.
+  struct Reading {
+    const Command* chosen = nullptr;
+    Words root_options;  // A value is a word apart, but for a flag's, as in --flag=false.
+    Words options;
+    Words arguments;
+    std::optional<Words> command;
+    bool help = false;
+    Status mistake;  // The first.
+  };
+
+  using Step = std::function<void(CLI::App&)>;
+
+  Command& Add(std::string_view names, bool takes_value, Step step);
+  void Define(CLI::App& app) const;
+  Status Parse(Words options, const Words& arguments, const Command& chosen) const;
+  std::string Help() const;
+
+  // In command_line.cc.
+  Reading Read(const Words& words) const;
+  // Takes the option at `at`, and its value. It is this command's, or else the root's.
+  void ReadOption(const Words& words, std::size_t& at, const Command& root, Reading& reading) const;
+  const Command* Find(std::string_view name) const;
+  const Spelling* FindOption(std::string_view name) const;
+  bool TakesValueHereOrBelow(std::string_view name) const;
+  Words ShownCommands() const;
+  Words ShownOptions() const;
   std::string Path() const;
-  Status Unexpected(const std::string& word) const;
+  Status Unexpected(const std::string& word, bool option) const;
 
-  std::unique_ptr<CLI::App> owned_;
-  CLI::App* app_;
+  std::string name_;
+  std::string summary_;
+  const Command* parent_ = nullptr;
+  Words aliases_;
+  Words examples_;
+  std::vector<Spelling> spellings_;
+  std::vector<Step> steps_;
+  std::size_t most_arguments_ = 0;
   std::list<std::unique_ptr<Command>> subcommands_;
   std::optional<Words>* command_words_ = nullptr;
   Action action_;

@@ -20,16 +20,10 @@ bool HasAny(const YamlNode& map, std::initializer_list<std::string_view> keys) {
   return std::ranges::any_of(keys, [&](auto key) { return FindField(map, key) != nullptr; });
 }
 
-std::string DescribeManifest(const YamlNode& document, std::string_view kind) {
-  if (kind == "Queue") {
-    const std::string name = TextOf(document, "name");
-    return fmt::format(
-        "this is a queue file, not a job file; create the queue with `armadactl create queue {}`",
-        name.empty() ? "NAME" : ShellQuote(Excerpt(name)));
-  }
-  if (kind == "RetryPolicy") {
-    return "this is a retry policy, not a job file; it configures a queue, so submit a file that "
-           "has queue, jobSetId and jobs";
+std::string DescribeManifest(std::string_view kind) {
+  if (kind == "Queue" || kind == "RetryPolicy") {
+    return fmt::format("this is a {}, not a job file; give it to `armadactl create -f`",
+                       kind == "Queue" ? "queue file" : "retry policy");
   }
   const std::string_view pod = kind == "Pod"       ? "spec"
                                : kind == "CronJob" ? "spec.jobTemplate.spec.template.spec"
@@ -61,7 +55,7 @@ std::optional<std::string> RecognizeProgram(std::string_view name, std::string_v
 
 std::optional<std::string> RecognizeDocument(const YamlNode& document) {
   if (const std::string kind = TextOf(document, "kind"); !kind.empty()) {
-    return DescribeManifest(document, kind);
+    return DescribeManifest(kind);
   }
   if (HasAny(document, {"submissions"})) {
     return "this is a load-test file for armada-load-tester, not a job file; write queue, jobSetId "

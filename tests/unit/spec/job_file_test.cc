@@ -99,7 +99,7 @@ std::vector<Row> Rows() {
       {"CommentBeforeJson", "// jobs\n{\n  \"queue\":\"q\"}", "f:1: .*JSON has no comments"},
       {"NoBreakSpaces", "queue:\u00A0q", "f:1: .*no-break spaces"},
       {"Queue", "apiVersion: armadaproject.io/v1beta1\nkind: Queue\nname: a",
-       "f:1: .*queue file.*`armadactl create queue a`"},
+       "f:1: .*queue file.*`armadactl create -f`"},
       {"RetryPolicy", "kind: RetryPolicy", "f:1: this is a retry policy"},
       {"LoadTest", "submissions: []", "f:1: this is a load-test file"},
       {"Testsuite", file + "---\nexpectedEvents: []", "f:6: .*testsuite"},

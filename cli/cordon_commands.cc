@@ -1,0 +1,130 @@
+// armadactl cordon and uncordon queues, executor and node, and delete executor. The lines are
+// Armada's; its armadactl has no command for a node.
+
+#include <functional>
+
+#include "cli/cli.h"
+#include "cli/queue_selection.h"
+#include "cli/ui/terminal.h"
+#include "core/api/proto/armada/binoculars.pb.h"
+#include "core/api/proto/armada/executor.pb.h"
+#include "core/api/proto/armadad/nodes.pb.h"
+#include "core/base/text.h"
+
+namespace armada {
+namespace {
+
+struct CordonFlags {
+  std::string name;
+  std::string reason;
+  QueueSelection selection;
+  bool dry_run = false;
+};
+
+Status Send(Client& client, const std::string& path, const Client::Proto& request) {
+  return client.Call<google::protobuf::Empty>(path, request).status();
+}
+
+void PrintHeading(bool cordon, std::string_view things, bool dry_run = false) {
+  PrintLine("{} the following {}:{}", cordon ? "Cordoning" : "Uncordoning", things,
+            dry_run ? " (DRY RUN)" : "");
+}
+
+void PrintDone(bool cordon, const std::string& name) {
+  PrintLine("{} {}", Printable(name), cordon ? "cordoned" : "uncordoned");
+}
+
+StatusOr<int> SetQueues(bool cordon, Client& client, const CordonFlags& flags) {
+  ASSIGN_OR_RETURN(const Command::Words names, ChooseQueues(client, flags.selection));
+  PrintHeading(cordon, "queues", flags.dry_run);
+  for (const std::string& name : names) {
+    if (flags.dry_run) {
+      PrintLine("{}", Printable(name));
+      continue;
+    }
+    api::QueueCordonRequest request;  // The request to uncordon has the same form.
+    request.set_name(name);
+    RETURN_IF_ERROR(
+        Send(client, cordon ? "/api.QueueService/CordonQueue" : "/api.QueueService/UncordonQueue",
+             request));
+    PrintDone(cordon, name);
+  }
+  return kSuccess;
+}
+
+StatusOr<int> SetExecutor(bool cordon, Client& client, const CordonFlags& flags) {
+  api::ExecutorSettingsUpsertRequest request;
+  request.set_name(Printable(flags.name));
+  request.set_cordoned(cordon);
+  request.set_cordonreason(Printable(flags.reason));
+  RETURN_IF_ERROR(Send(client, "/api.Executor/UpsertExecutorSettings", request));
+  PrintHeading(cordon, "executors");
+  PrintDone(cordon, flags.name);
+  return kSuccess;
+}
+
+template <typename Request>
+Status SendForNode(Client& client, const std::string& path, const std::string& node) {
+  Request request;
+  request.set_node_name(Printable(node));
+  Status status = Send(client, path, request);
+  if (!absl::IsUnimplemented(status) || client.target().local()) return status;
+  return FailedPrecondition(
+      "the server at {} does not cordon or uncordon nodes; use kubectl on the node's cluster",
+      client.target().url);
+}
+
+StatusOr<int> SetNode(bool cordon, Client& client, const CordonFlags& flags) {
+  RETURN_IF_ERROR(
+      cordon ? SendForNode<binoculars::CordonRequest>(client, "/binoculars.Binoculars/Cordon",
+                                                      flags.name)
+             : SendForNode<v1::UncordonRequest>(client, "/armadad.v1.Nodes/Uncordon", flags.name));
+  PrintHeading(cordon, "nodes");
+  PrintDone(cordon, flags.name);
+  return kSuccess;
+}
+
+StatusOr<int> DeleteExecutor(Client& client, const CordonFlags& flags) {
+  api::ExecutorDeleteRequest request;
+  request.set_name(Printable(flags.name));
+  RETURN_IF_ERROR(Send(client, "/api.Executor/DeleteExecutor", request));
+  PrintLine("Deleted executor {} (or it did not exist)", request.name());
+  return kSuccess;
+}
+
+}  // namespace
+
+void AddCordonCommands(Cli& cli) {
+  auto& flags = cli.Keep<CordonFlags>();
+  for (const bool cordon : {true, false}) {
+    const std::string name = cordon ? "cordon" : "uncordon";
+    Command& verb = cli.Verb(name);
+    Command& queues = verb.Sub(
+        "queues", cordon ? "Accept the queues' jobs but start none" : "Lift queues' cordons");
+    flags.selection.AddTo(queues.Alias("queue"), "--match-labels")
+        .Flag("--dry-run", flags.dry_run, "Show the queues, and change nothing")
+        .Examples({fmt::format("armadactl {} queue nightly", name),
+                   fmt::format("armadactl {} queues -l tier=production --inverse", name)})
+        .Does(cli.WithClient(std::bind_front(SetQueues, cordon), flags));
+
+    Command& executor = verb.Sub("executor", cordon ? "Start no more jobs on an executor"
+                                                    : "Lift an executor's cordon")
+                            .Argument("NAME", flags.name, "The executor")
+                            .Examples({cordon ? "armadactl cordon executor local 'kernel upgrade'"
+                                              : "armadactl uncordon executor local"})
+                            .Does(cli.WithClient(std::bind_front(SetExecutor, cordon), flags));
+    if (cordon) executor.Argument("REASON", flags.reason, "Why");
+
+    verb.Sub("node", cordon ? "Start no more jobs on a node" : "Lift a node's cordon")
+        .Argument("NAME", flags.name, "The node")
+        .Examples({fmt::format("armadactl {} node worker-3", name)})
+        .Does(cli.WithClient(std::bind_front(SetNode, cordon), flags));
+  }
+  cli.Verb("delete")
+      .Sub("executor", "Have the server forget an executor that is gone")
+      .Argument("NAME", flags.name, "The executor")
+      .Examples({"armadactl delete executor old-cluster"})
+      .Does(cli.WithClient(DeleteExecutor, flags));
+}
+
+}  // namespace armada
