@@ -1,0 +1,25 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include "core/base/status.h"
+
+namespace armada {
+
+// The functions that Fetch uses. libcurl brings some thirty shared libraries with it, and few
+// commands need it, so it is loaded on first use.
+struct Libcurl {
+  decltype(&curl_easy_init) easy_init;
+  decltype(&curl_easy_cleanup) easy_cleanup;
+  decltype(&curl_easy_setopt) easy_setopt;
+  decltype(&curl_easy_perform) easy_perform;
+  decltype(&curl_easy_getinfo) easy_getinfo;
+  decltype(&curl_easy_strerror) easy_strerror;
+  decltype(&curl_slist_append) slist_append;
+  decltype(&curl_slist_free_all) slist_free_all;
+};
+
+// Thread-safe. It stays loaded.
+StatusOr<Libcurl> LoadLibcurl();
+
+}  // namespace armada
