@@ -36,10 +36,10 @@
 
 #include "core/base/text.h"
 #include "daemon/http/browser_guard.h"
-#include "daemon/http/gzip.h"
 #include "daemon/http/tls.h"
 #include "daemon/http/url.h"
 #include "daemon/http/worker_pool.h"
+#include "daemon/rpc/gzip.h"
 
 namespace armada {
 namespace {
@@ -382,7 +382,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
     const std::function<void()> respond = [&] {
       StatusOr<std::string> body = std::move(parser_->get().body());
-      if (gzip && !body->empty()) body = Gunzip(*body, kMaxRequestBytes);
+      if (gzip && !body->empty()) body = GunzipRequest(*body);
       if (hub_.stopping) body = Stopping();
       if (body.ok()) {
         response = responder(*std::move(body));

@@ -11,29 +11,37 @@
 
 namespace armada {
 
-StatusOr<std::string> GunzipRequest(std::string_view bytes) {
-  constexpr int kGzipOnly = 16 + MAX_WBITS;
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
-                  .avail_in = static_cast<uInt>(bytes.size())};
-  if (inflateInit2(&stream, kGzipOnly) != Z_OK) return Unavailable("the daemon is out of memory");
+StatusOr<std::string> GunzipRequest(std::string_view compressed) {
+  constexpr int kWithGzipHeader = 16;
+  z_stream stream{};
+  if (inflateInit2(&stream, MAX_WBITS + kWithGzipHeader) != Z_OK) {
+    return Unavailable("there is no memory to decompress the request; try again");
+  }
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> cleanup(&stream, inflateEnd);
+  stream.next_in = reinterpret_cast<const Bytef*>(compressed.data());
+  stream.avail_in = static_cast<uInt>(compressed.size());
 
-  std::string request;
-  std::array<char, 16384> buffer;
-  int result = Z_OK;
-  while (result == Z_OK) {
-    stream.next_out = reinterpret_cast<Bytef*>(buffer.data());
-    stream.avail_out = buffer.size();
-    result = inflate(&stream, Z_NO_FLUSH);
-    if (stream.total_out > kMaxRequestBytes) {
+  std::string text;
+  std::array<char, 1U << 15U> piece{};
+  while (true) {
+    stream.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream.avail_out = piece.size();
+    const int result = inflate(&stream, Z_NO_FLUSH);
+    if (result != Z_OK && result != Z_STREAM_END) {
+      return InvalidArgument(
+          "the request is not whole gzip data; compress it again, or send it uncompressed");
+    }
+    const std::size_t size = piece.size() - stream.avail_out;
+    if (text.size() + size > kMaxRequestBytes) {
       return Error(StatusCode::kResourceExhausted,
-                   "the request is larger than {} once decompressed; split it",
+                   "the request expands to more than the limit of {}; split it",
                    HumanBytes(kMaxRequestBytes));
     }
-    request.append(buffer.data(), buffer.size() - stream.avail_out);
+    text.append(piece.data(), size);
+    if (result != Z_STREAM_END) continue;
+    if (stream.avail_in == 0) return text;
+    inflateReset(&stream);  // A gzip file may have several members.
   }
-  if (result == Z_STREAM_END && stream.avail_in == 0) return request;
-  return InvalidArgument("the request is not one whole gzip stream; send it again");
 }
 
 }  // namespace armada

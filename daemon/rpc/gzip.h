@@ -11,6 +11,6 @@ namespace armada {
 inline bool IsGzip(std::string_view bytes) { return bytes.starts_with("\x1f\x8b"); }
 
 // kResourceExhausted as soon as the result passes kMaxRequestBytes.
-StatusOr<std::string> GunzipRequest(std::string_view bytes);
+StatusOr<std::string> GunzipRequest(std::string_view compressed);
 
 }  // namespace armada

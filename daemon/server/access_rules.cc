@@ -77,6 +77,8 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Batch/ReprioritizeJobs", kSelector, kReprioritizeAnyJobs, "jobs"},
     {"/armadad.v1.Batch/ReadLogs", kJobs, kWatchAllEvents, "id"},
 
+    {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
+
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
     {"/armadad.v1.Daemon/Stop", kSocketOnly},
     {"/armadad.v1.Daemon/Reload", kSocketOnly},

@@ -1,4 +1,4 @@
-"""A gRPC client of every service in core/api/proto, which needs no generated code."""
+"""A gRPC client of every service that the daemon has, which needs no generated code."""
 
 import functools
 import subprocess
@@ -18,7 +18,8 @@ STARTED = ["submitted", "queued", "leased", "pending", "running"]
 @functools.cache
 def schema():
     """A factory for all of the project's messages. Its `pool` has their descriptors."""
-    sources = [path.relative_to(REPO) for path in (REPO / "core/api/proto").rglob("*.proto")]
+    paths = [*(REPO / "core/api/proto").rglob("*.proto"), *(REPO / "daemon/rpc").glob("*.proto")]
+    sources = [path.relative_to(REPO) for path in paths]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "descriptors"
         command = ["protoc", "-I.", "--include_imports", f"--descriptor_set_out={output}", *sources]
@@ -53,6 +54,16 @@ class Client:
         client = cls()
         client.connect(armada)
         return client
+
+    @classmethod
+    def remote(cls, armada, token=None, **options):
+        """A client on the sandbox's gRPC port, with a connection of its own."""
+        address, own = armada.status()["grpcAddress"], [("grpc.use_local_subchannel_pool", 1)]
+        return cls(grpc.insecure_channel(address, own, **options)).bearing(token)
+
+    def bearing(self, token):
+        """A client on the same channel, with other credentials or none."""
+        return Client(self.channel, [("authorization", f"Bearer {token}")] if token else [])
 
     def connect(self, armada):
         """Replaces the channel with a new one to the sandbox's socket."""

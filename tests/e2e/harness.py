@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -92,6 +93,10 @@ def kill(pid, number=signal.SIGKILL):
 def memory_bytes(pid, field):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+
+def threads(pid):
+    return len(os.listdir(f"/proc/{pid}/task"))
 
 
 def _kill_descendants():
@@ -384,6 +389,21 @@ class Sandbox:
         log = "".join(path.read_text(errors="replace") for path in self.root.rglob("armadad.log"))
         shutil.rmtree(self.root)
         return log
+
+
+def certify(armada, name):
+    """Returns the certificate, which is its own authority, and its key."""
+    paths = [armada.work / f"{name}.{suffix}" for suffix in ("crt", "key")]
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", paths[1]]
+    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    armada.execute("openssl", "req", "-x509", *key, *subject, "-out", paths[0])
+    return paths
+
+
+def log_position(armada):
+    """That of the last record in the event log, so it moves if anything at all is changed."""
+    with contextlib.closing(sqlite3.connect(armada.home / "log.db")) as log:
+        return log.execute("SELECT max(position) FROM records").fetchone()[0]
 
 
 def outcome(item):

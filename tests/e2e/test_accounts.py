@@ -442,7 +442,10 @@ def test_scratch_is_removed_with_the_accounts_rights_only(server):
     server.local.ended(job_id)
 
     children = ["pgrep", "--parent", str(supervisor)]
-    until(lambda: not subprocess.run(children, stdout=subprocess.PIPE).stdout, "the removal ends")
+    until(
+        lambda: not subprocess.run(children, check=False, stdout=subprocess.PIPE).stdout,
+        "the removal ends",
+    )
     assert sorted(path.name for path in folder.rglob("*")) == ["file", "foreign"]
 
 

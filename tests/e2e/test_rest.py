@@ -138,7 +138,9 @@ def one_job(rest):
     job_id = running(rest)
     target = {"queue": "q", "jobSetId": "s", "jobIds": [job_id]}
 
-    assert [*rest("POST", "/v1/queues/active")["activeQueuesByPool"].values()] == [{"queues": ["q"]}]
+    assert [*rest("POST", "/v1/queues/active")["activeQueuesByPool"].values()] == [
+        {"queues": ["q"]}
+    ]
     changed = rest("POST", "/v1/job/reprioritize", {**target, "newPriority": 7})
     assert changed == {"reprioritizationResults": {job_id: ""}}
     assert rest.armada.job(job_id)["priority"] == 7
@@ -190,7 +192,9 @@ def cordons(rest):
     [job_id] = rest.submit(job())
     # As a map's value, a zero is written.
     assert rest("POST", "/v1/job/status", {"jobIds": [job_id]}) == {"jobStates": {job_id: 0}}
-    assert "state" not in rest("POST", "/v1/job/details", {"jobIds": [job_id]})["jobDetails"][job_id]
+    assert (
+        "state" not in rest("POST", "/v1/job/details", {"jobIds": [job_id]})["jobDetails"][job_id]
+    )
     assert rest("DELETE", "/v1/executor_settings/local") == {}
     rest.armada("wait", job_id)
 
@@ -245,7 +249,9 @@ def test_each_described_route_has_a_case(rest):
         assert set(description.operations) == set().union(*CASES.values())
 
 
-@pytest.mark.parametrize(("path", "version"), list(zip(DESCRIPTIONS, ("v2.0", "v3.0"), strict=True)))
+@pytest.mark.parametrize(
+    ("path", "version"), list(zip(DESCRIPTIONS, ("v2.0", "v3.0"), strict=True))
+)
 def test_the_description_is_valid(rest, path, version):
     def unique(pairs):
         assert len(dict(pairs)) == len(pairs)
@@ -263,7 +269,9 @@ def test_the_description_is_valid(rest, path, version):
     assert len(names) == len(set(names))
     for pattern, operations in document["paths"].items():
         for operation in operations.values():
-            given = [item["name"] for item in operation.get("parameters", []) if item["in"] == "path"]
+            given = [
+                item["name"] for item in operation.get("parameters", []) if item["in"] == "path"
+            ]
             assert given == re.findall(r"{(\w+)}", pattern)
 
 
@@ -365,7 +373,9 @@ def test_an_empty_body_is_an_empty_request(rest, body):
 
 
 def test_a_submit_may_have_more_values_than_one_tree_holds(rest):
-    jobs = [pod(container("true", args=["a"] * 1000), nodeSelector={"kubernetes.io/hostname": NODE})]
+    jobs = [
+        pod(container("true", args=["a"] * 1000), nodeSelector={"kubernetes.io/hostname": NODE})
+    ]
     rest("PUT", "/v1/executor_settings/local", {"cordoned": True, "cordonReason": "r"})
 
     reply = rest.curl("POST", "/v1/job/submit", submission(*jobs * 1100))

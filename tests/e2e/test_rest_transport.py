@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import os
 import resource
 import socket
 import ssl
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, job, memory_bytes, until
+from harness import MIB, certify, job, memory_bytes, threads, until
 from rest_client import LISTEN, Rest, kind, request, submission
 
 SUBMIT = "/v1/job/submit"
@@ -46,10 +45,6 @@ def connections(rest):
     """The rows of /proc/net/tcp for the connections that the daemon holds open."""
     rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
     return [r for r in rows if r[1].endswith(f":{rest.port:04X}") and r[3] != "0A" and r[9] != "0"]
-
-
-def threads(pid):
-    return len(os.listdir(f"/proc/{pid}/task"))
 
 
 def await_event(response, name):
@@ -103,7 +98,10 @@ def test_unknown_paths_and_methods(rest):
 def test_head_is_get_without_the_body(rest, path):
     got, head = rest.curl("GET", path), rest.curl("HEAD", path)
 
-    assert (head.status, head.headers["Content-Length"]) == (got.status, got.headers["Content-Length"])
+    assert (head.status, head.headers["Content-Length"]) == (
+        got.status,
+        got.headers["Content-Length"],
+    )
     with rest.connect(request("HEAD", path, Connection="close")) as wire:
         assert wire.rest().partition(b"\r\n\r\n")[2] == b""
 
@@ -213,7 +211,9 @@ def test_a_slow_request_is_cut_off_but_a_watch_is_not(armada):
     whole = request("POST", SUBMIT, BODY)
 
     with watcher, events, rest.connect() as silent:
-        for wire in [rest.connect(part) for part in (whole[:20], whole[:-1], chunked(BODY, end=b""))]:
+        for wire in [
+            rest.connect(part) for part in (whole[:20], whole[:-1], chunked(BODY, end=b""))
+        ]:
             with wire:
                 status, code, message = wire.reply().error
                 assert (status, code, "server.requestTimeout" in message) == (408, 4, True)
@@ -230,7 +230,9 @@ def test_bodies_in_progress_are_bounded_together(rest):
     with contextlib.ExitStack() as stack:
         wires = [stack.enter_context(rest.connect(unfinished)) for _ in range(17)]
         for wire in wires:
-            until(lambda: all(r[4] == "00000000:00000000" for r in connections(rest)), "all is read")
+            until(
+                lambda: all(r[4] == "00000000:00000000" for r in connections(rest)), "all is read"
+            )
             wire.socket.shutdown(socket.SHUT_WR)
         assert 503 in [wire.reply().status for wire in wires]
 
@@ -290,7 +292,9 @@ def test_own_and_listed_origins_are_served(rest):
     assert rest.curl("POST", SUBMIT, BODY, *proxied).status == 200
 
     origin = ["-H", f"Origin: {PAGE}"]
-    preflight = rest.curl("OPTIONS", SUBMIT, None, *origin, "-H", "Access-Control-Request-Method: PUT")
+    preflight = rest.curl(
+        "OPTIONS", SUBMIT, None, *origin, "-H", "Access-Control-Request-Method: PUT"
+    )
     assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
     assert "PUT" in preflight.headers["Access-Control-Allow-Methods"]
     replies = [preflight, *(rest.curl("POST", SUBMIT, body, *origin) for body in (BODY, "{"))]
@@ -355,20 +359,13 @@ def test_a_watcher_that_does_not_read_holds_nobody_up(rest):
         assert len(rest.curl("POST", "/v1/job-set/q/s").lines) == 400
         if "ASAN_OPTIONS" not in armada.env and "TSAN_OPTIONS" not in armada.env:
             assert memory_bytes(pid, "VmRSS") - before < 100 * MIB  # They are owed 400 MB.
-        assert len({json.loads(stalled[0][1].readline())["result"]["id"] for _ in range(400)}) == 400
+        assert (
+            len({json.loads(stalled[0][1].readline())["result"]["id"] for _ in range(400)}) == 400
+        )
         armada.stop()
 
 
 # TLS
-
-
-def certify(armada, name):
-    """Returns the certificate, which is its own authority, and its key."""
-    paths = [armada.work / f"{name}.{suffix}" for suffix in ("crt", "key")]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", paths[1]]
-    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    armada.execute("openssl", "req", "-x509", *key, *subject, "-out", paths[0])
-    return paths
 
 
 @pytest.fixture
