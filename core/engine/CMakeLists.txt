@@ -1,3 +1,4 @@
 armada_library(core_engine
-  SOURCES admission.cc bulk_scope.cc engine.cc journal.cc retries.cc runs.cc start_gate.cc
+  SOURCES
+    admission.cc bulk_scope.cc dependencies.cc engine.cc journal.cc retries.cc runs.cc start_gate.cc
   PUBLIC core_scheduler)

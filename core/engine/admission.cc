@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/engine/dependencies.h"
 
 namespace armada {
 namespace {
@@ -58,9 +60,16 @@ class GangSorter {
     return gang.definition.number();
   }
 
-  void Judge(Scheduler& scheduler, Admission& admission) const {
+  void Judge(Scheduler& scheduler, const RangeIndex& held, Admission& admission) const {
     for (const Candidate& gang : gangs_) {
-      if (auto reason = scheduler.WhyNever(db_, gang.demand)) {
+      if (!IsHeldAsOne(gang, held)) {
+        admission.rejections.push_back(
+            {gang.members,
+             fmt::format("gang {} starts whole, so submit its members together, all after the "
+                         "same jobs",
+                         Excerpt(gang.definition.id())),
+             /*about_gang=*/true});
+      } else if (auto reason = scheduler.WhyNever(db_, gang.demand)) {
         admission.rejections.push_back({gang.members, *std::move(reason), /*about_gang=*/true});
       } else if (!IsComplete(gang) && admission.warnings.size() < kMostWarnings) {
         admission.warnings.push_back(fmt::format(
@@ -73,6 +82,17 @@ class GangSorter {
  private:
   static bool IsComplete(const Candidate& gang) {
     return gang.members.size() >= gang.definition.cardinality();
+  }
+
+  // Or one member could wait for another, which waits for it in turn.
+  static bool IsHeldAsOne(const Candidate& gang, const RangeIndex& held) {
+    std::set<JobNumber> holds;
+    for (const JobNumber member : gang.members) {
+      JobNumber hold = 0;
+      held.VisitHolders(member, [&](const RangeIndex::Entry& entry) { hold = entry.owner; });
+      holds.insert(hold);
+    }
+    return holds.size() == 1 && (holds.contains(0) || IsComplete(gang));
   }
 
   const JobDb& db_;
@@ -138,18 +158,48 @@ void AdmitGroup(const JobDb& db, Scheduler& scheduler, logv1::JobsSubmitted& gro
   }
 }
 
+JobNumber Renumber(JobNumber job, JobNumber first_job) {
+  return job >= kOwnJobs ? first_job + (job - kOwnJobs) : job;
+}
+
+// Returns the held jobs, each range owned by its hold.
+RangeIndex AdmitHolds(const JobDb& db, Submission& submission, Admission& admission) {
+  const auto renumber = [&](logv1::JobRange& range) {
+    range.set_first(Renumber(range.first(), admission.first_job));
+  };
+  RangeIndex held;
+  for (logv1::JobsHeld& hold : submission.holds) {
+    hold.set_number(Renumber(hold.blocks(0).jobs().first(), admission.first_job));
+    for (logv1::JobsHeld::Block& block : *hold.mutable_blocks()) {
+      renumber(*block.mutable_jobs());
+      held.Insert({block.jobs().first(), block.jobs().count(), hold.number()});
+    }
+    for (Condition& condition : *hold.mutable_conditions()) {
+      std::ranges::for_each(*condition.mutable_parents(), renumber);
+      std::ranges::for_each(*condition.mutable_awaited(), renumber);
+    }
+    admission.stale = admission.stale || !CatchUp(db, admission.first_job, hold);
+  }
+  return held;
+}
+
 }  // namespace
 
 Admission Admit(const JobDb& db, Scheduler& scheduler, Submission& submission) {
   Admission admission{.first_job = db.last_job() + 1};
+  const RangeIndex held = AdmitHolds(db, submission, admission);
+  if (admission.stale) return admission;
   GangSorter gangs(db);
   JobNumber next = admission.first_job;
   for (logv1::JobsSubmitted& group : submission.groups) {
     group.set_first_job(next);
     next += group.jobs_size();
+    for (logv1::JobsSubmitted::Spec& spec : *group.mutable_specs()) {
+      spec.set_same_as(Renumber(spec.same_as(), admission.first_job));
+    }
     AdmitGroup(db, scheduler, group, gangs, admission);
   }
-  gangs.Judge(scheduler, admission);
+  gangs.Judge(scheduler, held, admission);
   submission.opening.set_first_job(admission.first_job);
   submission.opening.set_job_count(next - admission.first_job);
   return admission;

@@ -8,9 +8,14 @@
 
 namespace armada {
 
+// A submit's own jobs have no numbers yet. It names the first as this, the second as one more...
+inline constexpr JobNumber kOwnJobs = JobNumber{1} << 62U;
+
 // Valid, de-duplicated jobs. The engine fills in their numbers, ids and gang numbers.
 struct Submission {
   logv1::SubmitOpened opening;
+  // Without cycles, and counted as the history stood a moment ago.
+  std::vector<logv1::JobsHeld> holds;
   std::vector<logv1::JobsSubmitted> groups;
 };
 
@@ -25,6 +30,7 @@ struct Admission {
   JobNumber first_job = 0;
   std::vector<Rejection> rejections;  // Jobs that could never run.
   std::vector<std::string> warnings;
+  bool stale = false;  // That moment is too long ago: read the history again.
 };
 
 // Numbers the jobs as the next in `db`, gives them their class's priority, sorts them into gangs

@@ -7,6 +7,7 @@
 
 #include "core/base/check.h"
 #include "core/base/text.h"
+#include "core/engine/dependencies.h"
 
 namespace armada {
 
@@ -24,13 +25,19 @@ void Engine::SetTime(Time now) {
 Admission Engine::Check(Submission& submission) { return Admit(db(), *scheduler_, submission); }
 
 Id Engine::Submit(Submission submission, const Admission& admission) {
-  CHECK(admission.first_job == db().last_job() + 1, "the submit's check is stale");
+  CHECK(admission.first_job == db().last_job() + 1 && !admission.stale,
+        "the submit's check is stale");
   const Id first_id = ids_.NextUlid(journal_.now(), db().last_id());
   if (submission.groups.empty()) return first_id;
 
   logv1::Event opening;
   *opening.mutable_submit_opened() = std::move(submission.opening);
   journal_.Emit(opening);
+  for (logv1::JobsHeld& hold : submission.holds) {
+    logv1::Event event;
+    *event.mutable_jobs_held() = std::move(hold);
+    journal_.Emit(event);
+  }
   for (logv1::JobsSubmitted& group : submission.groups) {
     if (db().FindQueue(group.queue()) == nullptr) {
       logv1::QueueUpserted queue;
@@ -74,7 +81,9 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
     } else {
       queued.push_back(number);
       const Job& job = db().jobs().at(number);
-      if (job.gang != 0 && db().gang(job.gang).turn) broken_gangs.emplace(job.gang, job.id);
+      if (job.gang != 0 && db().gang(job.gang).WaitsComplete()) {
+        broken_gangs.emplace(job.gang, job.id);
+      }
     }
     requested.push_back(number);
   }
@@ -146,6 +155,12 @@ std::size_t Engine::Preempt(std::span<const JobNumber> jobs, const std::string& 
   });
   for (const JobNumber job : victims) runs_.Stop(job);
   return victims.size();
+}
+
+void Engine::Prune(std::span<const JobNumber> jobs) {
+  for (const JobNumber job : jobs) CHECK(db().FindJob(job) == nullptr, "job {} is live", job);
+  journal_.EmitFor(jobs,
+                   [](logv1::Event& event) { return event.mutable_jobs_pruned()->mutable_jobs(); });
 }
 
 void Engine::UpsertQueue(logv1::QueueUpserted queue) {
@@ -231,6 +246,11 @@ void Engine::AbandonJobs(const std::string& reason) {
   for (const auto& [number, job] : db().jobs()) queued.push_back(number);
   std::ranges::sort(queued);
   journal_.EndJobs(queued, api::FAILED, reason);
+}
+
+bool Engine::Schedule(bool may_lease_ahead) {
+  SettleHolds(journal_);
+  return runs_.Schedule(!paused_, may_lease_ahead) || !db().holds().due().empty();
 }
 
 std::string Engine::WhyWaiting(JobNumber job) {

@@ -51,6 +51,9 @@ class Engine {
   std::size_t Preempt(std::span<const JobNumber> jobs, const std::string& requestor,
                       const std::string& reason, bool in_bulk = false);
 
+  // Takes jobs that have ended out of the history.
+  void Prune(std::span<const JobNumber> jobs);
+
   void UpsertQueue(logv1::QueueUpserted queue);
   void DeleteQueue(const std::string& name);
 
@@ -78,7 +81,7 @@ class Engine {
 
   // One round of scheduling; true if another should follow at once. Leases ahead are recalled
   // unless `may_lease_ahead`.
-  bool Schedule(bool may_lease_ahead) { return runs_.Schedule(!paused_, may_lease_ahead); }
+  bool Schedule(bool may_lease_ahead);
 
   // Empty unless the job is queued, or waits for preempted jobs to stop.
   std::string WhyWaiting(JobNumber job);

@@ -63,11 +63,12 @@ void Journal::EmitFor(
 }
 
 void Journal::EndJobs(std::span<const JobNumber> jobs, api::JobState state,
-                      const std::string& reason) {
+                      const std::string& reason, v1::Skip skip) {
   EmitFor(jobs, [&](logv1::Event& event) {
     logv1::JobsEnded& ended = *event.mutable_jobs_ended();
     ended.set_state(state);
     ended.set_reason(reason);
+    ended.set_skip(skip);
     return ended.mutable_jobs();
   });
 }

@@ -43,7 +43,8 @@ class Journal {
   void Send(const Order& order) { output_.orders.push_back(order); }
 
   // The jobs must have no run.
-  void EndJobs(std::span<const JobNumber> jobs, api::JobState state, const std::string& reason);
+  void EndJobs(std::span<const JobNumber> jobs, api::JobState state, const std::string& reason,
+               v1::Skip skip = v1::SKIP_UNSPECIFIED);
 
   Output Take();
 

@@ -243,7 +243,8 @@ void Runs::AddLoansToView() {
       return entry.second.phase != Run::Phase::kAhead && entry.first != *lender &&
              std::ranges::binary_search(jobs, entry.first);
     });
-    const auto next = std::ranges::find_if(jobs, [&](JobNumber job) { return db().IsQueued(job); });
+    const auto next = std::ranges::find_if(
+        jobs, [&](JobNumber job) { return db().IsQueued(job) && !db().IsHeld(job); });
     if (!progressing && next != jobs.end()) awaited_.push_back(*next);
   }
 }

@@ -68,10 +68,17 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
     case logv1::Event::kRunEnded:
       return OnRunEnded(event.run_ended().job());
     case logv1::Event::kJobsEnded:
-      for (const JobNumber number : event.jobs_ended().jobs()) RemoveJob(number);
+      for (const JobNumber number : event.jobs_ended().jobs()) {
+        RemoveJob(number, event.jobs_ended());
+      }
       if (jobs_.empty() && jobs_.capacity() > kLargeTable) ReleaseTables();
       return;
+    case logv1::Event::kJobsHeld:
+      return holds_.Add(event.jobs_held());
+    case logv1::Event::kHoldLifted:
+      return holds_.Lift(event.hold_lifted().hold(), [&](JobNumber job) { return LetGo(job); });
     case logv1::Event::kSubmitOpened:
+    case logv1::Event::kJobsPruned:
     case logv1::Event::KIND_NOT_SET:
       return;
   }
@@ -109,7 +116,7 @@ const Gang* JobDb::FindFormingGang(const std::string& queue, const std::string& 
   const JobNumber* number = queue_id == nullptr ? nullptr : Find(newest_gang_, {*queue_id, id});
   if (number == nullptr) return nullptr;
   const Gang& newest = gangs_.at(*number);
-  return newest.started || newest.turn ? nullptr : &newest;
+  return newest.started || newest.WaitsComplete() ? nullptr : &newest;
 }
 
 std::string_view JobDb::EpochOf(const std::string& executor) const {
@@ -267,10 +274,11 @@ void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
   for (const JobNumber number : event.jobs()) {
     Job& job = jobs_.at(number);
     const Run* run = IsQueued(number) ? nullptr : FindRun(number);
-    if (run == nullptr) Dequeue(number, job);
+    const bool in_line = run == nullptr && !IsHeld(number);
+    if (in_line) Dequeue(number, job);
     if (run != nullptr && !run->preempted) Release(number, job, *run);
     job.priority = event.priority();
-    if (run == nullptr) Enqueue(number, job);
+    if (in_line) Enqueue(number, job);
     if (run != nullptr && !run->preempted) Hold(number, job, *run);
     if (job.gang != 0) gangs.emplace(job.gang, job.queue);
   }
@@ -283,9 +291,11 @@ void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
 void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
   jobs_.emplace(number, job);
   shapes_.Retain(job.shape);
-  Enqueue(number, job);
+  const bool held = holds_.OnJobAdded(number);
+  if (!held) Enqueue(number, job);
   if (gang == nullptr) return;
   Gang& joined = gangs_[job.gang];
+  if (held) ++joined.held;
   if (joined.members.empty()) {
     joined.definition = *gang;
     JobNumber& newest = newest_gang_[{job.queue, gang->id()}];
@@ -296,15 +306,17 @@ void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
   UpdateTurn(joined, job.queue);
 }
 
-void JobDb::RemoveJob(JobNumber number) {
+void JobDb::RemoveJob(JobNumber number, const logv1::JobsEnded& event) {
   CHECK(!runs_.contains(number), "job {} ends before its run", number);
   const Job job = jobs_.at(number);
-  if (between_runs_.erase(number) == 0) Dequeue(number, job);
+  const bool held = IsHeld(number);
+  if (between_runs_.erase(number) == 0 && !held) Dequeue(number, job);
   jobs_.erase(number);
 
   if (job.gang != 0) {
     Gang& gang = gangs_.at(job.gang);
     std::erase(gang.members, number);
+    if (held) --gang.held;
     UpdateTurn(gang, job.queue);
     UpdateStanding(gang, job.queue);
     if (gang.members.empty()) {
@@ -314,6 +326,19 @@ void JobDb::RemoveJob(JobNumber number) {
     }
   }
   shapes_.Release(job.shape);
+  holds_.OnJobEnded({number, job.id, event.state(), event.skip()},
+                    [&](JobNumber next) { return LetGo(next); });
+}
+
+bool JobDb::LetGo(JobNumber number) {
+  const Job* job = FindJob(number);
+  if (job == nullptr) return false;
+  Enqueue(number, *job);
+  if (job->gang == 0) return true;
+  Gang& gang = gangs_.at(job->gang);
+  --gang.held;
+  UpdateTurn(gang, job->queue);
+  return true;
 }
 
 // Tables keep the size of their fullest moment.
@@ -354,7 +379,7 @@ void JobDb::UpdateTurn(Gang& gang, QueueId queue) {
     shapes_.Release(gang.shape);
     gang.turn.reset();
   }
-  if (gang.started || gang.members.size() < gang.definition.cardinality()) return;
+  if (!gang.WaitsComplete() || gang.held > 0) return;
   std::vector<ShapeId> shapes;
   for (const JobNumber member : gang.members) {
     const Job& job = jobs_.at(member);

@@ -13,6 +13,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
+#include "core/jobdb/holds.h"
 #include "core/jobdb/records.h"
 #include "core/jobdb/shape_table.h"
 
@@ -53,6 +54,7 @@ class JobDb {
   const std::vector<std::string>& resource_names() const { return shapes_.resource_names(); }
   const Shape& shape(ShapeId id) const { return shapes_.shape(id); }
   const Gang& gang(JobNumber number) const { return gangs_.at(number); }
+  const Holds& holds() const { return holds_; }
   // Those given through the API, by name.
   const std::map<std::string, logv1::RetryPolicyUpserted>& retry_policies() const {
     return retry_policies_;
@@ -78,6 +80,8 @@ class JobDb {
 
   // Whether the job holds no resources yet.
   bool IsQueued(JobNumber number) const;
+  // Of a job that has not ended: whether it is queued, but in no line and no queue's demand.
+  bool IsHeld(JobNumber number) const { return holds_.BlockOf(number) != nullptr; }
 
   JobNumber last_job() const { return last_job_; }
   Id last_id() const { return last_id_; }
@@ -96,7 +100,8 @@ class JobDb {
   void OnJobsReprioritized(const logv1::JobsReprioritized& event);
 
   void AddJob(JobNumber number, const Job& job, const logv1::Gang* gang);
-  void RemoveJob(JobNumber number);
+  void RemoveJob(JobNumber number, const logv1::JobsEnded& event);
+  bool LetGo(JobNumber number);
   void ReleaseTables();
   void RemoveRun(JobNumber number);
   void Enqueue(JobNumber number, const Job& job);
@@ -119,6 +124,7 @@ class JobDb {
   absl::flat_hash_map<JobNumber, Preemption> preemptions_;
   // Their run has ended, and the next event says whether they end or wait again.
   absl::flat_hash_set<JobNumber> between_runs_;
+  Holds holds_;
   absl::flat_hash_map<JobNumber, Gang> gangs_;
   absl::flat_hash_map<std::pair<QueueId, std::string>, JobNumber> newest_gang_;
 

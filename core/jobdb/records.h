@@ -114,11 +114,14 @@ struct Gang {
   std::vector<JobNumber> members;  // Those that have not ended, oldest first.
   bool started = false;
   bool preemptible = true;
-  std::optional<Turn> turn;  // Set while it is complete and waits; then it has a shape.
+  std::uint32_t held = 0;    // Members that wait for other jobs.
+  std::optional<Turn> turn;  // Set while it is complete and waits for room; then it has a shape.
   ShapeId shape = 0;
   std::uint32_t holding = 0;  // Members whose preemptible runs hold room.
   Run first_run;              // Says where and since when, while there are any.
   std::optional<Standing> standing;
+
+  bool WaitsComplete() const { return !started && members.size() >= definition.cardinality(); }
 };
 
 struct Queue {

@@ -1,4 +1,4 @@
-// JobDb as a snapshot: its policies, queues and nodes, its jobs in order, then its runs.
+// JobDb as a snapshot: its policies, queues, nodes and holds, its jobs in order, then its runs.
 
 #include <algorithm>
 #include <span>
@@ -101,6 +101,9 @@ std::vector<std::string> JobDb::Snapshot() const {
     logv1::EpochStarted& event = *first.add_events()->mutable_epoch_started();
     event.set_executor(executor);
     event.set_epoch(epoch);
+  }
+  for (logv1::JobsHeld& hold : holds_.Save()) {
+    *first.add_events()->mutable_jobs_held() = std::move(hold);
   }
   std::vector<std::string> parts = {first.SerializeAsString()};
 

@@ -164,6 +164,30 @@ std::optional<std::string> ExplainRate(const Situation& situation, JobNumber job
   return fmt::format("the scheduler is at its rate limit of {} a second", policy.rate.per_second);
 }
 
+std::string ExplainHold(const JobDb& db, const Holds::Block& block) {
+  const logv1::JobsHeld& hold = db.holds().hold(block.hold).definition;
+  if (hold.lifted()) {
+    return fmt::format("its array runs at most {} at once, and earlier elements go first",
+                       Count(block.limit, "job"));
+  }
+  const HoldVerdict verdict = Judge(hold);
+  if (verdict.decided) return "it waits for no job any more, and is about to be judged";
+  const Condition& condition = *verdict.ground;
+  const char* aim = condition.rule() == v1::RULE_ALL_SUCCESS ? "succeed" : "end";
+  const std::uint64_t parents = condition.pending() + condition.succeeded() + condition.failed() +
+                                condition.cancelled() + condition.not_needed();
+  for (const logv1::JobRange& range : condition.awaited()) {
+    for (JobNumber number = range.first(); number < range.first() + range.count(); ++number) {
+      const Job* parent = db.FindJob(number);
+      if (parent == nullptr) continue;
+      if (parents == 1) return fmt::format("it waits for job {} to {}", parent->id.Ulid(), aim);
+      return fmt::format("it waits for {} of {} to {}, first of all {}", condition.pending(),
+                         Count(parents, "job"), aim, parent->id.Ulid());
+    }
+  }
+  return "it waits for other jobs";
+}
+
 }  // namespace
 
 std::string DescribeAmounts(const JobDb& db, const Resources& amounts) {
@@ -198,6 +222,7 @@ std::string DescribeCordon(const logv1::CordonChanged& cordon) {
 
 std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber number) {
   const JobDb& db = situation.view.db;
+  if (const Holds::Block* block = db.holds().BlockOf(number)) return ExplainHold(db, *block);
   const Job& job = db.jobs().at(number);
   const Queue& queue = db.queues()[job.queue];
   Demand demand{{&db.shape(job.shape).definition}, "", queue.name};

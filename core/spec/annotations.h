@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace armada::annotation {
@@ -19,5 +20,17 @@ inline constexpr std::string_view kName = "armadactl/name";
 inline constexpr std::string_view kRuntime = "armadactl/runtime";
 // How many times to run the job again if it fails.
 inline constexpr std::string_view kRetries = "armadactl/retries";
+// See array.h.
+inline constexpr std::string_view kArray = "armadactl/array";
+inline constexpr std::string_view kArrayItems = "armadactl/arrayItems";
+inline constexpr std::string_view kMaxRunning = "armadactl/maxRunning";
+// See dependencies.h.
+inline constexpr std::string_view kAfter = "armadactl/after";
+inline constexpr std::string_view kAfterAny = "armadactl/afterAny";
+inline constexpr std::string_view kAfterFailure = "armadactl/afterFailure";
+inline constexpr std::string_view kRunIf = "armadactl/runIf";
+
+inline constexpr std::array kOwn = {kName,       kRuntime, kRetries,  kArray,        kArrayItems,
+                                    kMaxRunning, kAfter,   kAfterAny, kAfterFailure, kRunIf};
 
 }  // namespace armada::annotation

@@ -62,6 +62,11 @@ inline const std::string* FindAnnotation(const api::JobSubmitRequestItem& job,
   return found == job.annotations().end() ? nullptr : &found->second;
 }
 
+// The problem, as one of that annotation.
+inline Verdict InAnnotation(std::string_view key, Verdict verdict) {
+  return Inside("annotations", Inside(key, std::move(verdict)));
+}
+
 // How the job names its pod.
 inline std::string_view PodField(const api::JobSubmitRequestItem& job) {
   return job.has_pod_spec() ? "podSpec" : "podSpecs[0]";

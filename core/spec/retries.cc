@@ -22,7 +22,7 @@ std::optional<Problem> ValidateRetries(const api::JobSubmitRequestItem& job) {
   const std::string* text = FindAnnotation(job, annotation::kRetries);
   if (text == nullptr) return std::nullopt;
   const auto refuse = [](Problem problem) {
-    return Inside("annotations", Inside(annotation::kRetries, std::move(problem)));
+    return InAnnotation(annotation::kRetries, std::move(problem));
   };
   const std::int64_t retries = ParseInt(*text).value_or(-1);
   if (retries < 0 || retries > kMaxJobRetries) {

@@ -8,6 +8,8 @@
 
 #include "core/base/text.h"
 #include "core/spec/annotations.h"
+#include "core/spec/array.h"
+#include "core/spec/dependencies.h"
 #include "core/spec/gang.h"
 #include "core/spec/job_spec.h"
 #include "core/spec/limits.h"
@@ -62,7 +64,6 @@ Verdict CheckAnnotation(std::string_view key, std::string_view value) {
   }
   if (!key.starts_with(annotation::kOwnPrefix)) return std::nullopt;
   if (key == annotation::kName) return CheckName("", value);
-  if (key == annotation::kRetries) return std::nullopt;  // Judged with the job's other annotations.
   if (key == annotation::kRuntime) {
     if (value == "process" || value == "container") return std::nullopt;
     return Refuse("",
@@ -70,11 +71,13 @@ Verdict CheckAnnotation(std::string_view key, std::string_view value) {
                   "than the client, run `armadactl daemon restart`",
                   Excerpt(value));
   }
-  return Refuse(
-      "",
-      "unknown annotation; this version has {}, {} and {}, so check the spelling, or if the "
-      "daemon is older than the client, run `armadactl daemon restart`",
-      annotation::kName, annotation::kRetries, annotation::kRuntime);
+  // The rest are judged with the job's other annotations.
+  if (std::ranges::count(annotation::kOwn, key) > 0) return std::nullopt;
+  const std::vector<std::string> known(annotation::kOwn.begin(), annotation::kOwn.end());
+  return Refuse("",
+                "unknown annotation; this version has {}, so check the spelling, or if the daemon "
+                "is older than the client, run `armadactl daemon restart`",
+                Closest(key, known).value_or(Join(known, ", ")));
 }
 
 Verdict CheckMetadata(const Job& job, Strictness strictness) {
@@ -90,6 +93,8 @@ Verdict CheckMetadata(const Job& job, Strictness strictness) {
   RETURN_IF_PROBLEM(CheckEntries("labels", job.labels(), CheckLabel));
   RETURN_IF_PROBLEM(CheckEntries("annotations", job.annotations(), CheckAnnotation));
   RETURN_IF_PROBLEM(ValidateGang(job));
+  RETURN_IF_PROBLEM(ValidateArray(job));
+  RETURN_IF_PROBLEM(ValidateDependencies(job));
   return ValidateRetries(job);
 }
 

@@ -109,6 +109,8 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
   if (!item.ParseFromString(bytes)) return absl::DataLossError("the job's spec cannot be read");
   if (order.memory_growth > 1) GrowMemory(order.memory_growth, *item.mutable_pod_spec());
   PodFacts facts{item, job.id.Ulid(), order.run.Uuid(), job.queue, job.job_set, submit.owner};
+  if (job.array != 0) facts.array_index = job.array_index;
+  facts.array_item = job.array_item;
   RETURN_IF_ERROR(AddNodeFacts(views, order.node, facts));
 
   const k8s::PodSpec& pod = item.pod_spec();

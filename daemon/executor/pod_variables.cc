@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/spec/array.h"
 #include "core/spec/expansion.h"
 #include "core/spec/gang.h"
 #include "core/spec/quantity.h"
@@ -98,6 +99,10 @@ void AddArmadaVariables(const PodFacts& facts, ContainerCommand& command) {
   variables["ARMADA_RUN_ID"] = facts.run_id;
   variables["ARMADA_QUEUE"] = facts.queue;
   variables["ARMADA_JOB_SET_ID"] = facts.job_set;
+  if (facts.array_index) {
+    variables[std::string(kArrayIndexVariable)] = std::to_string(*facts.array_index);
+  }
+  if (!facts.array_item.empty()) variables[std::string(kArrayItemVariable)] = facts.array_item;
   const std::optional<GangSpec> gang = GangOf(facts.job);
   if (!gang) return;
   variables["ARMADA_GANG_ID"] = gang->id;
@@ -115,7 +120,8 @@ std::string PodName(std::string_view job_id) { return fmt::format("armada-{}-0",
 
 bool DescribesARun(std::string_view name) {
   return name == "ARMADA_JOB_ID" || name == "ARMADA_RUN_ID" || name == "ARMADA_QUEUE" ||
-         name == "ARMADA_JOB_SET_ID" || name.starts_with("ARMADA_GANG_");
+         name == "ARMADA_JOB_SET_ID" || name.starts_with("ARMADA_GANG_") ||
+         name.starts_with("ARMADA_ARRAY_");
 }
 
 std::optional<Problem> CheckVariableSource(const k8s::PodSpec& pod,

@@ -21,6 +21,8 @@ struct PodFacts {
   std::string queue;
   std::string job_set;
   std::string owner;
+  std::optional<std::uint32_t> array_index;
+  std::string array_item;
   std::string node;
   std::string pool;
   std::map<std::string, std::string> node_labels;

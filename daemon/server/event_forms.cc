@@ -73,7 +73,7 @@ class EventBuilder {
 
   void NameCanceller(auto& event) const {
     event.set_requestor(job_.cancel_user);
-    event.set_reason(job_.cancel_reason);
+    event.set_reason(job_.skip == v1::SKIP_UNSPECIFIED ? job_.cancel_reason : job_.end_reason);
   }
 
   void NamePriority(auto& event) const {

@@ -21,11 +21,17 @@ v1::JobSummary Summarize(const JobRow& job) {
     summary.set_ended_us(job.outcome ? job.outcome->ended_us() : job.changed_us);
   }
   summary.set_reason(FailureReason(job));
+  summary.set_skip(job.skip);
+  if (job.array != 0) summary.set_array_index(job.array_index);
+  summary.set_array_item(job.array_item);
+  if (job.supersedes) summary.set_supersedes(job.supersedes->Ulid());
+  if (job.superseded_by) summary.set_superseded_by(job.superseded_by->Ulid());
   return summary;
 }
 
 std::string FailureReason(const JobRow& job) {
   if (!HasEnded(job.state) || job.state == api::SUCCEEDED) return "";
+  if (job.skip != v1::SKIP_UNSPECIFIED) return job.end_reason;
   if (job.state == api::CANCELLED) {
     return fmt::format("cancelled by {}{}{}", job.cancel_user,
                        job.cancel_reason.empty() ? "" : ": ", job.cancel_reason);

@@ -1,6 +1,7 @@
 #include "daemon/views/projection.h"
 
 #include <array>
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -32,7 +33,11 @@ constexpr std::array kMigrations = {R"(
                     spec INTEGER, client_id TEXT, external_uri TEXT, state INTEGER,
                     priority INTEGER, attempts INTEGER, submitted_us INTEGER, changed_us INTEGER,
                     cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT,
-                    requeued INTEGER DEFAULT 0);
+                    requeued INTEGER DEFAULT 0, skip INTEGER, gang INTEGER, hold INTEGER,
+                    array_first INTEGER, array_index INTEGER, array_item BLOB, supersedes INTEGER,
+                    superseded_by INTEGER);
+  CREATE TABLE holds(number INTEGER PRIMARY KEY, conditions BLOB);
+  CREATE INDEX jobs_skipped ON jobs(hold) WHERE skip != 0 AND superseded_by IS NULL;
   CREATE INDEX jobs_by_id ON jobs(id);
   CREATE INDEX jobs_by_set ON jobs(job_set);
   CREATE INDEX jobs_by_state ON jobs(state);
@@ -48,6 +53,10 @@ constexpr std::array kMigrations = {R"(
 
 std::optional<std::string_view> NullIfEmpty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
+}
+
+std::optional<JobNumber> NullIfZero(JobNumber number) {
+  return number == 0 ? std::nullopt : std::optional(number);
 }
 
 }  // namespace
@@ -126,6 +135,8 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnNodesDeclared(event.nodes_declared());
     case logv1::Event::kSubmitOpened:
       return OnSubmitOpened(event.submit_opened());
+    case logv1::Event::kJobsHeld:
+      return OnJobsHeld(event.jobs_held());
     case logv1::Event::kJobsSubmitted:
       return OnJobsSubmitted(event.jobs_submitted());
     case logv1::Event::kJobsReprioritized:
@@ -146,6 +157,8 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnJobRequeued(event.job_requeued());
     case logv1::Event::kJobsEnded:
       return OnJobsEnded(event.jobs_ended());
+    case logv1::Event::kJobsPruned:
+    case logv1::Event::kHoldLifted:
     case logv1::Event::kEpochStarted:
     case logv1::Event::kLeasedAhead:
     case logv1::Event::kLeaseRevoked:
@@ -182,9 +195,46 @@ Status Projection::OnNodesDeclared(const logv1::NodesDeclared& event) {
 
 Status Projection::OnSubmitOpened(const logv1::SubmitOpened& event) {
   submit_ = event.first_job();
+  holds_.clear();
   return db_->Run("INSERT INTO submits VALUES (?, ?, ?, ?, ?, ?)", submit_, event.job_count(),
                   NullIfEmpty(event.submit_id()), event.owner(),
                   Blob{event.context().SerializeAsString()}, event.from_network());
+}
+
+Status Projection::OnJobsHeld(const logv1::JobsHeld& event) {
+  if (event.conditions().empty()) return OkStatus();
+  for (const logv1::JobsHeld::Block& block : event.blocks()) {
+    holds_.try_emplace(block.jobs().first() + block.jobs().count(), 0);
+    holds_[block.jobs().first()] = event.number();
+  }
+  logv1::JobsHeld kept;
+  for (const logv1::JobsHeld::Condition& condition : event.conditions()) {
+    logv1::JobsHeld::Condition& copy = *kept.add_conditions();
+    copy.set_rule(condition.rule());
+    *copy.mutable_parents() = condition.parents();
+  }
+  return db_->Run("INSERT INTO holds VALUES (?, ?)", event.number(),
+                  Blob{kept.SerializeAsString()});
+}
+
+StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec) {
+  if (spec.same_as() != 0) {
+    RETURN_IF_ERROR(LookUp(spec.same_as()).status());
+    return db_->QueryInt("SELECT spec FROM jobs WHERE number = ?", spec.same_as());
+  }
+  RETURN_IF_ERROR(
+      db_->Run("INSERT INTO specs VALUES (NULL, ?, ?)", spec.name(), Blob{spec.item()}));
+  return db_->last_row_id();
+}
+
+Status Projection::Supersede(JobNumber old_job, JobNumber new_job) {
+  RETURN_IF_ERROR(LookUp(old_job).status());
+  RETURN_IF_ERROR(db_->Run(
+      "UPDATE jobs SET (supersedes, submit, array_first, array_index, array_item) ="
+      " (SELECT number, submit, array_first, array_index, array_item FROM jobs WHERE number = ?1)"
+      " WHERE number = ?2",
+      old_job, new_job));
+  return db_->Run("UPDATE jobs SET superseded_by = ?2 WHERE number = ?1", old_job, new_job);
 }
 
 Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
@@ -197,23 +247,27 @@ Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
 
   std::vector<SpecId> specs;
   for (const logv1::JobsSubmitted::Spec& spec : event.specs()) {
-    RETURN_IF_ERROR(
-        db_->Run("INSERT INTO specs VALUES (NULL, ?, ?)", spec.name(), Blob{spec.item()}));
-    specs.push_back(db_->last_row_id());
+    ASSIGN_OR_RETURN(specs.emplace_back(), StoreSpec(spec));
   }
 
   const Id first_id = Id::FromBytes(event.first_id());
   for (int i = 0; i < event.jobs_size(); ++i) {
     const logv1::JobsSubmitted::Job& job = event.jobs(i);
     const JobNumber number = event.first_job() + i;
+    const auto next_hold = holds_.upper_bound(number);
     RETURN_IF_ERROR(db_->Run(
         "INSERT INTO jobs(number, id, job_set, submit, spec, client_id, external_uri, state,"
-        " priority, attempts, submitted_us, changed_us)"
-        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10)",
+        " priority, attempts, submitted_us, changed_us, gang, hold, array_first, array_index,"
+        " array_item) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10, ?11, ?12, ?13, ?14,"
+        " ?15)",
         number, Blob{(first_id + i).Bytes()}, job_set, submit_, specs.at(job.spec()),
         NullIfEmpty(job.client_id()),
         NullIfEmpty(event.specs(static_cast<int>(job.spec())).external_uri()), api::QUEUED,
-        job.priority(), time_us_));
+        job.priority(), time_us_, NullIfZero(job.gang().number()),
+        NullIfZero(next_hold == holds_.begin() ? 0 : std::prev(next_hold)->second),
+        NullIfZero(job.has_array_index() ? number - job.array_position() : 0), job.array_index(),
+        job.array_item().empty() ? std::nullopt : std::optional(Blob{job.array_item()})));
+    if (job.supersedes() != 0) RETURN_IF_ERROR(Supersede(job.supersedes(), number));
     RETURN_IF_ERROR(AddEvent(job_set, Kind::kSubmitted, number, job.priority()));
   }
   return OkStatus();
@@ -290,8 +344,9 @@ Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {
     ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
     --unfinished_changes_[facts.job_set];
     RETURN_IF_ERROR(
-        db_->Run("UPDATE jobs SET state = ?, changed_us = ?, end_reason = ? WHERE number = ?",
-                 event.state(), time_us_, NullIfEmpty(event.reason()), job));
+        db_->Run("UPDATE jobs SET state = ?, changed_us = ?, end_reason = ?, skip = ?"
+                 " WHERE number = ?",
+                 event.state(), time_us_, NullIfEmpty(event.reason()), event.skip(), job));
     RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kEnded, job, facts.attempts));
   }
   return OkStatus();

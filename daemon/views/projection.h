@@ -41,6 +41,7 @@ class Projection {
   Status OnQueueUpserted(const logv1::QueueUpserted& event);
   Status OnNodesDeclared(const logv1::NodesDeclared& event);
   Status OnSubmitOpened(const logv1::SubmitOpened& event);
+  Status OnJobsHeld(const logv1::JobsHeld& event);
   Status OnJobsSubmitted(const logv1::JobsSubmitted& event);
   Status OnJobsReprioritized(const logv1::JobsReprioritized& event);
   Status OnCancelRequested(const logv1::CancelRequested& event);
@@ -49,6 +50,9 @@ class Projection {
   Status OnRunStarted(const logv1::RunStarted& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
+
+  StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec);
+  Status Supersede(JobNumber old_job, JobNumber new_job);
 
   struct JobFacts {
     JobSetId job_set = 0;
@@ -67,6 +71,7 @@ class Projection {
   EventNumber last_event_ = 0;
   std::int64_t time_us_ = 0;
   JobNumber submit_ = 0;
+  std::map<JobNumber, JobNumber> holds_;  // The hold of its jobs from this one on, or 0.
   std::map<JobSetId, std::int64_t> unfinished_changes_;
 };
 

@@ -75,7 +75,7 @@ struct JobRow {
   JobSetId job_set_id = 0;
   std::string queue;
   std::string job_set;
-  JobNumber submit = 0;  // The first job of its submit.
+  JobNumber submit = 0;  // The first job of its submit; for a rerun, of the original's.
   SpecId spec = 0;
   std::string name;
   std::string client_id;
@@ -92,6 +92,31 @@ struct JobRow {
   // Of the last attempt, unless it was requeued:
   std::int64_t started_us = 0;
   std::optional<v1::Outcome> outcome;
+  v1::Skip skip = v1::SKIP_UNSPECIFIED;
+  // For an element of an array, the number that its first element had at first; else 0.
+  JobNumber array = 0;
+  std::uint32_t array_index = 0;
+  std::string array_item;
+  std::optional<Id> supersedes;
+  std::optional<Id> superseded_by;
+};
+
+// What dependencies and reruns need of a job, of which they may read millions.
+struct JobLinkRow {
+  JobNumber number = 0;
+  Id id;
+  api::JobState state = api::QUEUED;
+  v1::Skip skip = v1::SKIP_UNSPECIFIED;
+  JobSetId job_set = 0;
+  JobNumber submit = 0;
+  SpecId spec = 0;
+  std::uint32_t priority = 0;
+  // Each is 0 if it has none:
+  JobNumber array = 0;
+  JobNumber gang = 0;
+  JobNumber hold = 0;
+  JobNumber supersedes = 0;
+  JobNumber superseded_by = 0;
 };
 
 struct EventRow {

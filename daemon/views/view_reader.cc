@@ -42,11 +42,17 @@ std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
   return outcome;
 }
 
-#define SELECT_JOBS                                                                             \
+std::optional<Id> ReadId(std::string_view bytes) {
+  return bytes.empty() ? std::nullopt : std::optional(Id::FromBytes(bytes));
+}
+
+#define SELECT_JOBS \
   "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id," \
-  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
-  " cancel_reason, end_reason, requeued, started_us, outcome FROM jobs"                         \
-  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
+  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user," \
+  " cancel_reason, end_reason, requeued, started_us, outcome, skip, array_first, array_index," \
+  " array_item, (SELECT id FROM jobs AS old WHERE old.number = jobs.supersedes)," \
+  " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by) FROM jobs" \
+  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec" \
   " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued "
 JobRow ReadJob(Row row) {
   return {.number = static_cast<JobNumber>(row.Int()),
@@ -69,8 +75,34 @@ JobRow ReadJob(Row row) {
           .end_reason = row.String(),
           .requeued = row.Int() != 0,
           .started_us = row.Int(),
-          .outcome = ReadOutcome(row.Bytes())};
+          .outcome = ReadOutcome(row.Bytes()),
+          .skip = static_cast<v1::Skip>(row.Int()),
+          .array = static_cast<JobNumber>(row.Int()),
+          .array_index = static_cast<std::uint32_t>(row.Int()),
+          .array_item = row.String(),
+          .supersedes = ReadId(row.Bytes()),
+          .superseded_by = ReadId(row.Bytes())};
 }
+
+#define SELECT_LINKS \
+  "SELECT number, id, state, skip, job_set, submit, spec, priority, array_first, gang, hold," \
+  " supersedes, superseded_by FROM jobs "
+JobLinkRow ReadLink(Row row) {
+  return {.number = static_cast<JobNumber>(row.Int()),
+          .id = Id::FromBytes(row.Bytes()),
+          .state = static_cast<api::JobState>(row.Int()),
+          .skip = static_cast<v1::Skip>(row.Int()),
+          .job_set = row.Int(),
+          .submit = static_cast<JobNumber>(row.Int()),
+          .spec = row.Int(),
+          .priority = static_cast<std::uint32_t>(row.Int()),
+          .array = static_cast<JobNumber>(row.Int()),
+          .gang = static_cast<JobNumber>(row.Int()),
+          .hold = static_cast<JobNumber>(row.Int()),
+          .supersedes = static_cast<JobNumber>(row.Int()),
+          .superseded_by = static_cast<JobNumber>(row.Int())};
+}
+#define CURRENT_OF_SET "INDEXED BY jobs_by_set WHERE job_set = ?1 AND superseded_by IS NULL "
 
 #define SELECT_RUNS                                                                           \
   "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome," \
@@ -246,6 +278,71 @@ Status ViewReader::VisitJobs(const SubmitRow& submit,
         visit(number, job_set, static_cast<api::JobState>(row.Int()));
       },
       submit.first_job, submit.first_job + submit.job_count);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::Links(JobNumber first, std::uint64_t count) {
+  return All<JobLinkRow>(SELECT_LINKS "WHERE number >= ? AND number < ? ORDER BY number", ReadLink,
+                         first, first + count);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::LinksOfSet(JobSetId job_set, api::JobState state) {
+  return All<JobLinkRow>(SELECT_LINKS CURRENT_OF_SET "AND state = ?2 ORDER BY number", ReadLink,
+                         job_set, state);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::LinksOfName(JobSetId job_set,
+                                                          const std::string& name) {
+  return All<JobLinkRow>(SELECT_LINKS CURRENT_OF_SET
+                         "AND (SELECT name FROM specs WHERE specs.id = spec) = ?2 ORDER BY number",
+                         ReadLink, job_set, name);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::LinksOfArray(JobSetId job_set, JobNumber array) {
+  return All<JobLinkRow>(SELECT_LINKS CURRENT_OF_SET
+                         "AND number >= ?2 AND array_first = ?2 ORDER BY number",
+                         ReadLink, job_set, array);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::LinksOfGang(JobNumber gang,
+                                                          std::uint32_t cardinality) {
+  return All<JobLinkRow>(SELECT_LINKS
+                         "WHERE number >= ?1 AND gang = ?1 AND superseded_by IS NULL"
+                         " ORDER BY number LIMIT ?2",
+                         ReadLink, gang, cardinality);
+}
+
+StatusOr<std::vector<JobLinkRow>> ViewReader::SkippedLinks(JobNumber hold) {
+  return All<JobLinkRow>(SELECT_LINKS
+                         "WHERE hold = ? AND skip != 0 AND superseded_by IS NULL ORDER BY number",
+                         ReadLink, hold);
+}
+
+StatusOr<std::vector<JobNumber>> ViewReader::HoldsWithSkippedJobs() {
+  return All<JobNumber>(
+      "SELECT DISTINCT hold FROM jobs INDEXED BY jobs_skipped"
+      " WHERE skip != 0 AND superseded_by IS NULL",
+      ReadInt);
+}
+
+StatusOr<std::string> ViewReader::HoldConditions(JobNumber hold) {
+  return One<std::string>("SELECT conditions FROM holds WHERE number = ?", ReadString, hold);
+}
+
+StatusOr<JobLinkRow> ViewReader::LatestOf(JobNumber job) {
+  while (true) {
+    ASSIGN_OR_RETURN(const JobLinkRow link,
+                     One<JobLinkRow>(SELECT_LINKS "WHERE number = ?", ReadLink, job));
+    if (link.superseded_by == 0) return link;
+    job = link.superseded_by;
+  }
+}
+
+StatusOr<std::int64_t> ViewReader::ArraySize(const JobRow& first) {
+  ASSIGN_OR_RETURN(const SubmitRow submit, Submit(first.submit));
+  return db_.QueryInt(
+      "SELECT max(number) - ?1 + 1 FROM jobs WHERE number >= ?1 AND number < ?2"
+      " AND array_first = ?1",
+      first.number, submit.first_job + submit.job_count);
 }
 
 StatusOr<std::vector<JobNumber>> ViewReader::SelectJobs(const JobFilter& filter,

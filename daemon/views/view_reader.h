@@ -49,6 +49,22 @@ class ViewReader {
   Status VisitJobs(const SubmitRow& submit,
                    absl::FunctionRef<void(JobNumber, JobSetId, api::JobState)> visit);
 
+  // Each in order. Those of the range that are still in the history:
+  StatusOr<std::vector<JobLinkRow>> Links(JobNumber first, std::uint64_t count);
+  // And those that no rerun has superseded:
+  StatusOr<std::vector<JobLinkRow>> LinksOfSet(JobSetId job_set, api::JobState state);
+  StatusOr<std::vector<JobLinkRow>> LinksOfName(JobSetId job_set, const std::string& name);
+  StatusOr<std::vector<JobLinkRow>> LinksOfArray(JobSetId job_set, JobNumber array);
+  StatusOr<std::vector<JobLinkRow>> LinksOfGang(JobNumber gang, std::uint32_t cardinality);
+  StatusOr<std::vector<JobLinkRow>> SkippedLinks(JobNumber hold);
+  StatusOr<std::vector<JobNumber>> HoldsWithSkippedJobs();
+  // A serialised logv1::JobsHeld, with only its conditions' rules and parents.
+  StatusOr<std::string> HoldConditions(JobNumber hold);
+  // The job's last rerun, or else the job.
+  StatusOr<JobLinkRow> LatestOf(JobNumber job);
+  // How many jobs the array that begins with this one was submitted with.
+  StatusOr<std::int64_t> ArraySize(const JobRow& first);
+
   // In order. Numbers alone, so that a long listing can be read a page at a time.
   StatusOr<std::vector<JobNumber>> SelectJobs(const JobFilter& filter, std::size_t newest = 0);
 
