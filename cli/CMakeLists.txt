@@ -7,7 +7,7 @@ armada_library(cli_commands
     daemon_commands.cc help_commands.cc job_commands.cc job_options.cc job_output.cc
     queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
-    watch_command.cc
+    rerun_command.cc watch_command.cc
   PUBLIC cli_client cli_ui
   PRIVATE admin_protos core_codec core_simulator core_spec report_protos)
 

@@ -14,10 +14,11 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
-  for (const auto add : {AddSubmitCommands, AddWaitCommands, AddWatchCommand, AddJobCommands,
-                         AddControlCommands, AddBulkCommands, AddQueueCommands, AddResourceCommands,
-                         AddCordonCommands, AddReportCommands, AddSimulateCommand,
-                         AddConfigCommands, AddDaemonCommands, AddHelpCommands}) {
+  for (const auto add :
+       {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddJobCommands,
+        AddControlCommands, AddBulkCommands, AddQueueCommands, AddResourceCommands,
+        AddCordonCommands, AddReportCommands, AddSimulateCommand, AddConfigCommands,
+        AddDaemonCommands, AddHelpCommands}) {
     add(*this);
   }
 }

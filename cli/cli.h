@@ -47,6 +47,7 @@ class Cli {
 
 void AddSubmitCommands(Cli& cli);    // run, submit
 void AddWaitCommands(Cli& cli);      // wait, logs
+void AddRerunCommand(Cli& cli);      // rerun
 void AddWatchCommand(Cli& cli);      // watch
 void AddJobCommands(Cli& cli);       // get jobs, describe job
 void AddControlCommands(Cli& cli);   // cancel, preempt and reprioritize job and job-set

@@ -9,7 +9,9 @@
 #include "core/base/amounts.h"
 #include "core/base/text.h"
 #include "core/base/time.h"
+#include "core/spec/annotations.h"
 #include "core/spec/command_line.h"
+#include "core/spec/dependencies.h"
 #include "core/spec/gang.h"
 #include "core/spec/retries.h"
 
@@ -84,15 +86,16 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
           last_id = job.id();
           ++count;
           if (as_table) {
-            table.AddRow({{job.id()},
-                          {job.queue()},
-                          {job.job_set()},
-                          {StateName(job.state()), StateColour(job.state())},
-                          {ExitCodeText(job.outcome())},
-                          {RunTime(job)},
-                          {CpuTime(job.outcome())},
-                          {PeakMemory(job.outcome())},
-                          {job.name()}});
+            table.AddRow(
+                {{job.id()},
+                 {job.queue()},
+                 {job.job_set()},
+                 {StateName(job.state()), StateColour(job.state())},
+                 {ExitCodeText(job.outcome())},
+                 {RunTime(job)},
+                 {CpuTime(job.outcome())},
+                 {PeakMemory(job.outcome())},
+                 {(job.superseded_by().empty() ? "" : "(rerun since) ") + ListedName(job)}});
           } else if (flags.output == "json") {
             array.Add(JobJson(job));
           } else {
@@ -129,6 +132,12 @@ void PrintSpec(const api::JobSubmitRequestItem& spec) {
   if (RetriesOf(spec) > 0) PrintField("Retries", fmt::format("up to {}", RetriesOf(spec)));
   if (const std::optional<GangSpec> gang = GangOf(spec)) {
     PrintField("Gang", fmt::format("{}, of {}", gang->id, gang->cardinality));
+  }
+  for (const Dependency& dependency : DependenciesOf(spec)) {
+    PrintField(dependency.annotation == annotation::kAfter      ? "After"
+               : dependency.annotation == annotation::kAfterAny ? "After any"
+                                                                : "After failure",
+               Join(dependency.parents, ", "));
   }
   const bool several = pod.initcontainers_size() + pod.containers_size() > 1;
   for (const auto* list : {&pod.initcontainers(), &pod.containers()}) {
@@ -176,6 +185,10 @@ void PrintDescription(const v1::JobDescription& description,
   PrintField("Reason", job.reason());
   PrintField("Category", CategoryText(job.outcome()));
   PrintField("Exit code", ExitCodeText(job.outcome()));
+  PrintField("Rerun of", job.supersedes());
+  PrintField("Rerun as", job.superseded_by());
+  if (job.has_array_index()) PrintField("Array index", std::to_string(job.array_index()));
+  PrintField("Array item", job.array_item());
   PrintField("Queue", job.queue());
   PrintField("Job set", job.job_set());
   PrintField("Owner", description.owner());

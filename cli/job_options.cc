@@ -1,14 +1,20 @@
 #include "cli/job_options.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <chrono>
 #include <utility>
 
 #include "cli/priority.h"
+#include "core/api/codec/unicode.h"
+#include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/base/time.h"
 #include "core/spec/annotations.h"
+#include "core/spec/array.h"
 #include "core/spec/expansion.h"
+#include "core/spec/limits.h"
 #include "core/spec/quantity.h"
 
 namespace armada {
@@ -52,6 +58,28 @@ Status AddResources(const JobOptions& options, k8s::ResourceRequirements& resour
   return OkStatus();
 }
 
+void AddArrayAndParents(const JobOptions& options, api::JobSubmitRequestItem& job) {
+  const auto annotate = [&](std::string_view key, std::string_view text) {
+    (*job.mutable_annotations())[std::string(key)] = IsUtf8(text) ? text : Printable(text);
+  };
+  if (!options.array.empty()) annotate(annotation::kArray, options.array);
+  if (!options.each_line.empty()) annotate(annotation::kArrayItems, "");
+  if (!options.max_running.empty()) annotate(annotation::kMaxRunning, options.max_running);
+  if (!options.after.empty()) annotate(annotation::kAfter, Join(options.after, ","));
+  if (!options.after_any.empty()) annotate(annotation::kAfterAny, Join(options.after_any, ","));
+  if (!options.after_failure.empty()) {
+    annotate(annotation::kAfterFailure, Join(options.after_failure, ","));
+  }
+  if (!options.run_if.empty()) annotate(annotation::kRunIf, options.run_if);
+}
+
+// Only a whole word is replaced, so an item is always one argument and never part of a script.
+std::string CommandWord(const JobOptions& options, const std::string& word) {
+  if (options.each_line.empty()) return EscapeReferences(word);
+  if (word == "{}") return fmt::format("$({})", kArrayItemVariable);
+  return word == "{{}}" ? "{}" : EscapeReferences(word);
+}
+
 }  // namespace
 
 void JobOptions::AddTo(Command& command) {
@@ -69,6 +97,19 @@ void JobOptions::AddTo(Command& command) {
       .Option("--retries", "N", retries, "Run it again if it fails, up to N times (default: 0)")
       .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
       .Option("--image", "IMAGE", image, "Run it in this image, on a server that can");
+  command.Heading("Arrays and dependencies")
+      .Option("--array", "RANGES", array,
+              "A job for each index, as in 1-100, 0-90:10 or 1,5,9; see $ARMADA_ARRAY_INDEX")
+      .Option("--each-line", "FILE", each_line,
+              "A job for each line, which replaces the word {} and is $ARMADA_ARRAY_ITEM")
+      .Option("--max-running", "N", max_running, "Run at most so many of the array at once")
+      .Repeated("--after", "JOBS", after,
+                "Wait for these to succeed: ids, array:ID, or names in the job set")
+      .Repeated("--after-any", "JOBS", after_any, "Wait for these to end, in any way")
+      .Repeated("--after-failure", "JOBS", after_failure,
+                "Wait for these to end, and run only if one did not succeed")
+      .Option("--run-if", "RULE", run_if,
+              "Another rule for --after, such as at-least-one-success or all-failed");
 }
 
 StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
@@ -86,6 +127,7 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
   if (!options.retries.empty()) {
     annotations[std::string(annotation::kRetries)] = Printable(options.retries);
   }
+  AddArrayAndParents(options, job);
   if (!options.priority.empty()) {
     const StatusOr<double> priority = ParsePriority(options.priority);
     RETURN_IF_ERROR(WithContext(priority.status(), "--priority"));
@@ -106,7 +148,7 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
 
   k8s::Container& container = *pod.add_containers();
   container.set_name("main");
-  for (const std::string& word : words) container.add_command(EscapeReferences(word));
+  for (const std::string& word : words) container.add_command(CommandWord(options, word));
   if (!options.image.empty()) {
     container.set_image(options.image);
     annotations[std::string(annotation::kRuntime)] = "container";
@@ -122,8 +164,28 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
   return request;
 }
 
+StatusOr<std::string> ReadArrayItems(const JobOptions& options) {
+  const std::string& path = options.each_line;
+  if (path.empty()) return "";
+  StatusOr<std::string> text = path == "-" ? ReadAll(STDIN_FILENO, "<stdin>", kMaxJobFileBytes)
+                                           : ReadFile(path, kMaxJobFileBytes);
+  if (!text.ok()) return InvalidArgument("--each-line: {}", Message(text.status()));
+  if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
+    ASSIGN_OR_RETURN(*text, NormalizeText(*std::move(text), Diagnostics(path, /*strict=*/false)));
+  }
+  RETURN_IF_ERROR(WithContext(Array::FromLines(*text).status(), "--each-line " + Excerpt(path)));
+  return text;
+}
+
 std::string DescribeOptionProblem(const Problem& problem) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kFlags = {{
+  constexpr auto kFlags = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {annotation::kArray, "--array"},
+      {annotation::kArrayItems, "--each-line"},
+      {annotation::kMaxRunning, "--max-running"},
+      {annotation::kAfter, "--after"},
+      {annotation::kAfterAny, "--after-any"},
+      {annotation::kAfterFailure, "--after-failure"},
+      {annotation::kRunIf, "--run-if"},
       {"queue", "--queue"},
       {"jobSetId", "--job-set"},
       {annotation::kName, "--name"},
@@ -134,7 +196,7 @@ std::string DescribeOptionProblem(const Problem& problem) {
       {kGpu, "--gpu"},
       {"priorityClassName", "--priority-class"},
       {"activeDeadlineSeconds", "--time-limit"},
-  }};
+  });
   for (const auto& [field, flag] : kFlags) {
     if (problem.field.ends_with(field)) return fmt::format("{}: {}", flag, problem.message);
   }

@@ -23,6 +23,15 @@ struct JobOptions {
   std::string retries;
   std::string image;
   std::vector<std::string> environment;
+  std::string array;
+  std::string each_line;
+  std::string max_running;
+  std::vector<std::string> after;
+  std::vector<std::string> after_any;
+  std::vector<std::string> after_failure;
+  std::string run_if;
+
+  bool IsArray() const { return !array.empty() || !each_line.empty(); }
 
   void AddTo(Command& command);
 
@@ -32,6 +41,9 @@ struct JobOptions {
 // One valid job that runs `words` exactly as they are. An error names the flag at fault.
 StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
                                                const std::vector<std::string>& words);
+
+// The text of --each-line's file, which is valid; or nothing without that flag.
+StatusOr<std::string> ReadArrayItems(const JobOptions& options);
 
 // A problem with such a job, in terms of the flags.
 std::string DescribeOptionProblem(const Problem& problem);

@@ -8,9 +8,12 @@
 #include <utility>
 
 #include "cli/ui/job_text.h"
-#include "core/base/ids.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "core/spec/annotations.h"
+#include "core/spec/array.h"
+#include "core/spec/expansion.h"
+#include "core/spec/limits.h"
 #include "core/spec/retries.h"
 
 namespace armada {
@@ -41,6 +44,11 @@ std::vector<std::string> Messages(const SubmitPlan& plan, v1::SubmitOptions opti
   std::vector<std::string> messages;
   v1::SubmitRequest message;
   *message.mutable_options() = std::move(options);
+  for (std::size_t at = 0; at < plan.array_items.size(); at += kBytesPerMessage) {
+    message.set_queue(plan.requests.front().queue());
+    message.set_array_items(plan.array_items.substr(at, kBytesPerMessage));
+    messages.push_back(std::exchange(message, {}).SerializeAsString());
+  }
   std::size_t bytes = 0;
   for (const api::JobSubmitRequest& request : plan.requests) {
     for (const api::JobSubmitRequestItem& job : request.job_request_items()) {
@@ -92,6 +100,10 @@ StatusOr<Submitted> SendWhole(Client& client, const SubmitPlan& plan, const Id& 
     for (int i = 0; i < plan.requests[request].job_request_items_size(); ++i, ++job) {
       if (job == reply.jobs().end()) return absl::InternalError("the server's reply lacks jobs");
       submitted.jobs.push_back({job->id(), job->duplicate(), request});
+      const std::optional<Id> first = Id::FromUlid(job->id());
+      for (std::uint32_t later = 1; later < job->array_size(); ++later) {
+        submitted.jobs.push_back({first ? (*first + later).Ulid() : "", job->duplicate(), request});
+      }
     }
   }
   return submitted;
@@ -121,7 +133,68 @@ void PrepareForArmada(api::JobSubmitRequestItem& job, const Id& client_id) {
   if (job.client_id().empty()) job.set_client_id(client_id.Ulid());
 }
 
+// Armada's server would pass over these annotations, and run the job otherwise than was meant.
+Status RequirePlainJob(const api::JobSubmitRequestItem& job, const std::string& url) {
+  for (const auto& [key, value] : job.annotations()) {
+    const bool honoured = key == annotation::kName || key == annotation::kRetries ||
+                          key == annotation::kRuntime || key == annotation::kArrayItems ||
+                          (key == annotation::kArray && MaxRunningOf(job) == 0);
+    if (honoured || !key.starts_with(annotation::kOwnPrefix)) continue;
+    return FailedPrecondition(
+        "nothing was submitted: the server at {} has only Armada's own API, so it would ignore {}; "
+        "leave that out",
+        url, key == annotation::kArray ? "the array's limit" : key);
+  }
+  return OkStatus();
+}
+
+api::JobSubmitRequestItem ElementOf(api::JobSubmitRequestItem job, std::uint32_t index,
+                                    std::string_view item) {
+  if (!job.client_id().empty()) job.set_client_id(fmt::format("{}-{}", job.client_id(), index));
+  k8s::PodSpec& pod = job.has_pod_spec() ? *job.mutable_pod_spec() : *job.mutable_pod_specs(0);
+  for (auto* list : {pod.mutable_initcontainers(), pod.mutable_containers()}) {
+    for (k8s::Container& container : *list) {
+      // First, so that the container's own variables can refer to them.
+      const auto prepend = [&env = *container.mutable_env()](std::string_view name, auto value) {
+        k8s::EnvVar& variable = *env.Add();
+        variable.set_name(std::string(name));
+        variable.set_value(std::move(value));
+        std::rotate(env.pointer_begin(), env.pointer_end() - 1, env.pointer_end());
+      };
+      if (!item.empty()) prepend(kArrayItemVariable, EscapeReferences(item));
+      prepend(kArrayIndexVariable, std::to_string(index));
+    }
+  }
+  return job;
+}
+
+Status WriteOutArrays(SubmitPlan& plan, const std::string& url) {
+  std::size_t count = 0;
+  for (api::JobSubmitRequest& request : plan.requests) {
+    for (api::JobSubmitRequestItem& job : std::exchange(*request.mutable_job_request_items(), {})) {
+      RETURN_IF_ERROR(RequirePlainJob(job, url));
+      if (!IsArray(job)) {
+        *request.add_job_request_items() = std::move(job);
+        continue;
+      }
+      ASSIGN_OR_RETURN(const Array array, ArrayOf(job, std::exchange(plan.array_items, {})));
+      count += array.size();
+      if (count > kMaxJobsPerSubmit) {
+        return InvalidArgument("this server takes an array as single jobs, at most {}; split it",
+                               kMaxJobsPerSubmit);
+      }
+      job.mutable_annotations()->erase(std::string(annotation::kArray));
+      job.mutable_annotations()->erase(std::string(annotation::kArrayItems));
+      array.Visit([&](std::uint32_t index, std::string_view item) {
+        *request.add_job_request_items() = ElementOf(job, index, item);
+      });
+    }
+  }
+  return OkStatus();
+}
+
 StatusOr<Submitted> SendInBatches(Client& client, SubmitPlan& plan, const Id& id) {
+  RETURN_IF_ERROR(WriteOutArrays(plan, client.target().url));
   if (AsksForRetries(plan)) {
     Warn("this server ignores a job's own retries; give the queue a retry policy instead");
   }
@@ -160,8 +233,10 @@ StatusOr<Submitted> SendInBatches(Client& client, SubmitPlan& plan, const Id& id
 
 }  // namespace
 
+Id NewSubmitId() { return IdSource(RandomSeed()).NextUlid(Now(), {}); }
+
 StatusOr<Submitted> SendJobs(Client& client, SubmitPlan& plan) {
-  const Id id = IdSource(RandomSeed()).NextUlid(Now(), {});
+  const Id id = NewSubmitId();
   StatusOr<Submitted> submitted = SendWhole(client, plan, id);
   if (!absl::IsUnimplemented(submitted.status()) || client.target().local()) return submitted;
   if (plan.follows) {

@@ -36,6 +36,7 @@ struct SubmitFlags {
 StatusOr<SubmitPlan> PlanCommand(const SubmitFlags& flags) {
   SubmitPlan plan;
   ASSIGN_OR_RETURN(plan.requests.emplace_back(), MakeCommandJob(flags.job, *flags.command));
+  ASSIGN_OR_RETURN(plan.array_items, ReadArrayItems(flags.job));
   plan.describe = [](std::size_t, const Problem& problem) {
     return DescribeOptionProblem(problem);
   };
@@ -204,7 +205,7 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
     for (const Submitted::Job& job : submitted.jobs) {
       if (job.duplicate) jobs.add_ids(job.id);
     }
-    WaitOptions options{.logs = flags.logs, .output_is_taken = flags.output != "text"};
+    WaitOptions options{.logs = flags.logs, .output_is_taken = json || flags.output == "id"};
     if (json) options.on_end = [&](const v1::JobSummary& job) { ended[job.id()] = job; };
     code = AwaitJobs(client, jobs, options);
     interruption->ExitIfInterrupted();
@@ -219,6 +220,12 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
 StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   if (!flags.command)
     return InvalidArgument("give a command after --, as in `armadactl run -- make`");
+  if (flags.job.IsArray()) {
+    SubmitFlags waiting = flags;
+    waiting.wait = waiting.logs = true;
+    waiting.output = "none";
+    return Submit(client, waiting);
+  }
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
   plan.follows = true;
   Interruption interruption;
@@ -241,7 +248,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   const bool retry_refused = job->state() == api::FAILED && job->reason() != outcome.message();
   if (outcome.cause() != v1::CAUSE_EXITED || retry_refused) PrintRawError(DescribeEnd(*job) + "\n");
   interruption.ExitIfInterrupted();
-  if (job->state() == api::SUCCEEDED) return kSuccess;
+  if (CountsAsSuccess(*job)) return kSuccess;
   return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;
 }
 

@@ -21,7 +21,7 @@ class Tally {
   bool Add(const v1::JobSummary& job) {
     if (!seen_.insert(job.id()).second) return false;
     ++by_state_[job.state()];
-    if (job.state() != api::SUCCEEDED) ++failures_;
+    if (!CountsAsSuccess(job)) ++failures_;
     return true;
   }
 

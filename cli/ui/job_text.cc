@@ -44,6 +44,12 @@ std::string_view CauseName(v1::Cause cause) {
   }
 }
 
+std::string_view SkipName(v1::Skip skip) {
+  if (skip == v1::SKIP_PARENT_FAILED) return "ParentFailed";
+  if (skip == v1::SKIP_PARENT_CANCELLED) return "ParentCancelled";
+  return skip == v1::SKIP_NOT_NEEDED ? "NotNeeded" : "";
+}
+
 void AddOutcome(const v1::Outcome& outcome, JsonObject& json) {
   const bool measured = outcome.peak_memory_bytes() > 0;
   json.Value("exitCode", outcome.exit_code(), outcome.has_exit_code())
@@ -99,6 +105,11 @@ JsonObject JobJson(const v1::JobSummary& job) {
       .Value("priority", job.priority())
       .Value("attempts", job.attempts())
       .TextOrNull("reason", job.reason())
+      .TextOrNull("skipped", SkipName(job.skip()))
+      .Value("arrayIndex", job.array_index(), job.has_array_index())
+      .TextOrNull("arrayItem", job.array_item())
+      .TextOrNull("supersedes", job.supersedes())
+      .TextOrNull("supersededBy", job.superseded_by())
       .Timestamp("submitted", job.submitted_us())
       .Timestamp("started", job.started_us())
       .Timestamp("ended", job.ended_us());
@@ -142,6 +153,18 @@ Colour StateColour(api::JobState state) {
     default:
       return Colour::kNone;
   }
+}
+
+bool CountsAsSuccess(const v1::JobSummary& job) {
+  return job.state() == api::SUCCEEDED || job.skip() == v1::SKIP_NOT_NEEDED;
+}
+
+std::string ListedName(const v1::JobSummary& job) {
+  if (!job.has_array_index()) return job.name();
+  return fmt::format(
+      "[{}] {}",
+      job.array_item().empty() ? std::to_string(job.array_index()) : Excerpt(job.array_item()),
+      job.name());
 }
 
 std::string RunTime(const v1::JobSummary& job) {

@@ -50,6 +50,12 @@ JsonObject AttemptJson(int number, const v1::JobDescription::Attempt& attempt);
 std::string StateName(api::JobState state);
 Colour StateColour(api::JobState state);
 
+// Whether it succeeded, or was skipped because it was not needed.
+bool CountsAsSuccess(const v1::JobSummary& job);
+
+// Its name, after its item or index if it is in an array: "[7] ./shard.sh". Not yet printable.
+std::string ListedName(const v1::JobSummary& job);
+
 // How long it ran, or has run so far. Empty if it has not started.
 std::string RunTime(const v1::JobSummary& job);
 

@@ -13,7 +13,7 @@ void JobDb::Hold(JobNumber number, const Job& job, const Run& run) {
   ++load_versions_[run.node];
   node.tenants.push_back({number, run.leased, job.shape});
 
-  Account& account = AccountOf(job.queue, run);
+  QueueAccount& account = AccountOf(job.queue, run);
   account.allocated += held.requests;
   if (account.by_class.size() <= held.priority_class) {
     account.by_class.resize(held.priority_class + 1);
@@ -24,7 +24,7 @@ void JobDb::Hold(JobNumber number, const Job& job, const Run& run) {
   if (job.gang == 0) {
     account.preemptible.emplace_hint(account.preemptible.end(),
                                      Standing{run.level, job.priority, run.leased, number},
-                                     Account::Holder{run.node, job.shape});
+                                     QueueAccount::Holder{run.node, job.shape});
     return;
   }
   Gang& gang = gangs_.at(job.gang);
@@ -40,7 +40,7 @@ void JobDb::Release(JobNumber number, const Job& job, const Run& run) {
   *std::ranges::find(node.tenants, number, &Node::Tenant::job) = node.tenants.back();
   node.tenants.pop_back();
 
-  Account& account = AccountOf(job.queue, run);
+  QueueAccount& account = AccountOf(job.queue, run);
   account.allocated -= held.requests;
   account.by_class[held.priority_class] -= held.requests;
 
@@ -84,10 +84,10 @@ void JobDb::UpdateStanding(Gang& gang, QueueId queue) {
   if (gang.holding == 0 || !gang.preemptible) return;
   gang.standing = {gang.first_run.level, jobs_.at(gang.members.front()).priority,
                    gang.first_run.leased, gang.definition.number()};
-  preemptible.emplace(*gang.standing, Account::Holder{.gang = true});
+  preemptible.emplace(*gang.standing, QueueAccount::Holder{.gang = true});
 }
 
-Account& JobDb::AccountOf(QueueId queue, const Run& run) {
+QueueAccount& JobDb::AccountOf(QueueId queue, const Run& run) {
   Pool& pool = pools_[run.pool];
   return (run.away ? pool.away : pool.home)[queue];
 }

@@ -407,8 +407,8 @@ PoolId JobDb::InternPool(const std::string& name) {
       static_cast<PoolId>(std::ranges::find(pools_, name, &Pool::name) - pools_.begin());
   if (id == pools_.size()) {
     pools_.push_back({.name = name,
-                      .home = std::vector<Account>(queues_.size()),
-                      .away = std::vector<Account>(queues_.size())});
+                      .home = std::vector<QueueAccount>(queues_.size()),
+                      .away = std::vector<QueueAccount>(queues_.size())});
   }
   return id;
 }

@@ -113,7 +113,7 @@ class JobDb {
   void Release(JobNumber number, const Job& job, const Run& run);
   void FollowNodesToTheirPools();
   void UpdateStanding(Gang& gang, QueueId queue);
-  Account& AccountOf(QueueId queue, const Run& run);
+  QueueAccount& AccountOf(QueueId queue, const Run& run);
 
   QueueId InternQueue(const std::string& name);
   PoolId InternPool(const std::string& name);

@@ -135,7 +135,7 @@ struct Queue {
 };
 
 // What one queue holds in one pool, either at home or as a guest.
-struct Account {
+struct QueueAccount {
   struct Holder {
     NodeId node = 0;  // These two are of a single job.
     ShapeId shape = 0;
@@ -149,9 +149,9 @@ struct Account {
 
 struct Pool {
   std::string name;
-  Resources allocated;        // Also by runs that are stopping.
-  std::vector<Account> home;  // Both by QueueId, for every queue.
-  std::vector<Account> away;
+  Resources allocated;             // Also by runs that are stopping.
+  std::vector<QueueAccount> home;  // Both by QueueId, for every queue.
+  std::vector<QueueAccount> away;
 };
 
 struct Node {

@@ -63,7 +63,7 @@ class Evictor {
   void Finish(Plan& plan);
 
  private:
-  using Runs = absl::btree_map<Standing, Account::Holder>;
+  using Runs = absl::btree_map<Standing, QueueAccount::Holder>;
 
   struct Part {
     NodeId node = 0;

@@ -13,7 +13,7 @@ constexpr double kNegligibleShare = 0.01;
 std::optional<Resources> DemandOf(Fleet& fleet, Limits& limits, PoolId pool, QueueId id) {
   const JobDb& db = fleet.db();
   const Queue& queue = db.queues()[id];
-  const Account& account = db.pools()[pool].home[id];
+  const QueueAccount& account = db.pools()[pool].home[id];
   if (queue.queued.empty() && account.allocated[kPodsId] == 0) return std::nullopt;
 
   std::vector<Resources> by_class = account.by_class;

@@ -77,9 +77,9 @@ std::optional<Problem> ValidateDependencies(const api::JobSubmitRequestItem& job
   const std::string* run_if = FindAnnotation(job, annotation::kRunIf);
   if (run_if == nullptr) return std::nullopt;
   if (FindAnnotation(job, annotation::kAfter) == nullptr) {
-    return InAnnotation(annotation::kRunIf,
-                        Refuse("", "this judges the jobs of {} (--after); name some",
-                               annotation::kAfter));
+    return InAnnotation(
+        annotation::kRunIf,
+        Refuse("", "this judges the jobs of {} (--after); name some", annotation::kAfter));
   }
   if (ParseRule(*run_if)) return std::nullopt;
   std::vector<std::string> names;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The jobs that a job comes after. Each of its annotations kAfter, kAfterAny and kAfterFailure lists
-// some between commas: by id, as "array:ID" for the whole array of that job, or by name.
+// The jobs that a job comes after. Each of its annotations kAfter, kAfterAny and kAfterFailure
+// lists some between commas: by id, as "array:ID" for the whole array of that job, or by name.
 
 #include <optional>
 #include <string>

@@ -190,7 +190,8 @@ Status Access::Authorize(const std::string& path, const Caller& caller, pb::Mess
     return OkStatus();
   }
   // A submit to an unknown queue creates it.
-  const bool may_create = rule.permission == Permission::kSubmitAnyJobs;
+  const bool may_create =
+      rule.permission == Permission::kSubmitAnyJobs && rule.kind == Kind::kQueue;
   if (caller.Has(rule.permission) && (!may_create || caller.Has(Permission::kCreateQueue))) {
     return OkStatus();
   }

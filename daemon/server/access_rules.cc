@@ -75,6 +75,7 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Batch/CountJobs", kSelector, kWatchAllEvents, "jobs"},
     {"/armadad.v1.Batch/CancelJobs", kSelector, kCancelAnyJobs, "jobs"},
     {"/armadad.v1.Batch/ReprioritizeJobs", kSelector, kReprioritizeAnyJobs, "jobs"},
+    {"/armadad.v1.Batch/RerunJobs", kSelector, kSubmitAnyJobs, "jobs"},
     {"/armadad.v1.Batch/ReadLogs", kJobs, kWatchAllEvents, "id"},
 
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},

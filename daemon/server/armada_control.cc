@@ -23,7 +23,7 @@ Status Invalid(const Problem& problem, const std::string& prefix = "") {
   return InvalidArgument("{}{}: {}", prefix, problem.field, problem.message);
 }
 
-Status Invalid(const Submit::JobProblem& refusal) {
+Status Invalid(const JobProblem& refusal) {
   return Invalid(refusal.problem,
                  fmt::format("jobs[{}]{}", refusal.job, refusal.problem.field.empty() ? "" : "."));
 }
@@ -32,7 +32,9 @@ StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller
                                             const api::JobSubmitRequest& request) {
   if (const auto problem = ValidateQueueName(request.queue())) return Invalid(*problem);
   if (const auto problem = ValidateJobSetId(request.job_set_id())) return Invalid(*problem);
-  Submit submit(backend, {.owner = caller.user, .from_network = !caller.local});
+  Submit submit(backend, {.owner = caller.user,
+                          .from_network = !caller.local,
+                          .watches_all = caller.Has(Permission::kWatchAllEvents)});
   for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
     if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), item)) {
       return Invalid(*refusal);

@@ -36,6 +36,7 @@ void AddArmadaRetryPolicies(Router& router, const Backend& backend);
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchLogs(Router& router, const Backend& backend);
 void AddBatchQueries(Router& router, const Backend& backend);
+void AddBatchRerun(Router& router, const Backend& backend);
 void AddBatchSubmit(Router& router, const Backend& backend);
 
 }  // namespace armada

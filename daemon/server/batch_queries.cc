@@ -8,6 +8,7 @@
 
 #include "daemon/server/access.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/job_listing.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -215,6 +216,10 @@ StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
 }
 
 }  // namespace
+
+std::unique_ptr<ReplyStream> ListingOf(Views& views, std::vector<JobNumber> jobs) {
+  return std::make_unique<Listing>(views, std::move(jobs), std::vector<api::JobState>());
+}
 
 void AddBatchQueries(Router& router, const Backend& backend) {
   router.AddStream<v1::ListJobsRequest>("/armadad.v1.Batch/ListJobs",

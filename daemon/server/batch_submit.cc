@@ -6,12 +6,12 @@
 
 #include "core/api/proto/armadad/control.pb.h"
 #include "core/base/text.h"
+#include "core/spec/limits.h"
 #include "daemon/server/submit.h"
 
 namespace armada {
 namespace {
 
-constexpr std::size_t kMaxSubmitIdBytes = 100;
 constexpr int kJobsPerReply = 20'000;
 
 bool HasNul(std::string_view text) { return text.find('\0') != std::string_view::npos; }
@@ -24,7 +24,8 @@ StatusOr<Submit::Options> OptionsOf(const v1::SubmitOptions& sent, const Caller&
                           .from_network = !caller.local,
                           .submit_id = sent.submit_id(),
                           .dry_run = sent.dry_run(),
-                          .refuse_impossible = true};
+                          .refuse_impossible = true,
+                          .watches_all = caller.Has(Permission::kWatchAllEvents)};
   if (!sent.has_context()) return options;
   if (!caller.local) {
     return Error(StatusCode::kPermissionDenied,
@@ -39,7 +40,7 @@ StatusOr<Submit::Options> OptionsOf(const v1::SubmitOptions& sent, const Caller&
   return options;
 }
 
-std::unique_ptr<ReplyStream> Refuse(const Submit::JobProblem& refusal) {
+std::unique_ptr<ReplyStream> Refuse(const JobProblem& refusal) {
   v1::SubmitReply reply;
   reply.mutable_problem()->set_job(refusal.job);
   reply.mutable_problem()->set_field(Printable(refusal.problem.field));
@@ -59,6 +60,7 @@ std::unique_ptr<ReplyStream> Acknowledge(const Submit::Result& result) {
     v1::SubmitReply::Job& entry = *reply.add_jobs();
     if (job.id) entry.set_id(job.id->Ulid());
     entry.set_duplicate(job.duplicate);
+    entry.set_array_size(job.array_size);
   }
   replies.push_back(reply.SerializeAsString());
   return StreamOf(std::move(replies));
@@ -69,6 +71,9 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
   if (!submit) {
     ASSIGN_OR_RETURN(Submit::Options options, OptionsOf(request.options(), caller));
     submit.emplace(backend, std::move(options));
+  }
+  if (!request.array_items().empty()) {
+    if (const auto refusal = submit->AddArrayItems(request.array_items())) return Refuse(*refusal);
   }
   for (const std::string& job : request.jobs()) {
     api::JobSubmitRequestItem item;

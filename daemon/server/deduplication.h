@@ -10,6 +10,9 @@
 
 namespace armada {
 
+// Held by whoever changes which ended jobs there are, or logs an event that refers to one.
+inline constexpr std::size_t kHistoryClaim = 0;
+
 // Makes "look a key up, then store it" one step. A submit claims its de-duplication keys from
 // before it reads the views until its commit is over; one that shares a key waits, and then finds
 // it stored. Submits with no key in common still share a commit. Thread-safe.

@@ -6,7 +6,7 @@ void AddJobMethods(Router& router, const Backend& backend) {
   for (const auto add :
        {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors, AddArmadaLogs,
         AddArmadaQueries, AddArmadaQueues, AddArmadaReports, AddArmadaRetryPolicies,
-        AddBatchControl, AddBatchLogs, AddBatchQueries, AddBatchSubmit}) {
+        AddBatchControl, AddBatchLogs, AddBatchQueries, AddBatchRerun, AddBatchSubmit}) {
     add(router, backend);
   }
 }

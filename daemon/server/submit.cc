@@ -13,8 +13,10 @@
 #include "core/spec/annotations.h"
 #include "core/spec/command_line.h"
 #include "core/spec/limits.h"
+#include "core/spec/problems.h"
 #include "core/spec/shapes.h"
 #include "daemon/server/deduplication.h"
+#include "daemon/server/submission_writer.h"
 
 namespace armada {
 namespace {
@@ -22,10 +24,6 @@ namespace {
 constexpr auto kClientIdLifetime = std::chrono::days(7);
 constexpr std::size_t kMaxResourceNames = 64;
 constexpr std::size_t kMaxNameBytes = 200;
-
-// An event's jobs are bounded in number and size, and so are the log's records.
-constexpr int kJobsPerGroup = 4096;
-constexpr std::size_t kSpecBytesPerGroup = std::size_t{256} << 10U;
 
 // Equal messages give equal bytes only if their maps are written in order.
 std::string CanonicalBytes(const api::JobSubmitRequestItem& item) {
@@ -42,9 +40,8 @@ std::string CanonicalBytes(const api::JobSubmitRequestItem& item) {
 
 std::string NameOf(const api::JobSubmitRequestItem& item) {
   const auto given = item.annotations().find(std::string(annotation::kName));
-  return Excerpt(given != item.annotations().end() ? given->second
-                                                   : CommandLineOf(item.pod_spec().containers(0)),
-                 kMaxNameBytes);
+  if (given != item.annotations().end()) return given->second;
+  return Excerpt(CommandLineOf(item.pod_spec().containers(0)), kMaxNameBytes);
 }
 
 // Writes the class into the specs that name none. Only the engine knows it, and its thread has no
@@ -55,7 +52,8 @@ void NameDefaultClass(const std::string& name, Submission& submission) {
   const std::string bytes = addition.SerializeAsString();
   for (logv1::JobsSubmitted& group : submission.groups) {
     for (logv1::JobsSubmitted::Spec& spec : *group.mutable_specs()) {
-      if (group.shapes(static_cast<int>(spec.shape())).priority_class().empty()) {
+      if (spec.same_as() == 0 &&
+          group.shapes(static_cast<int>(spec.shape())).priority_class().empty()) {
         spec.mutable_item()->append(bytes);
       }
     }
@@ -68,17 +66,23 @@ const char* FieldOf(const Admission::Rejection& rejection) {
 }
 
 // The first job for which the whole submit is refused.
-std::optional<Submit::JobProblem> FirstRefusal(const Admission& admission,
-                                               const std::vector<std::size_t>& fresh,
-                                               bool refuse_impossible) {
-  std::optional<Submit::JobProblem> first;
+std::optional<JobProblem> FirstRefusal(const Admission& admission,
+                                       const std::vector<Submit::Result::Job>& jobs,
+                                       bool refuse_impossible) {
+  const Admission::Rejection* first = nullptr;
+  JobNumber number = std::numeric_limits<JobNumber>::max();
   for (const Admission::Rejection& rejection : admission.rejections) {
     if (!refuse_impossible && !rejection.unknown_class) continue;
-    const auto own = std::ranges::lower_bound(rejection.jobs, admission.first_job);
-    const std::size_t job = fresh[*own - admission.first_job];
-    if (!first || job < first->job) first = {job, {FieldOf(rejection), rejection.reason}};
+    const JobNumber own = *std::ranges::lower_bound(rejection.jobs, admission.first_job);
+    if (own < number) first = &rejection;
+    number = std::min(number, own);
   }
-  return first;
+  JobNumber end = admission.first_job;
+  for (std::size_t i = 0; first != nullptr && i < jobs.size(); ++i) {
+    if (!jobs[i].duplicate) end += std::max(jobs[i].array_size, 1U);
+    if (number < end) return JobProblem{i, {FieldOf(*first), first->reason}};
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -88,20 +92,51 @@ Submit::Submit(const Backend& backend, Options options)
       options_(std::move(options)),
       runtime_(backend.runtime, options_.context.has_value()) {}
 
-std::optional<Submit::JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
-                                              api::JobSubmitRequestItem item) {
+std::optional<JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
+                                      api::JobSubmitRequestItem item) {
   std::optional<Problem> problem = Prepare(queue, job_set, item);
   if (!problem) return std::nullopt;
   return JobProblem{jobs_.size(), *std::move(problem)};
 }
 
+std::optional<JobProblem> Submit::AddArrayItems(std::string_view text) {
+  bytes_ += text.size();
+  if (std::optional<Problem> problem = CheckSize()) return JobProblem{jobs_.size(), *problem};
+  array_items_ += text;
+  return std::nullopt;
+}
+
+std::optional<Problem> Submit::CheckSize() const {
+  if (jobs_.size() < kMaxJobsPerSubmit && bytes_ <= kMaxSubmitBytes) return std::nullopt;
+  return Refuse("", "a submit holds at most {} jobs and {}; split it", kMaxJobsPerSubmit,
+                HumanBytes(kMaxSubmitBytes));
+}
+
+std::optional<Problem> Submit::TakeArray(api::JobSubmitRequestItem& item, Prepared& prepared) {
+  const bool has_items = FindAnnotation(item, annotation::kArrayItems) != nullptr;
+  if (!has_items && !array_items_.empty()) {
+    return Refuse("", "items were sent for a job without the annotation {}; add it",
+                  annotation::kArrayItems);
+  }
+  if (IsArray(item)) {
+    StatusOr<Array> array = ArrayOf(item, std::exchange(array_items_, {}));
+    if (!array.ok()) {
+      return InAnnotation(annotation::kArrayItems, Refuse("", "{}", Message(array.status())));
+    }
+    prepared.array = std::make_unique<Array>(*std::move(array));
+    // Each element has its own, and all would else be read whenever one starts.
+    if (has_items) (*item.mutable_annotations())[std::string(annotation::kArrayItems)].clear();
+  }
+  elements_ += prepared.size();
+  if (elements_ <= kMaxElementsPerSubmit) return std::nullopt;
+  return Refuse("", "with its arrays written out, a submit holds at most {} jobs; split it",
+                kMaxElementsPerSubmit);
+}
+
 std::optional<Problem> Submit::Prepare(const std::string& queue, const std::string& job_set,
                                        api::JobSubmitRequestItem& item) {
   bytes_ += item.ByteSizeLong();
-  if (jobs_.size() >= kMaxJobsPerSubmit || bytes_ > kMaxSubmitBytes) {
-    return Problem{"", fmt::format("a submit holds at most {} jobs and {}; split it",
-                                   kMaxJobsPerSubmit, HumanBytes(kMaxSubmitBytes))};
-  }
+  RETURN_IF_PROBLEM(CheckSize());
   if (targets_.empty() || targets_.back().queue != queue || targets_.back().job_set != job_set) {
     if (auto problem = ValidateQueueName(queue)) return problem;
     if (auto problem = ValidateJobSetId(job_set)) return problem;
@@ -116,11 +151,8 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   prepared.job.set_client_id(item.client_id());
   item.clear_priority();
   item.clear_client_id();
-  if (const std::optional<GangSpec> gang = GangOf(item)) {
-    prepared.job.mutable_gang()->set_id(gang->id);
-    prepared.job.mutable_gang()->set_cardinality(gang->cardinality);
-    prepared.job.mutable_gang()->set_uniformity_label(gang->uniformity_label);
-  }
+  if (const std::optional<GangSpec> gang = GangOf(item)) DescribeGang(*gang, prepared.job);
+  RETURN_IF_PROBLEM(TakeArray(item, prepared));
   std::uint32_t spec = 0;
   if (auto problem = InternSpec(item, spec)) return problem;
   prepared.job.set_spec(spec);
@@ -148,7 +180,8 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
   if (added) shapes_.push_back(std::move(shape));
 
   index = specs_.size();
-  logv1::JobsSubmitted::Spec& spec = specs_.emplace_back();
+  specs_.push_back({.dependencies = DependenciesOf(item), .max_running = MaxRunningOf(item)});
+  logv1::JobsSubmitted::Spec& spec = specs_.back().logged;
   spec.set_item(std::move(bytes));
   spec.set_shape(entry->second);
   spec.set_name(NameOf(item));
@@ -165,38 +198,26 @@ StatusOr<Submit::Result> Submit::Commit() {
     ASSIGN_OR_RETURN(resent, FindStored(views, result));
     return OkStatus();
   }));
-  std::vector<std::size_t> fresh;
-  for (std::size_t i = 0; i < jobs_.size(); ++i) {
-    if (!result.jobs[i].duplicate) fresh.push_back(i);
-  }
-  if (resent || fresh.empty()) return result;
+  if (resent || std::ranges::all_of(result.jobs, &Result::Job::duplicate)) return result;
   if (options_.from_network) {
     RETURN_IF_ERROR(backend_.runtime.accounts.AccountFor(options_.owner).status());
   }
 
-  Submission submission = Assemble(fresh);
-  std::optional<Id> first_id;
-  RETURN_IF_ERROR(backend_.engine.Execute([&](Engine& engine) {
-    if (const auto odd = gangs_.CheckDefaultClass(engine.policy().default_class)) {
-      result.refusal = {odd->first, odd->second};
-      return;
-    }
-    NameDefaultClass(engine.policy().default_class, submission);
-    Admission admission = engine.Check(submission);
-    result.refusal = FirstRefusal(admission, fresh, options_.refuse_impossible);
-    if (result.refusal) return;
-    if (!options_.dry_run) first_id = engine.Submit(std::move(submission), admission);
-    result.warnings = std::move(admission.warnings);
-  }));
-  for (std::size_t i = 0; first_id && i < fresh.size(); ++i)
-    result.jobs[fresh[i]].id = *first_id + i;
-  return result;
+  for (int tries = 0; tries < kTriesWithStaleHolds; ++tries) {
+    ASSIGN_OR_RETURN(Submission submission, Assemble(result));
+    if (result.refusal) return result;
+    bool settled = false;
+    RETURN_IF_ERROR(backend_.engine.Execute(
+        [&](Engine& engine) { settled = Queue(engine, submission, result); }));
+    if (settled) return result;
+  }
+  return StaleHoldsError();
 }
 
 std::vector<std::size_t> Submit::DeduplicationKeys() const {
   std::vector<std::size_t> keys;
   if (!options_.submit_id.empty()) keys.push_back(absl::HashOf(options_.submit_id));
-  for (const auto& [target, job] : jobs_) {
+  for (const auto& [target, job, array] : jobs_) {
     if (!job.client_id().empty()) {
       keys.push_back(absl::HashOf(targets_[target].queue, job.client_id()));
     }
@@ -225,7 +246,14 @@ StatusOr<bool> Submit::FindStored(ViewReader& views, Result& result) const {
                                                     since_us, before));
       job.duplicate = job.id.has_value();
     }
-    if (stored && !job.duplicate) job.id = first_id + fresh++;
+    if (job.duplicate) {
+      ASSIGN_OR_RETURN(const std::optional<JobRow> first, views.FindJob(job.id->Ulid()));
+      if (!first || first->array == 0) continue;
+      ASSIGN_OR_RETURN(job.array_size, views.ArraySize(*first));
+      continue;
+    }
+    if (jobs_[i].array) job.array_size = jobs_[i].size();
+    if (stored) job.id = first_id + std::exchange(fresh, fresh + jobs_[i].size());
   }
   if (stored && (fresh != stored->job_count || stored->owner != options_.owner ||
                  stored->from_network != options_.from_network)) {
@@ -235,45 +263,81 @@ StatusOr<bool> Submit::FindStored(ViewReader& views, Result& result) const {
   return stored.has_value();
 }
 
-Submission Submit::Assemble(const std::vector<std::size_t>& fresh) {
+StatusOr<Submission> Submit::Assemble(Result& result) const {
   Submission submission;
   submission.opening.set_submit_id(options_.submit_id);
   submission.opening.set_owner(options_.owner);
   submission.opening.set_from_network(options_.from_network);
   if (options_.context) *submission.opening.mutable_context() = *options_.context;
 
-  // From this submit's indexes to those of the current group.
-  absl::flat_hash_map<std::uint32_t, int> specs;
-  absl::flat_hash_map<std::uint32_t, int> shapes;
-  std::size_t spec_bytes = 0;
-  std::uint32_t current_target = 0;
-  for (const std::size_t index : fresh) {
-    auto& [target, job] = jobs_[index];
-    if (submission.groups.empty() || target != current_target ||
-        submission.groups.back().jobs_size() >= kJobsPerGroup ||
-        (spec_bytes >= kSpecBytesPerGroup && !specs.contains(job.spec()))) {
-      logv1::JobsSubmitted& group = submission.groups.emplace_back();
-      group.set_queue(targets_[target].queue);
-      group.set_job_set(targets_[target].job_set);
-      current_target = target;
-      specs.clear();
-      shapes.clear();
-      spec_bytes = 0;
+  SubmissionWriter writer(submission);
+  for (std::size_t i = 0; i < jobs_.size(); ++i) {
+    if (result.jobs[i].duplicate) continue;
+    const Prepared& prepared = jobs_[i];
+    const Target& target = targets_[prepared.target];
+    const logv1::JobsSubmitted::Spec& spec = specs_[prepared.job.spec()].logged;
+    const auto add = [&](logv1::JobsSubmitted::Job job) {
+      writer.Add(target.queue, target.job_set, spec, shapes_[spec.shape()], std::move(job));
+    };
+    if (!prepared.array) {
+      add(prepared.job);
+      continue;
     }
-
-    logv1::JobsSubmitted& group = submission.groups.back();
-    const auto [spec, new_spec] = specs.try_emplace(job.spec(), group.specs_size());
-    if (new_spec) {
-      logv1::JobsSubmitted::Spec& copy = *group.add_specs() = specs_[job.spec()];
-      const auto [shape, new_shape] = shapes.try_emplace(copy.shape(), group.shapes_size());
-      if (new_shape) *group.add_shapes() = shapes_[copy.shape()];
-      copy.set_shape(shape->second);
-      spec_bytes += copy.item().size();
-    }
-    job.set_spec(spec->second);
-    *group.add_jobs() = std::move(job);
+    std::uint32_t position = 0;
+    prepared.array->Visit([&](std::uint32_t index, std::string_view item) {
+      logv1::JobsSubmitted::Job element = prepared.job;
+      if (position > 0) element.clear_client_id();
+      element.set_array_index(index);
+      element.set_array_position(position++);
+      if (!item.empty()) element.set_array_item(std::string(item));
+      add(std::move(element));
+    });
   }
+  // Last, so that the counts are as fresh as can be.
+  RETURN_IF_ERROR(AddHolds(result, submission));
   return submission;
+}
+
+Status Submit::AddHolds(Result& result, Submission& submission) const {
+  if (std::ranges::all_of(specs_, [](const Spec& spec) {
+        return spec.dependencies.empty() && spec.max_running == 0;
+      })) {
+    return OkStatus();
+  }
+  std::vector<HoldSubject> subjects;
+  subjects.reserve(jobs_.size());
+  JobNumber next = kOwnJobs;
+  for (std::size_t i = 0; i < jobs_.size(); ++i) {
+    const Target& target = targets_[jobs_[i].target];
+    const Spec& spec = specs_[jobs_[i].job.spec()];
+    subjects.push_back({target.queue, target.job_set, spec.logged.name(), spec.dependencies,
+                        spec.max_running, next, jobs_[i].size(), result.jobs[i].id});
+    if (!result.jobs[i].duplicate) next += jobs_[i].size();
+  }
+  return backend_.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(result.refusal,
+                     PlanHolds(views, subjects, options_.watches_all, submission.holds));
+    return OkStatus();
+  });
+}
+
+bool Submit::Queue(Engine& engine, Submission& submission, Result& result) const {
+  if (const auto odd = gangs_.CheckDefaultClass(engine.policy().default_class)) {
+    result.refusal = {odd->first, odd->second};
+    return true;
+  }
+  NameDefaultClass(engine.policy().default_class, submission);
+  Admission admission = engine.Check(submission);
+  if (admission.stale) return false;
+  result.refusal = FirstRefusal(admission, result.jobs, options_.refuse_impossible);
+  if (result.refusal) return true;
+  result.warnings = admission.warnings;
+  if (options_.dry_run) return true;
+  Id next = engine.Submit(std::move(submission), admission);
+  for (Result::Job& job : result.jobs) {
+    if (!job.duplicate) job.id = std::exchange(next, next + std::max(job.array_size, 1U));
+  }
+  return true;
 }
 
 }  // namespace armada

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,9 +10,11 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "core/spec/array.h"
 #include "core/spec/gang.h"
 #include "daemon/executor/process_runtime.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/hold_planner.h"
 
 namespace armada {
 
@@ -27,17 +30,14 @@ class Submit {
     // Refuse the submit if a job could never run. Armada's clients expect such a job to be accepted
     // and then rejected.
     bool refuse_impossible = false;
-  };
-
-  struct JobProblem {
-    std::size_t job = 0;  // In the order added.
-    Problem problem;
+    bool watches_all = false;  // Jobs may come after those of other queues.
   };
 
   struct Result {
     struct Job {
       std::optional<Id> id;  // Absent for a new job in a dry run.
       bool duplicate = false;
+      std::uint32_t array_size = 0;  // If not 0, `id` is the first of so many.
     };
 
     std::optional<JobProblem> refusal;  // If set, nothing was queued.
@@ -48,7 +48,8 @@ class Submit {
 
   Submit(const Backend& backend, Options options);
 
-  // After a problem the submit must be abandoned.
+  // After a problem from either of these, the submit must be abandoned.
+  std::optional<JobProblem> AddArrayItems(std::string_view text);  // For the next job.
   std::optional<JobProblem> Add(const std::string& queue, const std::string& job_set,
                                 api::JobSubmitRequestItem item);
 
@@ -63,27 +64,42 @@ class Submit {
   struct Prepared {
     std::uint32_t target = 0;
     logv1::JobsSubmitted::Job job;  // Its spec indexes specs_.
+    std::unique_ptr<const Array> array;
+
+    std::uint32_t size() const { return array ? array->size() : 1; }
+  };
+  struct Spec {
+    logv1::JobsSubmitted::Spec logged;  // Its shape indexes shapes_.
+    std::vector<Dependency> dependencies;
+    std::uint32_t max_running = 0;
   };
 
   std::optional<Problem> Prepare(const std::string& queue, const std::string& job_set,
                                  api::JobSubmitRequestItem& item);
+  std::optional<Problem> TakeArray(api::JobSubmitRequestItem& item, Prepared& prepared);
+  std::optional<Problem> CheckSize() const;
   std::optional<Problem> InternSpec(const api::JobSubmitRequestItem& item, std::uint32_t& index);
 
   std::vector<std::size_t> DeduplicationKeys() const;
   // Fills in the duplicates' ids. True if this very submit was stored before; then it fills in all.
   StatusOr<bool> FindStored(ViewReader& views, Result& result) const;
-  Submission Assemble(const std::vector<std::size_t>& fresh);
+  // Leaves a refusal in `result` if a job's parents are at fault.
+  StatusOr<Submission> Assemble(Result& result) const;
+  Status AddHolds(Result& result, Submission& submission) const;
+  // On the engine's thread. False if the submission is stale.
+  bool Queue(Engine& engine, Submission& submission, Result& result) const;
 
   Backend backend_;
   Options options_;
   ProcessRuntimeCheck runtime_;
   GangChecker gangs_;
   std::size_t bytes_ = 0;
+  std::size_t elements_ = 0;
+  std::string array_items_;
 
   std::vector<Target> targets_;
   std::deque<Prepared> jobs_;
-  // Equal jobs share a spec, whose shape indexes shapes_.
-  std::deque<logv1::JobsSubmitted::Spec> specs_;
+  std::deque<Spec> specs_;  // Equal jobs share one.
   absl::flat_hash_map<std::string_view, std::uint32_t> spec_indexes_;
   std::deque<logv1::Shape> shapes_;
   absl::flat_hash_map<std::string, std::uint32_t> shape_indexes_;

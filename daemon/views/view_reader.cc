@@ -46,13 +46,13 @@ std::optional<Id> ReadId(std::string_view bytes) {
   return bytes.empty() ? std::nullopt : std::optional(Id::FromBytes(bytes));
 }
 
-#define SELECT_JOBS \
+#define SELECT_JOBS                                                                             \
   "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id," \
-  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user," \
-  " cancel_reason, end_reason, requeued, started_us, outcome, skip, array_first, array_index," \
-  " array_item, (SELECT id FROM jobs AS old WHERE old.number = jobs.supersedes)," \
-  " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by) FROM jobs" \
-  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec" \
+  " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
+  " cancel_reason, end_reason, requeued, started_us, outcome, skip, array_first, array_index,"  \
+  " array_item, (SELECT id FROM jobs AS old WHERE old.number = jobs.supersedes),"               \
+  " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by) FROM jobs"               \
+  " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
   " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued "
 JobRow ReadJob(Row row) {
   return {.number = static_cast<JobNumber>(row.Int()),
@@ -84,7 +84,7 @@ JobRow ReadJob(Row row) {
           .superseded_by = ReadId(row.Bytes())};
 }
 
-#define SELECT_LINKS \
+#define SELECT_LINKS                                                                          \
   "SELECT number, id, state, skip, job_set, submit, spec, priority, array_first, gang, hold," \
   " supersedes, superseded_by FROM jobs "
 JobLinkRow ReadLink(Row row) {

@@ -120,7 +120,7 @@ class Round {
   }
 
  private:
-  using Account = std::pair<std::string, bool>;  // A queue, and whether it is away.
+  using QueueAccount = std::pair<std::string, bool>;  // A queue, and whether it is away.
   using Where = std::function<bool(const Member&, NodeId)>;
 
   struct Victim {
@@ -131,7 +131,7 @@ class Round {
   // All that a gang which does not fit must put back.
   struct State {
     std::vector<Bag> free;
-    std::map<Account, Bag> held;
+    std::map<QueueAccount, Bag> held;
     std::vector<Victim> victims;
   };
 
@@ -303,7 +303,7 @@ class Round {
   // The running units that `unit` may preempt, in the order to take them.
   std::vector<Victim> Candidates(const Unit& unit, double cost) const {
     const std::int32_t priority = unit.shape().class_priority();
-    std::map<Account, Bag> held = state_.held;
+    std::map<QueueAccount, Bag> held = state_.held;
     std::set<const Unit*> taken;
     for (const Victim& victim : state_.victims) taken.insert(victim.unit);
     for (std::vector<Victim> order;;) {
