@@ -121,6 +121,10 @@ METHODS = {
     "armadad.v1.Batch.CountJobs": ("watch", SELECTED),
     "armadad.v1.Batch.CancelJobs": ("cancel", SELECTED),
     "armadad.v1.Batch.ReprioritizeJobs": ("reprioritize", {**SELECTED, "priority": 3}),
+    "armadad.v1.Batch.RerunJobs": (
+        "submit",
+        {"jobs": {"queue": "q", "jobSet": "ended"}, "states": ["FAILED"], "submitId": "again"},
+    ),
     "armadad.v1.Batch.ReadLogs": ("watch", {"id": JOB}),
     "armadad.v1.Nodes.Uncordon": ("cordon_nodes", {"nodeName": NODE}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
@@ -191,7 +195,7 @@ class Site:
         reply = self.nobody.bearing(user)(method, json.loads(text))
         if isinstance(reply, message.Message):
             return reply
-        first = next(reply)
+        first = next(reply, None)
         reply.cancel()
         return first
 
@@ -273,9 +277,10 @@ def test_the_older_name_of_reflection_needs_a_login_too(site):
     question = api_client.message(
         "grpc.reflection.v1.ServerReflectionRequest", {"listServices": ""}
     )
-    ask = lambda user: list(  # noqa: E731
-        call(iter([question.SerializeToString()]), metadata=site.nobody.bearing(user).metadata)
-    )
+
+    def ask(user):
+        metadata = site.nobody.bearing(user).metadata
+        return list(call(iter([question.SerializeToString()]), metadata=metadata))
 
     assert refusal(ask, None)[0] == Code.UNAUTHENTICATED
     assert b"api.Submit" in ask("plain")[0]
@@ -354,3 +359,17 @@ def test_the_owner_of_one_queue_can_use_armadactl_and_sees_only_that_queue(site)
     site.run_as("plain", "wait", "--job-set", "s")  # Queue q has a set of this name too.
     refused = site.run_as("plain", "logs", site.ids[JOB], code=1)
     assert "user plain may not watch jobs of queue q" in refused.stderr
+
+
+def test_a_user_reruns_only_what_they_submitted_and_follows_only_what_they_may_see(site):
+    [own] = site.nobody.bearing("user-submit").submit(job("false"))
+    site.armada.ended(own)
+    [local] = site.armada.jobs("--job-set", "ended")
+    follower = job(annotations={"armadactl/after": site.ids[JOB]})
+
+    assert "only they can" in site.run_as("member-submit", "rerun", own, code=1).stderr
+    assert "only they can" in site.run_as("user-submit", "rerun", local["id"], code=1).stderr
+    new = site.run_as("user-submit", "rerun", own, "-o", "id").stdout.strip()
+    assert site.armada.ended(new)["supersedes"] == own
+    code, text = refusal(site.nobody.bearing("plain").submit, follower, queue="other")
+    assert (code, "no job of this queue" in text) == (Code.INVALID_ARGUMENT, True)

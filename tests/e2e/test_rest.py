@@ -308,7 +308,8 @@ def test_kubernetes_types_have_the_forms_of_a_manifest(rest):
         '{"name": "z", "name": "\\u0061", "priorityFactor": 0.2e1}',
         '\ufeff{\r\n"name": "a",\r\n"priorityFactor": 2\r\n}\r\n',
         '{"name": "a", "priorityFactor": 2}'.encode("utf-16"),
-        '{"name": "a", "priorityFactor": 2, "permissions": [{"verbs": ["watch"]}], "permissions": []}',
+        '{"name": "a", "priorityFactor": 2, "permissions": [{"verbs": ["watch"]}],'
+        ' "permissions": []}',
     ],
 )
 def test_other_spellings_read_alike(rest, body):
@@ -348,7 +349,9 @@ BAD_BODIES = {
     json.dumps(submission()) + " {}": "expected nothing more",
     '{"jobRequestItems": [{"priority": 010}]}': "expected a value",
     '{"jobRequestItems": [{"priority": .inf}]}': "expected a value",
-    '{"jobRequestItems": [{}, {"priority": "x"}]}': "jobRequestItems[1].priority: expected a number",
+    '{"jobRequestItems": [{}, {"priority": "x"}]}': (
+        "jobRequestItems[1].priority: expected a number"
+    ),
     '{"jobRequestItems": {}}': "expected a list, but found a map; put the items in [ ]",
     '{"jobRequestItems": [{"services": [{"type": 9}]}]}': "write NodePort or Headless",
     "[]": 'expected a map, but found a list; write {"key": value}',

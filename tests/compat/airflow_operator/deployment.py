@@ -80,7 +80,9 @@ class Airflow:
             self.sandbox.spawn(*command, program=AIRFLOW, env=env) for command in COMPONENTS
         ]
         self.until(self._healthy, "Airflow is up")
-        self._headers["Authorization"] = "Bearer " + self("POST", "/auth/token", login)["access_token"]
+        self._headers["Authorization"] = (
+            "Bearer " + self("POST", "/auth/token", login)["access_token"]
+        )
         assert self("GET", "/api/v2/importErrors")["import_errors"] == []
         assert {dag["dag_id"] for dag in self("GET", "/api/v2/dags")["dags"]} == DAG_IDS
 
@@ -136,7 +138,9 @@ class DagRun:
     def await_task(self, state):
         def reached():
             task = self.task()
-            assert task["state"] in {state} or task["state"] not in {"success", "failed"}, self.log()
+            assert task["state"] in {state} or task["state"] not in {"success", "failed"}, (
+                self.log()
+            )
             return task["state"] == state and task
 
         return self._airflow.until(reached, f"the task is in the state {state}")

@@ -69,7 +69,9 @@ def test_a_queue_serves_its_owner_and_no_other_user(secured, connect):
 def test_a_call_needs_tls_and_the_right_password(secured, connect):
     assert connect(login(secured, "visitor")).get_queues() == []
 
-    assert refusal(connect(login(secured, "visitor", "wrong")).get_queues)[0] == Code.UNAUTHENTICATED
+    assert (
+        refusal(connect(login(secured, "visitor", "wrong")).get_queues)[0] == Code.UNAUTHENTICATED
+    )
     assert refusal(connect(tls(secured)).get_queues)[0] == Code.UNAUTHENTICATED
     assert refusal(connect().get_queues)[0] == Code.UNAVAILABLE
 
@@ -77,7 +79,9 @@ def test_a_call_needs_tls_and_the_right_password(secured, connect):
 def test_the_log_client_speaks_tls_but_cannot_log_in(secured):
     job_id = secured.submit("echo secret")
     secured("wait", job_id)
-    script = "import sys, armada_client.log_client as m; print(m.JobLogClient(*sys.argv[1:]).logs())"
+    script = (
+        "import sys, armada_client.log_client as m; print(m.JobLogClient(*sys.argv[1:]).logs())"
+    )
 
     # gRPC reads this variable once in a process.
     result = secured.execute(

@@ -31,7 +31,9 @@ name: flaky
 retryLimit: 3
 defaultAction: fail
 rules:
-  - {{action: RETRY_ACTION_RETRY, onCategory: oom, mutate: {{resources: {{memory: {{static: 1Gi}}}}}}}}
+  - action: RETRY_ACTION_RETRY
+    onCategory: oom
+    mutate: {{resources: {{memory: {{static: 1Gi}}}}}}
   - {{action: 2, onCategory: a, onSubcategory: b, mutate: {{affinity: {{avoidSameNode: true}}}}}}
 """,
     "jobs.json": job_file([job(requests={"cpu": "1"})] * 2, queue="a", job_set="new"),
@@ -265,7 +267,10 @@ def test_the_same_events(both):
     assert ours == re.sub(r"^Found no logs for job; .*\n", "", theirs, flags=re.M)
 
     theirs, ours = (
-        [(kind, without_empties(json.loads(text))) for kind, text in re.findall(r"(\*\S+) (.*)", out)]
+        [
+            (kind, without_empties(json.loads(text)))
+            for kind, text in re.findall(r"(\*\S+) (.*)", out)
+        ]
         for out in both.outputs("watch --raw a s --exit-if-inactive")
     )
     assert len(ours) > 20

@@ -94,7 +94,9 @@ class NodeList(BaseHTTPRequestHandler):
         self.send_response(200 if self.path.startswith("/api/v1/nodes?") else 404)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"apiVersion": "v1", "kind": "NodeList", "items": [node]}).encode())
+        self.wfile.write(
+            json.dumps({"apiVersion": "v1", "kind": "NodeList", "items": [node]}).encode()
+        )
 
 
 @pytest.fixture(scope="module")

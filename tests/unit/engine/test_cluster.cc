@@ -30,6 +30,20 @@ void SetLabels(const std::map<std::string, std::string>& from, Labels& labels) {
   }
 }
 
+logv1::JobsHeld HoldOf(const TestJobs& jobs) {
+  logv1::JobsHeld hold;
+  logv1::JobsHeld::Block& block = *hold.add_blocks();
+  block.mutable_jobs()->set_first(kOwnJobs);
+  block.mutable_jobs()->set_count(jobs.count);
+  block.set_limit(jobs.max_running);
+  if (jobs.after.empty()) return hold;
+  Condition& condition = *hold.add_conditions();
+  condition.set_rule(jobs.rule);
+  condition.set_pending(jobs.after.size());
+  for (const JobNumber parent : jobs.after) AppendJobs(parent, 1, *condition.mutable_awaited());
+  return hold;
+}
+
 }  // namespace
 
 Policy TestPolicy() {
@@ -93,6 +107,7 @@ std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
     job.mutable_gang()->set_cardinality(jobs.cardinality);
     job.mutable_gang()->set_uniformity_label(jobs.uniformity);
   }
+  if (jobs.max_running > 0 || !jobs.after.empty()) submission.holds.push_back(HoldOf(jobs));
   const Admission admission = engine_->Check(submission);
   engine_->Submit(std::move(submission), admission);
   std::vector<JobNumber> numbers(jobs.count);

@@ -36,6 +36,9 @@ struct TestJobs {
   int time_limit_s = 0;
   std::uint32_t retries = 0;
   bool fail_fast = false;
+  std::uint32_t max_running = 0;
+  std::vector<JobNumber> after;  // In order. They had not ended when the submit looked.
+  v1::Rule rule = v1::RULE_ALL_SUCCESS;
 };
 
 // The built-in classes, and "low" (500) and "high" (2000), both preemptible.
