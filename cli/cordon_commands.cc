@@ -75,10 +75,10 @@ Status SendForNode(Client& client, const std::string& path, const std::string& n
 }
 
 StatusOr<int> SetNode(bool cordon, Client& client, const CordonFlags& flags) {
-  RETURN_IF_ERROR(
-      cordon ? SendForNode<binoculars::CordonRequest>(client, "/binoculars.Binoculars/Cordon",
-                                                      flags.name)
-             : SendForNode<v1::UncordonRequest>(client, "/armadad.v1.Nodes/Uncordon", flags.name));
+  RETURN_IF_ERROR(cordon ? SendForNode<binoculars::CordonRequest>(
+                               client, "/binoculars.Binoculars/Cordon", flags.name)
+                         : SendForNode<::armadad::v1::UncordonRequest>(
+                               client, "/armadad.v1.Nodes/Uncordon", flags.name));
   PrintHeading(cordon, "nodes");
   PrintDone(cordon, flags.name);
   return kSuccess;
