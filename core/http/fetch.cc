@@ -84,8 +84,12 @@ class Exchange {
       Set(CURLOPT_MAXREDIRS, kMaxRedirects);
       Set(CURLOPT_REDIR_PROTOCOLS_STR, "https");
     }
-    if (!request_.ca_file.empty()) {
-      Set(CURLOPT_CAINFO, request_.ca_file.c_str());
+    if (!request_.ca_file.empty()) Set(CURLOPT_CAINFO, request_.ca_file.c_str());
+    if (std::string pem = request_.ca_pem; !pem.empty()) {
+      curl_blob blob{pem.data(), pem.size(), CURL_BLOB_COPY};
+      Set(CURLOPT_CAINFO_BLOB, &blob);
+    }
+    if (!request_.ca_file.empty() || !request_.ca_pem.empty()) {
       // Or the system's folder would count too. Not every TLS backend knows this option.
       curl_.easy_setopt(handle_.get(), CURLOPT_CAPATH, static_cast<const char*>(nullptr));
     }

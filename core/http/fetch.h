@@ -19,6 +19,7 @@ struct FetchRequest {
   // With one the request is a POST, of a form unless `headers` has a Content-Type.
   std::optional<std::string> body;
   std::string ca_file;  // PEM. If given, no other authority is trusted.
+  std::string ca_pem;   // The same, as text.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  // For the whole exchange.
   std::size_t max_body_bytes = 1U << 20U;
   const std::atomic<bool>* cancelled = nullptr;  // Looked at once a second or more.
@@ -34,7 +35,7 @@ struct FetchReply {
 // proxy is used, except for loopback. No error quotes a header, a body or a query. Thread-safe.
 //
 // kInvalidArgument: the URL or a header is malformed.
-// kFailedPrecondition: libcurl or `ca_file` cannot be loaded.
+// kFailedPrecondition: libcurl, `ca_file` or `ca_pem` cannot be loaded.
 // kUnavailable: no whole reply came, or the server's certificate is not trusted.
 StatusOr<FetchReply> Fetch(const FetchRequest& request);
 
