@@ -237,14 +237,18 @@ class Daemon {
       WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
-    if (status.ok()) access_->SetAuthenticator(Authenticator::Create(settings.auth));
-    return status;
+    if (!status.ok()) return status;
+    std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
+    access_->SetAuthenticator(successor);
+    authenticator_ = std::move(successor);
+    return OkStatus();
   }
 
   Status StartServer() {
     const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime};
     access_.emplace(*views_, Printable(UserName()));
-    access_->SetAuthenticator(Authenticator::Create(settings_.auth));
+    authenticator_ = Authenticator::Create(settings_.auth);
+    access_->SetAuthenticator(authenticator_);
     Router& router = router_.emplace(*access_);
     AddJobMethods(router, backend);
     AddLending(router, backend);
@@ -314,6 +318,7 @@ class Daemon {
   std::optional<LocalExecutor> executor_;
   std::optional<EngineHost> engine_;
   Claims claims_;
+  std::shared_ptr<Authenticator> authenticator_;
   std::optional<Access> access_;
   std::optional<Router> router_;
   std::unique_ptr<HttpServer> http_server_;

@@ -12,6 +12,9 @@
 #include <spdlog/spdlog.h>
 
 #include "core/os/system.h"
+#include "daemon/auth/password_prompt.h"
+#include "daemon/auth/passwords.h"
+#include "daemon/auth/secrets.h"
 #include "daemon/daemon.h"
 #include "daemon/host/recovery.h"
 #include "daemon/supervisor/processes.h"
@@ -81,6 +84,18 @@ Status RunRecover(const Home& home) {
   return OkStatus();
 }
 
+Status RunHashPassword() {
+  ASSIGN_OR_RETURN(const std::string password, ReadNewPassword());
+  ASSIGN_OR_RETURN(const std::string hash, HashPassword(password));
+  return WriteAll(STDOUT_FILENO, hash + "\n");
+}
+
+Status RunNewToken() {
+  const std::string token = NewToken();
+  return WriteAll(STDOUT_FILENO,
+                  fmt::format("token: {}\ntokenSha256: {}\n", token, Sha256Hex(token)));
+}
+
 int Exit(std::string_view program, const Status& status) {
   if (status.ok()) return 0;
   fmt::print(stderr, "{}: {}\n", program, Message(status));
@@ -117,15 +132,23 @@ int Main(int argc, char** argv) {
   app.add_option("--ready-fd", ready_fd)->group("");
   const CLI::App* recover =
       app.add_subcommand("recover", "Keep what can be read of a damaged event log")->fallthrough();
+  const CLI::App* hash_password = app.add_subcommand(
+      "hash-password", "Read a password from standard input, and print its passwordHash");
+  const CLI::App* new_token =
+      app.add_subcommand("new-token", "Print a new bearer token, and its tokenSha256");
+  app.require_subcommand(0, 1);
   app.footer(
       "Examples:\n"
       "  armadad --cpus 4 --memory 8Gi\n"
+      "  armadad hash-password\n"
       "  armadad recover");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  if (hash_password->parsed()) return Exit("armadad", RunHashPassword());
+  if (new_token->parsed()) return Exit("armadad", RunNewToken());
 
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.

@@ -1,6 +1,9 @@
 armada_dependency(crypt libxcrypt)
+armada_dependency(jose cjose jansson libcrypto)
 
 armada_library(daemon_auth
-  SOURCES auth_settings.cc authenticator.cc passwords.cc secrets.cc
+  SOURCES
+    auth_settings.cc authenticator.cc json_value.cc jwt.cc open_id.cc password_prompt.cc
+    passwords.cc provider_keys.cc secrets.cc token_review.cc waiting_room.cc
   PUBLIC core_base core_config
-  PRIVATE dep::crypt dep::grpc dep::re2)
+  PRIVATE core_codec core_http core_os dep::crypt dep::jose dep::re2 spdlog::spdlog)

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <set>
 
+#include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/http/urls.h"
 #include "daemon/auth/passwords.h"
 
 namespace armada {
@@ -68,6 +71,71 @@ std::vector<Account> ReadTokenAccounts(const Setting& setting) {
   return accounts;
 }
 
+std::string ReadCaPath(const Setting& setting, const std::filesystem::path& folder) {
+  if (setting.Text().empty()) return "";
+  std::string path = folder / setting.Text();
+  if (const StatusOr<std::string> text = ReadFile(path); !text.ok()) {
+    setting.Refuse(Message(text.status()));
+  } else if (text->find("CERTIFICATE-----") == std::string::npos) {
+    setting.Refuse("the file has no certificate; give the authority's, in PEM");
+  }
+  return path;
+}
+
+std::optional<OpenIdSettings> ReadOpenId(const Setting& setting, const std::string& folder) {
+  const Section fields = setting.Map({"providerUrl", "clientId", "skipClientIDCheck", "groupsClaim",
+                                      "caPath", "keyRefreshInterval"});
+  if (!setting.present()) return std::nullopt;
+  const Setting url = fields.Required("providerUrl");
+  OpenIdSettings open_id{.provider_url = url.Text(),
+                         .client_id = fields["clientId"].Text(),
+                         .skip_client_id_check = fields["skipClientIDCheck"].Bool(),
+                         .groups_claim = fields["groupsClaim"].Text(),
+                         .ca_file = ReadCaPath(fields["caPath"], folder)};
+  if (open_id.provider_url.empty()) return std::nullopt;  // Armada's way to turn it off.
+  if (const Status status = CheckSecureUrl(open_id.provider_url); !status.ok()) {
+    url.Refuse(Message(status));
+  }
+  if (open_id.provider_url.find("/.well-known/") != std::string::npos ||
+      open_id.provider_url.find_first_of("?#") != std::string::npos) {
+    url.Refuse("this is not an issuer; give the URL with no /.well-known/... and no query");
+  }
+  if (open_id.client_id.empty() && !open_id.skip_client_id_check) {
+    setting.Refuse(
+        "a token for any other application would pass; set clientId to this server's audience, or "
+        "skipClientIDCheck to accept that");
+  }
+  const Setting interval = fields["keyRefreshInterval"];
+  open_id.key_refresh_interval = interval.Period(open_id.key_refresh_interval);
+  if (open_id.key_refresh_interval < std::chrono::seconds(1)) {
+    interval.Refuse("this is too often; give 1s or more");
+  }
+  return open_id;
+}
+
+std::optional<KubernetesAuthSettings> ReadKubernetes(const Setting& setting,
+                                                     const std::filesystem::path& folder) {
+  const Section fields =
+      setting.Map({"kidMappingFileLocation", "invalidTokenExpiry", "validTokenExpiry", "caPath"});
+  if (!setting.present()) return std::nullopt;
+  const Setting location = fields.Required("kidMappingFileLocation");
+  if (location.Text().empty()) return std::nullopt;  // Armada's way to turn it off.
+  KubernetesAuthSettings kubernetes{.key_id_folder = folder / location.Text(),
+                                    .ca_file = ReadCaPath(fields["caPath"], folder)};
+  if (std::error_code error; !std::filesystem::is_directory(kubernetes.key_id_folder, error)) {
+    location.Refuse(fmt::format("{} is not a folder; make it, with a file for each key id",
+                                Printable(kubernetes.key_id_folder)));
+  }
+  if (kubernetes.ca_file.empty()) {
+    setting.Warn(
+        "callers choose the authority that vouches for their cluster, so one who can divert this "
+        "server's traffic can log in as anybody; set caPath");
+  }
+  kubernetes.accepted_for = fields["validTokenExpiry"].Period(kubernetes.accepted_for);
+  kubernetes.refused_for = fields["invalidTokenExpiry"].Period(kubernetes.refused_for);
+  return kubernetes;
+}
+
 PermissionMappings::Mapping ReadMapping(const Setting& setting) {
   const std::vector<std::string> known(kPermissionNames.begin(), kPermissionNames.end());
   PermissionMappings::Mapping mapping;
@@ -84,18 +152,20 @@ PermissionMappings::Mapping ReadMapping(const Setting& setting) {
 }  // namespace
 
 bool AuthSettings::HasCredentials() const {
-  return !password_accounts.empty() || !token_accounts.empty();
+  return !password_accounts.empty() || !token_accounts.empty() || open_id || kubernetes;
 }
 
-AuthSettings ReadAuthSettings(const Setting& setting, const std::string&) {
+AuthSettings ReadAuthSettings(const Setting& setting, const std::string& folder) {
   static constexpr auto kIgnored = std::to_array<std::string_view>({"kerberos"});
   const Section fields =
-      setting.Map({"anonymousAuth", "basicAuth", "tokenAuth", "permissionGroupMapping",
-                   "permissionScopeMapping", "permissionClaimMapping"},
+      setting.Map({"anonymousAuth", "basicAuth", "tokenAuth", "openIdAuth", "kubernetesAuth",
+                   "permissionGroupMapping", "permissionScopeMapping", "permissionClaimMapping"},
                   kIgnored);
   AuthSettings auth{.anonymous = fields["anonymousAuth"].Bool(),
                     .password_accounts = ReadPasswordAccounts(fields["basicAuth"]),
-                    .token_accounts = ReadTokenAccounts(fields["tokenAuth"])};
+                    .token_accounts = ReadTokenAccounts(fields["tokenAuth"]),
+                    .open_id = ReadOpenId(fields["openIdAuth"], folder),
+                    .kubernetes = ReadKubernetes(fields["kubernetesAuth"], folder)};
 
   const Setting groups = fields["permissionGroupMapping"];
   const Setting scopes = fields["permissionScopeMapping"];

@@ -15,6 +15,26 @@ struct Account {
   std::string name;
   std::vector<std::string> groups;
   std::string secret_hash;  // A password's, as crypt(3) writes it, or a token's, as Sha256Hex does.
+
+  bool operator==(const Account&) const = default;
+};
+
+struct OpenIdSettings {
+  std::string provider_url;
+  std::string client_id;
+  bool skip_client_id_check = false;
+  std::string groups_claim;
+  std::string ca_file;  // Empty for the system's authorities.
+  Duration key_refresh_interval = std::chrono::minutes(5);
+
+  bool operator==(const OpenIdSettings&) const = default;
+};
+
+struct KubernetesAuthSettings {
+  std::string key_id_folder;  // A file for each cluster's key, named by its id, with the URL.
+  std::string ca_file;        // Empty for the authority that the caller sends.
+  Duration accepted_for = std::chrono::minutes(5);
+  Duration refused_for = std::chrono::minutes(1);
 };
 
 // What each group, scope and claim allows.
@@ -31,6 +51,8 @@ struct AuthSettings {
   bool anonymous = false;
   std::vector<Account> password_accounts;
   std::vector<Account> token_accounts;
+  std::optional<OpenIdSettings> open_id;
+  std::optional<KubernetesAuthSettings> kubernetes;
   std::optional<PermissionMappings> mappings;  // Absent if none of their keys is written.
 
   // Whether there is any way to log in.

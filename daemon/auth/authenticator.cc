@@ -10,8 +10,10 @@
 #include "core/base/text.h"
 #include "daemon/auth/auth_settings.h"
 #include "daemon/auth/identity.h"
+#include "daemon/auth/open_id.h"
 #include "daemon/auth/passwords.h"
 #include "daemon/auth/secrets.h"
+#include "daemon/auth/token_review.h"
 
 namespace armada {
 namespace {
@@ -32,10 +34,30 @@ Permissions Granted(const PermissionMappings::Mapping& mapping,
 
 class SchemeAuthenticator final : public Authenticator {
  public:
-  explicit SchemeAuthenticator(const AuthSettings& settings)
+  // `previous` may be null.
+  SchemeAuthenticator(const AuthSettings& settings, const SchemeAuthenticator* previous)
       : anonymous_(settings.anonymous), mappings_(settings.mappings) {
-    if (!settings.password_accounts.empty()) passwords_.emplace(settings.password_accounts);
     for (const Account& account : settings.token_accounts) tokens_[account.secret_hash] = account;
+    if (settings.kubernetes) reviewer_.emplace(*settings.kubernetes);
+
+    if (previous != nullptr && previous->passwords_ &&
+        previous->passwords_->accounts() == settings.password_accounts) {
+      passwords_ = previous->passwords_;
+    } else if (!settings.password_accounts.empty()) {
+      passwords_ = std::make_shared<PasswordChecker>(settings.password_accounts);
+    }
+
+    if (previous != nullptr && previous->open_id_ &&
+        previous->open_id_->settings() == settings.open_id) {
+      open_id_ = previous->open_id_;
+      open_id_->RefreshKeys();
+    } else if (settings.open_id) {
+      open_id_ = std::make_shared<OpenIdChecker>(*settings.open_id);
+    }
+  }
+
+  std::unique_ptr<Authenticator> Successor(const AuthSettings& settings) const override {
+    return std::make_unique<SchemeAuthenticator>(settings, this);
   }
 
   StatusOr<Principal> Authenticate(std::string_view authorization) override {
@@ -60,7 +82,7 @@ class SchemeAuthenticator final : public Authenticator {
   }
 
  private:
-  bool TakesBearer() const { return !tokens_.empty(); }
+  bool TakesBearer() const { return !tokens_.empty() || open_id_; }
 
   StatusOr<Identity> Identify(std::string_view header) {
     if (header.size() > kMaxHeaderBytes) {
@@ -70,11 +92,13 @@ class SchemeAuthenticator final : public Authenticator {
     const std::string credentials(Trim(header.substr(scheme.size())));
     if (scheme == "basic" && passwords_) return Basic(credentials);
     if (scheme == "bearer" && TakesBearer()) return Bearer(credentials);
+    if (scheme == "kubernetesauth" && reviewer_) return reviewer_->Check(credentials);
     if (anonymous_) return Identity{std::string(kAnonymousUser)};
 
     std::vector<std::string> schemes;
     if (passwords_) schemes.emplace_back("Basic");
     if (TakesBearer()) schemes.emplace_back("Bearer");
+    if (reviewer_) schemes.emplace_back("KubernetesAuth");
     // What stands where the scheme should may be a secret, so it is not quoted.
     return Unauthenticated(
         "this server needs credentials{}; it takes an authorization header with {}",
@@ -98,19 +122,26 @@ class SchemeAuthenticator final : public Authenticator {
     if (const auto found = tokens_.find(Sha256Hex(token)); found != tokens_.end()) {
       return Identity{found->second.name, found->second.groups};
     }
+    if (open_id_) {
+      if (const std::optional<Jwt> jwt = Jwt::Parse(token)) return open_id_->Check(*jwt);
+      return Unauthenticated("the bearer token is no JWT, and not one that this server knows");
+    }
     return Unauthenticated("the bearer token is not one that this server knows");
   }
 
   const bool anonymous_;
   const std::optional<PermissionMappings> mappings_;
-  std::optional<PasswordChecker> passwords_;
   std::map<std::string, Account> tokens_;  // By hash.
+  // The places of their waiting rooms add up to fewer than a port has threads for logins.
+  std::shared_ptr<PasswordChecker> passwords_;
+  std::shared_ptr<OpenIdChecker> open_id_;
+  std::optional<TokenReviewer> reviewer_;
 };
 
 }  // namespace
 
 std::unique_ptr<Authenticator> Authenticator::Create(const AuthSettings& settings) {
-  return std::make_unique<SchemeAuthenticator>(settings);
+  return std::make_unique<SchemeAuthenticator>(settings, nullptr);
 }
 
 }  // namespace armada

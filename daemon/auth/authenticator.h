@@ -13,10 +13,14 @@ struct AuthSettings;
 // Finds out who is calling over the network. Thread-safe.
 class Authenticator {
  public:
-  // Calls no other server, so the daemon starts while a provider is down.
+  // Waits for no other server, so the daemon starts while a provider is down.
   static std::unique_ptr<Authenticator> Create(const AuthSettings& settings);
 
   virtual ~Authenticator() = default;
+
+  // One for `settings`, which goes on with the passwords and keys that this one has learnt where
+  // their settings are unchanged. So a reload locks nobody out while a provider is down.
+  virtual std::unique_ptr<Authenticator> Successor(const AuthSettings& settings) const = 0;
 
   // `authorization` is the header's value, or empty. It may block for a few seconds.
   //

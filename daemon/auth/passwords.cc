@@ -9,20 +9,13 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "daemon/auth/secrets.h"
 
 namespace armada {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-constexpr int kMaxHashing = 2;  // Each takes a core, and with yescrypt 16 MiB.
-// Each holds one of the server's threads. It applies only for a while after a wrong password, so
-// that a crowd with right ones is never turned away, as after a restart.
-constexpr int kMaxWaiting = 8;
-constexpr std::chrono::seconds kWariness(2);
 
 constexpr int kMaxBcryptCost = 14;
 constexpr int kMaxShaRounds = 2'000'000;
@@ -36,6 +29,9 @@ std::optional<std::string> Crypt(const std::string& password, const char* settin
   const char* hash = crypt_rn(password.c_str(), setting, data.get(), sizeof(crypt_data));
   return hash != nullptr ? std::optional<std::string>(hash) : std::nullopt;
 }
+
+// Each hash takes a core, and with yescrypt 16 MiB.
+std::size_t HashesAtOnce() { return std::thread::hardware_concurrency() >= 4 ? 2 : 1; }
 
 Status WrongPassword() {
   return Error(StatusCode::kUnauthenticated, "the user name or the password is wrong");
@@ -56,10 +52,10 @@ StatusOr<std::string> HashPassword(const std::string& password) {
 }
 
 Status CheckPasswordHash(const std::string& hash) {
-  static const RE2 kYescrypt(R"(\$y\$([./\w]+)\$[./\w]{1,86}\$[./\w]{43})");
-  static const RE2 kBcrypt(R"(\$2[aby]\$(0[4-9]|[1-3]\d)\$[./\w]{53})");
-  static const RE2 kSha256(R"(\$5\$(?:rounds=(\d{4,9})\$)?[^$]{1,16}\$[./\w]{43})");
-  static const RE2 kSha512(R"(\$6\$(?:rounds=(\d{4,9})\$)?[^$]{1,16}\$[./\w]{86})");
+  static const RE2 kYescrypt(R"(\$y\$([./[:alnum:]]+)\$[./[:alnum:]]{1,86}\$[./[:alnum:]]{43})");
+  static const RE2 kBcrypt(R"(\$2[aby]\$(0[4-9]|[1-3]\d)\$[./[:alnum:]]{53})");
+  static const RE2 kSha256(R"(\$5\$(?:rounds=(\d{4,9})\$)?[^$]{1,16}\$[./[:alnum:]]{43})");
+  static const RE2 kSha512(R"(\$6\$(?:rounds=(\d{4,9})\$)?[^$]{1,16}\$[./[:alnum:]]{86})");
   static const RE2 kYescryptUpTo128MiB("j[7-C][5T]");
 
   std::string cost;
@@ -81,44 +77,44 @@ Status CheckPasswordHash(const std::string& hash) {
 }
 
 PasswordChecker::PasswordChecker(std::vector<Account> accounts)
-    : accounts_(std::move(accounts)), key_(RandomBytes(32)) {}
+    : accounts_(std::move(accounts)),
+      key_(RandomBytes(32)),
+      room_(
+          {.at_once = HashesAtOnce(),
+           .places = 6,
+           .turned_away = Unavailable("too many passwords are waiting to be checked; try again")}) {
+  for (const Account& account : accounts_) decoy_key_ = Sha256(decoy_key_ + account.secret_hash);
+}
+
+// Hashes differ in cost. An unknown name costs what some account does, and always the same one.
+const Account& PasswordChecker::DecoyFor(const std::string& name) const {
+  return accounts_[std::hash<std::string>()(Sha256(decoy_key_ + name)) % accounts_.size()];
+}
 
 StatusOr<const Account*> PasswordChecker::Check(const std::string& name,
                                                 const std::string& password) {
   if (!FitsCrypt(password)) return WrongPassword();
-  const auto found = std::ranges::find(accounts_, name, &Account::name);
-  // An unknown name costs what some account does, and always the same one.
-  const std::size_t decoy = std::hash<std::string>()(Sha256(key_ + name)) % accounts_.size();
-  const Account& account = found != accounts_.end() ? *found : accounts_[decoy];
-  const std::string digest = Sha256(key_ + password);
+  const Account* account = &DecoyFor(name);
+  for (const Account& candidate : accounts_) {
+    if (candidate.name == name) account = &candidate;
+  }
+  const std::string party = Sha256(name);  // The name may be long.
+  const std::string digest = Sha256(key_ + party + password);
   const auto remembered = [&] {
-    const auto entry = remembered_.find(name);
+    const std::scoped_lock lock(mutex_);
+    const auto entry = remembered_.find(account->name);
     return entry != remembered_.end() && SameSecret(entry->second, digest);
   };
+  if (remembered()) return account;
 
-  std::unique_lock lock(mutex_);
-  if (remembered()) return &account;
-  if (waiting_ >= kMaxWaiting && Clock::now() < wary_until_) {
-    return Unavailable("too many passwords are waiting to be checked; try again");
-  }
-  ++waiting_;
-  hashed_.wait(lock, [&] { return remembered() || hashing_ < kMaxHashing; });
-  --waiting_;
-  if (remembered()) return &account;
-
-  ++hashing_;
-  lock.unlock();
-  const std::string hash = Crypt(password, account.secret_hash.c_str()).value_or("");
-  const bool right = SameSecret(hash, account.secret_hash) && found != accounts_.end();
-  lock.lock();
-  --hashing_;
-  hashed_.notify_all();
-  if (!right) {
-    wary_until_ = Clock::now() + kWariness;
-    return WrongPassword();
-  }
-  remembered_[name] = digest;
-  return &account;
+  RETURN_IF_ERROR(room_.Run(party, remembered, [&] {
+    const std::string hash = Crypt(password, account->secret_hash.c_str()).value_or("");
+    if (!SameSecret(hash, account->secret_hash) || account->name != name) return WrongPassword();
+    const std::scoped_lock lock(mutex_);
+    remembered_[name] = digest;
+    return OkStatus();
+  }));
+  return account;
 }
 
 }  // namespace armada

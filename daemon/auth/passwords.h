@@ -1,15 +1,13 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/base/status.h"
 #include "daemon/auth/auth_settings.h"
+#include "daemon/auth/waiting_room.h"
 
 namespace armada {
 
@@ -27,20 +25,22 @@ class PasswordChecker {
   // There is at least one.
   explicit PasswordChecker(std::vector<Account> accounts);
 
+  const std::vector<Account>& accounts() const { return accounts_; }
+
   // kUnauthenticated, alike in words and in time, for an unknown name and for a wrong password.
   // kUnavailable if too many wrong ones are waiting to be hashed.
   StatusOr<const Account*> Check(const std::string& name, const std::string& password);
 
  private:
+  const Account& DecoyFor(const std::string& name) const;
+
   const std::vector<Account> accounts_;
   const std::string key_;  // Random. It salts what is remembered.
+  std::string decoy_key_;  // Secret too, and the same after a restart.
 
+  WaitingRoom room_;
   std::mutex mutex_;
-  std::condition_variable hashed_;
   std::map<std::string, std::string> remembered_;  // By name.
-  int hashing_ = 0;
-  int waiting_ = 0;
-  std::chrono::steady_clock::time_point wary_until_;
 };
 
 }  // namespace armada

@@ -4,6 +4,9 @@
 #include <openssl/sha.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
 #include "core/base/check.h"
@@ -25,6 +28,17 @@ std::string Sha256(std::string_view data) {
 }
 
 std::string Sha256Hex(std::string_view data) { return absl::BytesToHexString(Sha256(data)); }
+
+std::string NewToken() { return "armada_" + absl::BytesToHexString(RandomBytes(32)); }
+
+std::optional<std::string> DecodeBase64Url(std::string_view text) {
+  const bool clean = std::ranges::all_of(text, [](unsigned char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '=';
+  });
+  std::string bytes;
+  if (clean && absl::WebSafeBase64Unescape({text.data(), text.size()}, &bytes)) return bytes;
+  return std::nullopt;
+}
 
 bool SameSecret(std::string_view a, std::string_view b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
