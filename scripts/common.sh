@@ -16,6 +16,11 @@ export RUFF_VENV="$CACHE/ruff-$RUFF_VERSION"
 export PYARROW_VERSION=21.0.0
 export PYARROW_VENV="$CACHE/pyarrow-$PYARROW_VERSION"
 
+# Nor Kubernetes' servers, which come from conda-forge.
+export KUBERNETES_VERSION=1.34.3
+export ETCD_VERSION=3.4.16
+export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION"
+
 # venv_of SUITE: the folder for the packages that tests/compat/SUITE/requirements.txt pins.
 venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"
