@@ -5,6 +5,7 @@ armada_library(cli_commands
   SOURCES
     bulk_commands.cc cli.cc config_commands.cc control_commands.cc cordon_commands.cc
     daemon_commands.cc help_commands.cc job_commands.cc job_options.cc job_output.cc
+    login_commands.cc login_host.cc
     queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     rerun_command.cc watch_command.cc

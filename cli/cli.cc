@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "cli/login_host.h"
+#include "cli/ui/terminal.h"
+
 namespace armada {
 
 Cli::Cli()
@@ -18,9 +21,19 @@ Cli::Cli()
        {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddJobCommands,
         AddControlCommands, AddBulkCommands, AddQueueCommands, AddResourceCommands,
         AddCordonCommands, AddReportCommands, AddSimulateCommand, AddConfigCommands,
-        AddDaemonCommands, AddHelpCommands}) {
+        AddLoginCommands, AddDaemonCommands, AddHelpCommands}) {
     add(*this);
   }
+}
+
+StatusOr<Target> Cli::FindTarget(bool open_browser) const {
+  std::vector<std::string> warnings;
+  StatusOr<Target> target = ResolveTarget(flags_, warnings);
+  for (const std::string& warning : warnings) Warn(warning);
+  if (target.ok() && target->logs_in()) {
+    target->credentials = Credentials::Create(*target, TerminalLoginHost(open_browser));
+  }
+  return target;
 }
 
 Command& Cli::Verb(const std::string& name) {

@@ -17,6 +17,9 @@ class Cli {
   // Filled in by the time that an action runs.
   const TargetFlags& target_flags() const { return flags_; }
 
+  // The server that the user chose, with credentials that have yet to log in.
+  StatusOr<Target> FindTarget(bool open_browser = true) const;
+
   // A verb that takes a noun, such as `get`.
   Command& Verb(const std::string& name);
 
@@ -32,7 +35,7 @@ class Cli {
   template <typename Run, typename Options>
   Command::Action WithClient(Run run, const Options& options) {
     return [this, run, &options]() -> StatusOr<int> {
-      ASSIGN_OR_RETURN(Target target, ResolveTarget(flags_));
+      ASSIGN_OR_RETURN(Target target, FindTarget());
       // Kept until the process ends, since closing gRPC down would take milliseconds.
       Client& client = Keep<std::optional<Client>>().emplace(std::move(target));
       return run(client, options);
@@ -57,7 +60,8 @@ void AddResourceCommands(Cli& cli);  // create -f; create, update, delete and ge
 void AddCordonCommands(Cli& cli);    // cordon, uncordon, delete executor
 void AddReportCommands(Cli& cli);    // get scheduling-report, queue-report, job-report
 void AddSimulateCommand(Cli& cli);   // simulate
-void AddConfigCommands(Cli& cli);    // config, login, logout
+void AddConfigCommands(Cli& cli);    // config
+void AddLoginCommands(Cli& cli);     // login, logout
 void AddDaemonCommands(Cli& cli);    // daemon
 void AddHelpCommands(Cli& cli);      // docs, completion, version
 

@@ -188,6 +188,7 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanSubmit(flags));
   plan.dry_run = flags.dry_run;
   plan.follows = flags.wait && !flags.dry_run;
+  RETURN_IF_ERROR(client.LogIn());
   std::optional<Interruption> interruption;
   if (plan.follows) interruption.emplace();
 
@@ -228,6 +229,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   }
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
   plan.follows = true;
+  RETURN_IF_ERROR(client.LogIn());
   Interruption interruption;
   if (struct stat input{}; TerminalWidth(STDERR_FILENO) && fstat(STDIN_FILENO, &input) == 0 &&
                            (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode))) {

@@ -26,8 +26,18 @@ constexpr seconds kHealthyTry(2);
 
 }  // namespace
 
+Status Client::LogIn() { return Authorization().status(); }
+
+StatusOr<std::string> Client::Authorization(std::string_view refused) const {
+  if (target_.credentials == nullptr) return std::string();
+  StatusOr<std::string> header = target_.credentials->Replace(refused);
+  if (header.ok()) return header;
+  return WithContext(header.status(), target_.login_source);
+}
+
 Status Client::Connect() {
   if (connection_) return OkStatus();
+  RETURN_IF_ERROR(LogIn());
   Status status = Open(/*resuming=*/false);
   // Whatever keeps the daemon from starting, it cannot be reached.
   if (status.ok() || absl::IsInvalidArgument(status)) return status;
@@ -36,9 +46,7 @@ Status Client::Connect() {
 
 Status Client::Open(bool resuming) {
   if (!target_.local()) {
-    Connection::Headers headers;
-    if (!target_.authorization.empty()) headers["authorization"] = target_.authorization;
-    ASSIGN_OR_RETURN(connection_, Connection::OverNetwork(target_.url, target_.tls, headers));
+    ASSIGN_OR_RETURN(connection_, Connection::OverNetwork(target_));
     was_connected_ = true;
     return OkStatus();
   }
@@ -79,14 +87,18 @@ Status Client::Exchange(const std::string& path, const std::vector<std::string>&
       bool answered = false;
       Status handled;
       before_try();
-      // A copy, since `on_reply` may make calls that replace ours.
-      status = Connection(*connection_).Call(path, requests, deadline, [&](std::string_view reply) {
+      const auto take = [&](std::string_view reply) {
         answered = true;
         return handled = on_reply(reply);
-      });
+      };
+      status = Send(path, requests, take, deadline);
       if (!handled.ok()) return handled;
+      // A server may end a stream when its token expires. It resumes like one that dropped.
+      const bool expired = answered && absl::IsUnauthenticated(status);
       // A server that is shutting down cancels the calls that it has not begun.
-      if (!absl::IsUnavailable(status) && !absl::IsCancelled(status)) return Explain(path, status);
+      if (!absl::IsUnavailable(status) && !absl::IsCancelled(status) && !expired) {
+        return Explain(path, status);
+      }
       connection_.reset();
       if (answered || Clock::now() - began > kHealthyTry) {
         give_up = Clock::now() + patience;
@@ -97,6 +109,33 @@ Status Client::Exchange(const std::string& path, const std::vector<std::string>&
     if (Clock::now() >= give_up) return Unavailable("lost the server: {}", Message(status));
     std::this_thread::sleep_for(delay);
   }
+}
+
+Status Client::Send(const std::string& path, const std::vector<std::string>& requests,
+                    absl::FunctionRef<Status(std::string_view)> on_reply, Deadline deadline) const {
+  // A copy, since `on_reply` may make calls that replace ours.
+  const Connection connection = *connection_;
+  bool answered = false;
+  const auto take = [&](std::string_view reply) {
+    answered = true;
+    return on_reply(reply);
+  };
+  ASSIGN_OR_RETURN(const std::string first, Authorization());
+  Status status = connection.Call(path, requests, deadline, take, first);
+  if (!absl::IsUnauthenticated(status) || answered) return status;
+
+  ASSIGN_OR_RETURN(const std::string second, Authorization(first));
+  if (second != first) status = connection.Call(path, requests, deadline, take, second);
+  if (!absl::IsUnauthenticated(status) || target_.local()) return status;
+  if (!target_.logs_in()) {
+    return Error(status.code(), "{}; add a login to the context for {}, or set ARMADA_TOKEN",
+                 Message(status), target_.url);
+  }
+  return Error(status.code(), "{} refused the login by {}: {}{}", target_.url, target_.login_source,
+               Message(status),
+               std::holds_alternative<OpenIdLogin>(target_.login)
+                   ? "; check its settings, or run `armadactl login`"
+                   : "");
 }
 
 Status Client::CallUnary(const std::string& path, const Proto& request, Proto& reply) {
@@ -114,10 +153,6 @@ Status Client::Parse(std::string_view bytes, Proto& reply) {
 }
 
 Status Client::Explain(const std::string& path, const Status& status) const {
-  if (absl::IsUnauthenticated(status) && !target_.unsupported_auth.empty()) {
-    return Error(status.code(), "{}; this armadactl can log in with basicAuth, but not with {}",
-                 Message(status), target_.unsupported_auth);
-  }
   if (!absl::IsUnimplemented(status)) return status;
   if (target_.local()) {
     return Error(

@@ -22,7 +22,9 @@ class Client {
 
   const Target& target() const { return target_; }
 
-  // Calls do this when they need to.
+  // Calls do these when they need to. A login may wait for the user, and leaves no thread behind,
+  // so it can come before signals are taken over.
+  Status LogIn();
   Status Connect();
 
   template <typename Reply>
@@ -58,6 +60,11 @@ class Client {
   Status CallUnary(const std::string& path, const Proto& request, Proto& reply);
   // A daemon that was stopped on purpose is not started by a command that was already under way.
   Status Open(bool resuming);
+  // The `authorization` header, or empty. Other than `refused`, if there is another.
+  StatusOr<std::string> Authorization(std::string_view refused = {}) const;
+  // One try. Credentials that the server refuses outright are renewed, and sent once more.
+  Status Send(const std::string& path, const std::vector<std::string>& requests,
+              absl::FunctionRef<Status(std::string_view)> on_reply, Deadline deadline) const;
   Status Explain(const std::string& path, const Status& status) const;
 
   Target target_;

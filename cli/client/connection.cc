@@ -1,5 +1,6 @@
 #include "cli/client/connection.h"
 
+#include <array>
 #include <utility>
 
 #include <grpc/support/log.h>
@@ -8,6 +9,8 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 
+#include "core/base/text.h"
+#include "core/login/remote_settings.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 
@@ -16,9 +19,28 @@ namespace {
 
 constexpr int kMaxReplyBytes = 64 << 20;
 constexpr auto kConnectTimeout = std::chrono::seconds(10);
-// Armada's server drops clients that ping more often than this.
-constexpr int kPingIntervalMs = 10'000;
-constexpr int kPingTimeoutMs = 5'000;
+constexpr auto kProbeTimeout = std::chrono::milliseconds(500);
+constexpr std::size_t kMaxAuthoritiesBytes = 16 << 20;
+
+int Milliseconds(Duration duration) {
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
+}
+
+StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Transport(const RemoteSettings& remote) {
+  if (!remote.UsesTls()) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  if (const std::string path = AuthoritiesFile(remote.ca_file); !path.empty()) {
+    const std::string_view source = remote.ca_file.empty() ? "SSL_CERT_FILE" : "caPath";
+    StatusOr<std::string> pem = ReadFile(path, kMaxAuthoritiesBytes);
+    if (!pem.ok()) return InvalidArgument("{}: {}", source, Message(pem.status()));
+    // Given nothing, gRPC would trust the system's authorities.
+    if (pem->find("CERTIFICATE-----") == std::string::npos) {
+      return InvalidArgument("{}: {} has no certificate; give a PEM file", source, Printable(path));
+    }
+    options.pem_root_certs = *std::move(pem);
+  }
+  return grpc::SslCredentials(options);
+}
 
 grpc::ChannelArguments CommonArguments() {
   // Its errors reach us as statuses; logged as well, they would only confuse.
@@ -44,34 +66,57 @@ Connection Connection::OverSocket(Fd socket, Headers headers) {
           std::move(headers)};
 }
 
-StatusOr<Connection> Connection::OverNetwork(const std::string& url, bool tls, Headers headers) {
+StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote) {
   grpc::ChannelArguments arguments = CommonArguments();
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(remote.ping_interval));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(remote.ping_timeout));
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Or a new channel would inherit the back-off of the one before it.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  auto channel = grpc::CreateCustomChannel(
-      url, tls ? grpc::SslCredentials({}) : grpc::InsecureChannelCredentials(), arguments);
+  // What is in clear because it stays on this machine must not go by way of a proxy.
+  if (remote.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  ASSIGN_OR_RETURN(const auto transport, Transport(remote));
+  Connection connection(grpc::CreateCustomChannel(remote.url, transport, arguments), {});
 
+  grpc::Channel& channel = *connection.channel_;
   const auto give_up = std::chrono::system_clock::now() + kConnectTimeout;
-  for (auto state = channel->GetState(true); state != GRPC_CHANNEL_READY;
-       state = channel->GetState(true)) {
+  for (auto state = channel.GetState(true); state != GRPC_CHANNEL_READY;
+       state = channel.GetState(true)) {
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || state == GRPC_CHANNEL_SHUTDOWN ||
-        !channel->WaitForStateChange(state, give_up)) {
+        !channel.WaitForStateChange(state, give_up)) {
       return Unavailable(
           "cannot reach the server at {}{}; check the address, or pass --context local to use this "
           "machine",
-          url, tls ? " with TLS (forceNoTls: true turns that off)" : "");
+          remote.url, connection.Obstacle(remote.UsesTls()));
     }
   }
-  return Connection(std::move(channel), std::move(headers));
+  return connection;
+}
+
+std::string Connection::Obstacle(bool tls) const {
+  // A channel tells its state, but only a call is told the cause.
+  const std::string cause =
+      Lower(Message(Call("/grpc.health.v1.Health/Check", std::array{std::string()},
+                         std::chrono::steady_clock::now() + kProbeTimeout,
+                         [](std::string_view) { return OkStatus(); })));
+  const auto mentions = [&](std::string_view text) {
+    return cause.find(text) != std::string::npos;
+  };
+  if (mentions("connection refused")) return ": nothing listens there";
+  if (mentions("dns resolution")) return ": the name does not resolve";
+  if (mentions("peer name")) return ": its certificate is for another name";
+  if (tls) {
+    return fmt::format("{} (caPath names a private authority, and forceNoTls: true turns TLS off)",
+                       mentions("handshake") ? ": the TLS handshake failed" : " with TLS");
+  }
+  return " without TLS (if it has TLS, drop forceNoTls, or for localhost set caPath)";
 }
 
 Status Connection::Call(const std::string& path, std::span<const std::string> requests,
-                        Deadline deadline,
-                        absl::FunctionRef<Status(std::string_view)> on_reply) const {
+                        Deadline deadline, absl::FunctionRef<Status(std::string_view)> on_reply,
+                        const std::string& authorization) const {
   grpc::ClientContext context;
+  if (!authorization.empty()) context.AddMetadata("authorization", authorization);
   for (const auto& [name, value] : headers_) context.AddMetadata(name, value);
   if (deadline) {
     context.set_deadline(std::chrono::system_clock::now() +

@@ -17,6 +17,8 @@ class Channel;
 
 namespace armada {
 
+struct RemoteSettings;
+
 using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
 // One gRPC connection, on which any method is called by its path with serialised messages.
@@ -27,14 +29,18 @@ class Connection {
 
   static Connection OverSocket(Fd socket, Headers headers);
   // kUnavailable if the server cannot be reached within a few seconds.
-  static StatusOr<Connection> OverNetwork(const std::string& url, bool tls, Headers headers);
+  static StatusOr<Connection> OverNetwork(const RemoteSettings& remote);
 
   // Sends the requests, then hands each reply to `on_reply`, whose error ends the call.
   Status Call(const std::string& path, std::span<const std::string> requests, Deadline deadline,
-              absl::FunctionRef<Status(std::string_view)> on_reply) const;
+              absl::FunctionRef<Status(std::string_view)> on_reply,
+              const std::string& authorization = {}) const;
 
  private:
   Connection(std::shared_ptr<grpc::Channel> channel, Headers headers);
+
+  // Why the channel has failed, as a clause for a message, or empty.
+  std::string Obstacle(bool tls) const;
 
   std::shared_ptr<grpc::Channel> channel_;
   Headers headers_;

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "core/base/status.h"
+#include "core/login/credentials.h"
+#include "core/login/remote_settings.h"
 
 namespace armada {
+
+class ConfigFiles;
 
 struct TargetFlags {
   std::string url;      // --armadaUrl
@@ -12,19 +18,19 @@ struct TargetFlags {
   std::string config;   // --config
 };
 
-// The server that a command is for.
-struct Target {
-  std::string url;  // Empty for this machine's daemon.
-  bool tls = false;
-  std::string authorization;     // The header's value, if any.
-  std::string unsupported_auth;  // A configured way to log in that we cannot use.
+// The server that a command is for. Its `url` is empty for this machine's daemon.
+struct Target : RemoteSettings {
+  std::shared_ptr<Credentials> credentials;  // For the caller to fill in. Null sends none.
 
   bool local() const { return url.empty(); }
 };
 
+// The name that the flags, the environment or the files give, in that order. It may not exist.
+std::string ChosenContext(const TargetFlags& flags, const ConfigFiles& config);
+
 // From the flags, the environment and Armada's client configuration, in that order. It is local
 // only if none of them names a server; a configuration that cannot be read is an error, never
 // local.
-StatusOr<Target> ResolveTarget(const TargetFlags& flags);
+StatusOr<Target> ResolveTarget(const TargetFlags& flags, std::vector<std::string>& warnings);
 
 }  // namespace armada

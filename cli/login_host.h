@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/login/credentials.h"
+
+namespace armada {
+
+// Logins talk to the user on standard error, open their browser if they have one, and keep their
+// tokens in the state folder.
+LoginHost TerminalLoginHost(bool open_browser);
+
+}  // namespace armada
