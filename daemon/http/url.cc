@@ -56,10 +56,14 @@ StatusOr<HttpTarget> ParseTarget(std::string_view text) {
 }
 
 std::optional<Authority> ParseAuthority(std::string_view text) {
-  const auto parsed = urls::parse_authority(text);
+  // Boost.URL 1.81 gives up on a name that begins with an address, such as 10.0.0.1.nip.io.
+  auto parsed = urls::parse_authority(text);
+  const std::string as_name = "x" + std::string(text);
+  const std::size_t added = parsed ? 0 : 1;
+  if (!parsed) parsed = urls::parse_authority(as_name);
   if (!parsed || parsed->has_userinfo() || parsed->encoded_host().empty()) return std::nullopt;
   const urls::pct_string_view host = parsed->encoded_host();
-  Authority authority{.host = Lower({host.data(), host.size()}),
+  Authority authority{.host = Lower({host.data() + added, host.size() - added}),
                       .port = std::string(parsed->port()),
                       .is_address = parsed->host_type() == urls::host_type::ipv4 ||
                                     parsed->host_type() == urls::host_type::ipv6};

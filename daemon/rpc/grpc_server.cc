@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
+#include <grpc/grpc.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/security/server_credentials.h>
@@ -399,6 +400,8 @@ class Server final : public GrpcServer {
 }  // namespace
 
 StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Router& router, Options options) {
+  // Never undone: after a large reply, shutting gRPC down waits ten seconds for an idle poller.
+  grpc_init();
   auto server = std::make_unique<Server>(router, options.port);
   RETURN_IF_ERROR(server->Listen(std::move(options.socket), options.port));
   return server;

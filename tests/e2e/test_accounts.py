@@ -89,6 +89,11 @@ def python(program):
     return f"/usr/bin/python3 -c {shlex.quote(program)}"
 
 
+def on_the_port(armada):
+    """The environment for a client of the port. Only the name localhost turns TLS off."""
+    return {"ARMADAURL": armada.status()["grpcAddress"].replace("127.0.0.1", "localhost")}
+
+
 class Server:
     """A root daemon whose anonymous callers are `nobody`. Calling it runs armadactl on its port."""
 
@@ -108,7 +113,7 @@ class Server:
         return self
 
     def __call__(self, *arguments, **options):
-        env = {"ARMADAURL": self.local.status()["grpcAddress"]}
+        env = on_the_port(self.local)
         return self.local(*arguments, env=env, **options)
 
     def run(self, script, **options):
@@ -187,7 +192,7 @@ def test_the_daemons_account_can_be_shared_outright(armada):
 def test_anonymous_access_is_consent_for_anonymous_callers_only(armada_once):
     configure(armada_once, {}, auth=LOGINS)
     armada_once.start(*PORT, "--allow-anonymous")
-    client = {"ARMADAURL": armada_once.status()["grpcAddress"]}
+    client = on_the_port(armada_once)
 
     job_id = armada_once("submit", "-o", "id", "--", "id", "-u", env=client).stdout.strip()
 
@@ -334,7 +339,7 @@ def test_a_job_has_the_accounts_identity_and_nothing_of_roots(idle):
 
 
 def test_a_job_has_a_private_folder_that_is_removed(server):
-    script = 'echo kept > "$TMPDIR/file"; touch here; echo "$HOME"; pwd; stat -c "%U %a" ~ .. .'
+    script = 'echo kept > "$TMPDIR/file"; touch here; echo "$HOME"; pwd -P; stat -c "%U %a" ~ .. .'
     job_id = server.submit_job(pod(container(script, workingDir="./a//b")))
 
     home, folder, *modes = server.local.logs(job_id, "-f").splitlines()

@@ -147,7 +147,8 @@ def test_a_bad_request_is_refused_and_changes_nothing(armada, api):
         assert (refused[0], cause in refused[1]) == (code, True), refused
 
     assert log_position(armada) == position
-    send(api, good, metadata=[("x", "x" * (32 << 10))])
+    with Client.remote(armada) as fresh:  # Too much metadata costs a client its connection.
+        send(fresh, good, metadata=[("x", "x" * (32 << 10))])
 
 
 def test_a_small_request_that_expands_without_end_is_not_held_in_memory(armada, api):

@@ -79,8 +79,8 @@ def queues(rest):
     def named(*names):
         return {"queues": [{"name": name, "priorityFactor": 2} for name in names]}
 
-    [failed] = rest("POST", "/v1/batched/create_queues", named("a", "q"))["failedQueues"]
-    assert failed["queue"]["name"] == "q"
+    [failed] = rest("POST", "/v1/batched/create_queues", named("a", "q", "b\n"))["failedQueues"]
+    assert failed["queue"]["name"] == "b\n"
     assert rest("PUT", "/v1/batched/update_queues", named("a", "q")) == {}
 
     reply = rest.send("GET", "/v1/batched/queues")
@@ -333,8 +333,8 @@ def test_what_is_ignored_gets_a_warning(rest):
     assert (reply.json, reply.headers["X-Made-Up"]) == ({}, None)
     assert reply.headers.get_all("Warning") == [
         "299 - \"body:1: lables: unknown key, ignored; did you mean 'labels'?\"",
-        '299 - "body:1: ??\\"\\\\r\\\\nX-Made-Up: 1: unknown key, ignored; remove it, or begin its '
-        "name with 'x-'\"",
+        '299 - "body:1: ??\\"\\\\x0d\\\\nX-Made-Up: 1: unknown key, ignored; put a space after '
+        'the colon"',
         '299 - "query: cordoned: unknown parameter, ignored; put it in the body"',
     ]
     many = rest.curl("POST", "/v1/queues/active", {f"key{i}": i for i in range(100)})
@@ -412,8 +412,11 @@ def test_a_bad_url_is_refused_with_its_cause(rest, path, cause):
 
 
 def test_an_error_has_the_status_of_its_code(rest):
-    again = rest.curl("POST", "/v1/queue", {"name": "q", "priorityFactor": 1})
-    assert again.error[:2] == (409, 6)
+    assert rest.curl("POST", "/v1/queue", {"name": "q", "priorityFactor": 0.5}).error[:2] == (
+        400,
+        3,
+    )
+    assert rest.curl("GET", "/v1/retry-policy/none").error[:2] == (404, 5)
 
     reply = rest.curl("POST", "/v1/job-set/q/none", {"errorIfMissing": True})
     [error] = reply.json.values()

@@ -33,7 +33,8 @@ def start(armada, *options, scheme="http", **server):
 
 @pytest.fixture
 def rest(armada):
-    return start(armada, allowedHosts=["Armada.example.com"], corsAllowedOrigins=[f"{PAGE}:443"])
+    hosts = ["Armada.example.com", "10.0.0.1.example.com"]
+    return start(armada, allowedHosts=hosts, corsAllowedOrigins=[f"{PAGE}:443"])
 
 
 def chunked(*chunks, end=b"0\r\n\r\n"):
@@ -265,7 +266,7 @@ def test_connections_are_bounded_and_silent_ones_make_way(armada):
 
 def test_only_known_host_names_are_served(rest):
     known = ["localhost:1", "LOCALHOST.", "a.localhost", "10.1.2.3:80", "[::1]:8080"]
-    for host in (*known, socket.gethostname(), "armada.example.com:443"):
+    for host in (*known, socket.gethostname(), "armada.example.com:443", "10.0.0.1.example.com"):
         assert rest.curl("GET", "/v1/queue/q", None, "-H", f"Host: {host}").status == 200
 
     for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com", "xlocalhost"):
