@@ -26,6 +26,11 @@ venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"
 }
 
+# The folder for the packages that tests/compat/oidc/package-lock.json pins.
+node_folder() {
+  echo "$CACHE/node-$(sha256sum <tests/compat/oidc/package-lock.json | cut -c1-12)"
+}
+
 step() {
   printf '\n==> %s\n' "$*" >&2
 }

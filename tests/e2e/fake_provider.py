@@ -13,14 +13,11 @@ from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 import grpc
 
+from logins import b64url
 from recorder import Recorder, queue_stream
 
 CLIENT_SECRET = "s3cret:+% é"
 PASSWORD = "p&ss=word é"
-
-
-def base64url(data):
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
 class Refusal(Exception):
@@ -132,7 +129,7 @@ class Provider(WebServer):
                 valid = form["client_assertion"] == "pod-token"
             case "authorization_code":
                 asked = self._codes.pop(form["code"])
-                challenge = base64url(hashlib.sha256(form["code_verifier"].encode()).digest())
+                challenge = b64url(hashlib.sha256(form["code_verifier"].encode()).digest())
                 valid = asked["code_challenge"] == challenge
                 valid &= asked["redirect_uri"] == form["redirect_uri"]
             case "urn:ietf:params:oauth:grant-type:device_code":

@@ -37,12 +37,12 @@ def kubernetes_auth(token, authority=""):
     return "KubernetesAuth " + b64url(f'{{"token":"{token}", "ca":"{b64url(authority)}"}}')
 
 
-def make_certificate(armada, name):
-    """A self-signed one for 127.0.0.1. Returns its path and its key's."""
+def make_certificate(armada, name, hosts="IP:127.0.0.1"):
+    """A self-signed one. Returns its path and its key's."""
     paths = armada.work / f"{name}.pem", armada.work / f"{name}.key"
     armada.execute(
         *("openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "group:P-256"),
-        *("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-subj", f"/CN={name}", "-addext", f"subjectAltName={hosts}"),
         *("-out", paths[0], "-keyout", paths[1]),
     )
     return paths

@@ -21,8 +21,9 @@ from urllib.parse import parse_qsl, urlsplit
 import grpc
 import pytest
 
-from fake_provider import CLIENT_SECRET, PASSWORD, GuardedServer, Provider, WebServer, base64url
+from fake_provider import CLIENT_SECRET, PASSWORD, GuardedServer, Provider, WebServer
 from harness import PATIENCE_SECONDS, require, until
+from logins import b64url, make_certificate
 
 WEB = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -34,15 +35,6 @@ def configure(armada, url, **keys):
 
 def shell(script, **keys):
     return {"cmd": "sh", "args": ["-c", script], **keys}
-
-
-def make_certificate(armada, name, host="IP:127.0.0.1"):
-    armada.execute(
-        *("openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "group:P-256"),
-        *("-subj", f"/CN={name}", "-addext", f"subjectAltName={host}"),
-        *("-keyout", f"{name}.key", "-out", f"{name}.pem"),
-    )
-    return armada.work / f"{name}.pem"
 
 
 def server_tls(certificate):
@@ -127,8 +119,8 @@ def test_armadad_knows_each_kind_of_user(armada):
 
 def test_a_private_authority_vouches_for_its_own_servers_only(armada_once):
     armada = armada_once
-    own = str(make_certificate(armada, "own", "DNS:localhost,IP:127.0.0.1"))
-    other = str(make_certificate(armada, "other"))
+    own = str(make_certificate(armada, "own", "DNS:localhost,IP:127.0.0.1")[0])
+    other = str(make_certificate(armada, "other")[0])
     port, token = start_secured(armada, tls={"certPath": own, "keyPath": own[:-3] + "key"})
     armada.env["ARMADA_TOKEN"] = token
 
@@ -147,7 +139,7 @@ def test_a_private_authority_vouches_for_its_own_servers_only(armada_once):
 
 
 def test_a_certificate_for_another_name_is_refused(armada_once):
-    own = str(make_certificate(armada_once, "own", "DNS:elsewhere.invalid"))
+    own = str(make_certificate(armada_once, "own", "DNS:elsewhere.invalid")[0])
     port, token = start_secured(armada_once, tls={"certPath": own, "keyPath": own[:-3] + "key"})
     configure(armada_once, f"127.0.0.1:{port}", caPath=own, tokenAuth={"token": token})
 
@@ -244,7 +236,7 @@ def test_a_command_runs_again_only_for_a_token_that_is_refused_or_expired(armada
     assert server.headers == [f"Bearer {run}" for run in range(1, 6)]
 
     server.accepts = lambda _: True
-    expired = f"""e30.{base64url(b'{"exp": 1}')}."""
+    expired = f"""e30.{b64url(b'{"exp": 1}')}."""
     configure(armada, server.url, execAuth=shell(f"echo >> jwts; echo {expired}$(wc -l < jwts)"))
     armada("get", "queues")
     assert server.headers[-1] == f"Bearer {expired}2"
@@ -294,7 +286,7 @@ def test_a_token_file_is_read_again_when_a_watch_resumes(armada_once, server):
 
 def test_a_pod_logs_in_with_a_token_from_its_cluster(armada_once, server):
     armada = armada_once
-    certificate = make_certificate(armada, "cluster")
+    certificate = make_certificate(armada, "cluster")[0]
     armada.write("ca.crt", certificate.read_text())
     armada.write("token", "pod-token")
     asked = []
@@ -322,7 +314,7 @@ def test_a_pod_logs_in_with_a_token_from_its_cluster(armada_once, server):
     assert scheme == "KubernetesAuth"
     assert json.loads(base64.urlsafe_b64decode(wrapped + "==")) == {
         "token": "short-lived",
-        "ca": base64url(certificate.read_bytes()),
+        "ca": b64url(certificate.read_bytes()),
     }
 
 
@@ -659,7 +651,7 @@ def test_a_provider_in_clear_needs_consent(armada_once, provider, use):
 
 
 def test_a_provider_may_have_a_private_authority(armada_once, server):
-    certificate = make_certificate(armada_once, "provider")
+    certificate = make_certificate(armada_once, "provider")[0]
     with Provider(server_tls(certificate)) as provider:
         login = {"providerUrl": provider.url, "clientId": "cli", "clientSecret": CLIENT_SECRET}
         configure(armada_once, server.url, openIdClientCredentialsAuth=login)

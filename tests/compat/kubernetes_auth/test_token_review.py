@@ -189,3 +189,42 @@ def test_the_servers_own_authority_overrides_the_callers(cluster, account):
 
     cluster.configure(caPath=str(cluster.ca_path))
     assert door.knows(kubernetes_auth(token, other.read_text()))
+
+
+def test_armadactl_logs_in_as_its_pods_account(cluster):
+    armada = cluster.armada
+    name = cluster.new_account()
+    mounted = armada.folder("mounted")
+    armada.write(mounted / "token", cluster.token(name))
+    armada.write(mounted / "ca.crt", cluster.ca_path.read_text())
+    settings = {
+        "armadaUrl": armada.status()["grpcAddress"].replace("127.0.0.1", "localhost"),
+        "kubernetesNativeAuth": {
+            "enabled": True,
+            "expiry": 600,
+            "serviceAccountPath": str(mounted),
+        },
+    }
+    command = (
+        "--config",
+        armada.write("pod.json", json.dumps(settings)),
+        "delete",
+        "queue",
+        "absent",
+    )
+    host, port = API_SERVER.removeprefix("https://").split(":")
+    pod = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+    pod |= {"POD_NAMESPACE": "default", "SERVICE_ACCOUNT": name}
+    assert (
+        'cannot create resource "serviceaccounts/token"' in armada(*command, env=pod, code=1).stderr
+    )
+
+    cluster.kubectl("create", "role", name, "--verb=create", "--resource=serviceaccounts/token")
+    cluster.kubectl(
+        "create", "rolebinding", name, f"--role={name}", f"--serviceaccount=default:{name}"
+    )
+
+    refusal = f"user {user_of(name)} lacks the permission"
+    until(
+        lambda: refusal in armada(*command, env=pod, code=1).stderr, "the daemon knows the account"
+    )
