@@ -69,6 +69,9 @@ class Exchange {
     Set(CURLOPT_ERRORBUFFER, error_.data());
     Set(CURLOPT_URL, request_.url.c_str());
     Set(CURLOPT_PROTOCOLS_STR, "http,https");
+    // One request gains nothing from HTTP/2, and libcurl 7.88 may lose a reply if the server then
+    // ends the connection, as Kubernetes does after a 401.
+    Set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
     Set(CURLOPT_USERAGENT, "armada");
     Set(CURLOPT_HTTPHEADER, headers_.get());
     Set(CURLOPT_NOSIGNAL, 1L);

@@ -149,6 +149,15 @@ def test_the_cluster_refuses_a_forged_token_and_one_for_another_audience(cluster
         assert "does not accept" in door.refusal(cluster.header(token))
 
 
+def test_a_refusal_is_never_taken_for_an_outage(cluster):
+    """Over HTTP/2 the API server hangs up on a stranger, and now and then its answer is lost."""
+    door = RestDoorInside(cluster.armada)
+    key = Key(cluster.key_id, "ES256")
+
+    for number in range(100):
+        assert "does not accept" in door.refusal(cluster.header(key.sign({"sub": str(number)})))
+
+
 def test_an_account_that_may_not_review_is_told_the_fix(cluster, door):
     cluster.configure(invalidTokenExpiry=1)
     name = cluster.new_account(may_review=False)
