@@ -81,7 +81,12 @@ class LayoutReader {
   bool wanted_ = false;
 };
 
-std::optional<Layout> ReadLayout(const std::string& text, std::string_view key) {
+std::optional<Layout> ReadLayout(std::string text, std::string_view key) {
+  // libyaml refuses JSON's surrogate pairs. Only positions matter here, so other escapes stand in.
+  for (std::size_t at = 0; (at = text.find("\\u", at)) != std::string::npos;) {
+    at += 2;
+    if (text[at] == 'd' || text[at] == 'D') text[at] = '0';
+  }
   yaml_parser_t parser;
   CHECK(yaml_parser_initialize(&parser) != 0, "out of memory");
   yaml_parser_set_input_string(&parser, reinterpret_cast<const unsigned char*>(text.c_str()),

@@ -84,6 +84,11 @@ EDITS = {
     "CRLF, absent": (KEPT.replace("\n", "\r\n"), "other:", "currentContext: prod\r\nother:"),
     "BOM": ("\ufeffcurrentContext: gone\n" + KEPT, "gone", "prod"),
     "JSON": ('{\n\t"currentContext": "gone",\n\t' + FLOW + "\n}\n", "gone", "prod"),
+    "JSON, escapes": (
+        r'{"x-a": "\ud83d\uDE80", "currentContext": "x1",' + FLOW + "}",
+        "x1",
+        "prod",
+    ),
     "JSON, absent": ("{" + FLOW + "}", '"contexts"', '"currentContext": "prod","contexts"'),
 }
 
