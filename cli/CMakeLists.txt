@@ -8,9 +8,9 @@ armada_library(cli_commands
     login_commands.cc login_host.cc
     queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
-    rerun_command.cc watch_command.cc
+    rerun_command.cc outputs_command.cc watch_command.cc workspace.cc
   PUBLIC cli_client cli_ui
-  PRIVATE admin_protos core_codec core_simulator core_spec report_protos)
+  PRIVATE admin_protos core_codec core_git core_simulator core_spec report_protos)
 
 armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "cli/login_host.h"
+#include "cli/outputs_command.h"
 #include "cli/ui/terminal.h"
 
 namespace armada {
@@ -19,9 +20,9 @@ Cli::Cli()
 
   for (const auto add :
        {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddJobCommands,
-        AddControlCommands, AddBulkCommands, AddQueueCommands, AddResourceCommands,
-        AddCordonCommands, AddReportCommands, AddSimulateCommand, AddConfigCommands,
-        AddLoginCommands, AddDaemonCommands, AddHelpCommands}) {
+        AddOutputsCommand, AddControlCommands, AddBulkCommands, AddQueueCommands,
+        AddResourceCommands, AddCordonCommands, AddReportCommands, AddSimulateCommand,
+        AddConfigCommands, AddLoginCommands, AddDaemonCommands, AddHelpCommands}) {
     add(*this);
   }
 }

@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/table.h"
+#include "cli/workspace.h"
 #include "core/api/codec/encode.h"
 #include "core/base/amounts.h"
 #include "core/base/text.h"
@@ -195,6 +196,7 @@ void PrintDescription(const v1::JobDescription& description,
   PrintField("Priority",
              fmt::format("{} ({})", job.priority(), spec.pod_spec().priorityclassname()));
   PrintSpec(spec);
+  PrintWorkspace(spec);
   PrintField("Submitted", FormatLocal(job.submitted_us()));
   PrintField("Started", FormatLocal(job.started_us()));
   PrintField("Ended", FormatLocal(job.ended_us()));
@@ -224,6 +226,7 @@ StatusOr<int> Describe(Client& client, const DescribeFlags& flags) {
   PrintLine("{}", JobJson(description.summary())
                       .Text("owner", description.owner())
                       .TextOrNull("waitingReason", description.waiting_reason())
+                      .Raw("git", SourceJson(spec))
                       .Raw("runs", "[" + Join(runs, ",") + "]")
                       .Raw("spec", ToJson(spec))
                       .str());

@@ -97,6 +97,7 @@ void JobOptions::AddTo(Command& command) {
       .Option("--retries", "N", retries, "Run it again if it fails, up to N times (default: 0)")
       .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
       .Option("--image", "IMAGE", image, "Run it in this image, on a server that can");
+  workspace.AddTo(command);
   command.Heading("Arrays and dependencies")
       .Option("--array", "RANGES", array,
               "A job for each index, as in 1-100, 0-90:10 or 1,5,9; see $ARMADA_ARRAY_INDEX")
@@ -153,6 +154,7 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
     container.set_image(options.image);
     annotations[std::string(annotation::kRuntime)] = "container";
   }
+  RETURN_IF_ERROR(options.workspace.Annotate(job));
   RETURN_IF_ERROR(AddEnvironment(options.environment, container));
   RETURN_IF_ERROR(AddResources(options, *container.mutable_resources()));
 
@@ -191,6 +193,8 @@ std::string DescribeOptionProblem(const Problem& problem) {
       {annotation::kName, "--name"},
       {annotation::kRetries, "--retries"},
       {annotation::kRuntime, "--image"},
+      {annotation::kGit, "--git"},
+      {annotation::kGitSnapshot, "--git-snapshot"},
       {kCpu, "--cpu"},
       {kMemory, "--memory"},
       {kGpu, "--gpu"},

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/ui/command.h"
+#include "cli/workspace.h"
 #include "core/spec/job_spec.h"
 
 namespace armada {
@@ -23,6 +24,7 @@ struct JobOptions {
   std::string retries;
   std::string image;
   std::vector<std::string> environment;
+  WorkspaceOptions workspace;
   std::string array;
   std::string each_line;
   std::string max_running;

@@ -188,6 +188,7 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanSubmit(flags));
   plan.dry_run = flags.dry_run;
   plan.follows = flags.wait && !flags.dry_run;
+  RETURN_IF_ERROR(PinSources(client, plan));
   RETURN_IF_ERROR(client.LogIn());
   std::optional<Interruption> interruption;
   if (plan.follows) interruption.emplace();
@@ -229,6 +230,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   }
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
   plan.follows = true;
+  RETURN_IF_ERROR(PinSources(client, plan));
   RETURN_IF_ERROR(client.LogIn());
   Interruption interruption;
   if (struct stat input{}; TerminalWidth(STDERR_FILENO) && fstat(STDIN_FILENO, &input) == 0 &&
@@ -248,7 +250,9 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
   // A plain exit speaks for itself, as it would in a shell.
   const v1::Outcome& outcome = job->outcome();
   const bool retry_refused = job->state() == api::FAILED && job->reason() != outcome.message();
-  if (outcome.cause() != v1::CAUSE_EXITED || retry_refused) PrintRawError(DescribeEnd(*job) + "\n");
+  const bool plain = outcome.cause() == v1::CAUSE_EXITED &&
+                     outcome.message().find("cannot keep") == std::string::npos;
+  if (!plain || retry_refused) PrintRawError(DescribeEnd(*job) + "\n");
   interruption.ExitIfInterrupted();
   if (CountsAsSuccess(*job)) return kSuccess;
   return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;

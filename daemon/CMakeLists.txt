@@ -11,6 +11,7 @@ add_subdirectory(server)
 add_subdirectory(sqlite)
 add_subdirectory(supervisor)
 add_subdirectory(views)
+add_subdirectory(workspace)
 
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc server_settings.cc settings.cc

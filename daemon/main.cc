@@ -19,6 +19,7 @@
 #include "daemon/host/recovery.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/workspace/step.h"
 
 namespace armada {
 namespace {
@@ -107,6 +108,11 @@ int Main(int argc, char** argv) {
   if (argc == 2 && argv[0] == kSupervisorName) {
     const StatusOr<Home> home = Home::Locate(argv[1]);
     return Exit(kSupervisorName, home.ok() ? Supervise(*home, kChannelFd) : home.status());
+  }
+  if (argc == 2 && argv[1] == kStepName) {
+    const Status status = RunStep();
+    if (!status.ok()) fmt::print(stderr, "{}\n", Message(status));
+    return status.ok() ? 0 : 1;
   }
 
   CLI::App app("The Armada daemon. It runs in the foreground; armadactl starts it when needed.",

@@ -1,5 +1,5 @@
 armada_library(core_base
-  SOURCES amounts.cc check.cc files.cc fmt.cc ids.cc status.cc text.cc time.cc
+  SOURCES amounts.cc check.cc files.cc fmt.cc folders.cc ids.cc status.cc text.cc time.cc
   PUBLIC dep::absl)
 target_include_directories(core_base SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)

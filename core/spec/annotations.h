@@ -29,8 +29,17 @@ inline constexpr std::string_view kAfter = "armadactl/after";
 inline constexpr std::string_view kAfterAny = "armadactl/afterAny";
 inline constexpr std::string_view kAfterFailure = "armadactl/afterFailure";
 inline constexpr std::string_view kRunIf = "armadactl/runIf";
+// See workspace.h. The first is URL@REF, and the last has one pattern a line.
+inline constexpr std::string_view kGit = "armadactl/git";
+inline constexpr std::string_view kGitSnapshot = "armadactl/gitSnapshot";
+inline constexpr std::string_view kGitCommit = "armadactl/gitCommit";
+inline constexpr std::string_view kGitDirty = "armadactl/gitDirty";
+inline constexpr std::string_view kGitFolder = "armadactl/gitFolder";
+inline constexpr std::string_view kOutputs = "armadactl/outputs";
 
-inline constexpr std::array kOwn = {kName,       kRuntime, kRetries,  kArray,        kArrayItems,
-                                    kMaxRunning, kAfter,   kAfterAny, kAfterFailure, kRunIf};
+inline constexpr std::array kOwn = {kName,         kRuntime,    kRetries,   kArray,
+                                    kArrayItems,   kMaxRunning, kAfter,     kAfterAny,
+                                    kAfterFailure, kRunIf,      kGit,       kGitSnapshot,
+                                    kGitCommit,    kGitDirty,   kGitFolder, kOutputs};
 
 }  // namespace armada::annotation

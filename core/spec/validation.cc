@@ -16,6 +16,7 @@
 #include "core/spec/problems.h"
 #include "core/spec/resources.h"
 #include "core/spec/retries.h"
+#include "core/spec/workspace.h"
 
 namespace armada {
 namespace {
@@ -95,6 +96,7 @@ Verdict CheckMetadata(const Job& job, Strictness strictness) {
   RETURN_IF_PROBLEM(ValidateGang(job));
   RETURN_IF_PROBLEM(ValidateArray(job));
   RETURN_IF_PROBLEM(ValidateDependencies(job));
+  RETURN_IF_PROBLEM(ValidateWorkspace(job));
   return ValidateRetries(job);
 }
 

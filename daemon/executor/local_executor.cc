@@ -109,6 +109,7 @@ void LocalExecutor::Run(const std::stop_token& stop) {
     const auto began = std::chrono::steady_clock::now();
     ++session_;
     switches_accounts_ = false;
+    runs_steps_ = false;
     if (StatusOr<Fd> socket = Connect(); socket.ok()) {
       Channel channel(*std::move(socket));
       Converse(channel, stop);
@@ -173,6 +174,7 @@ void LocalExecutor::OnReports(const supervisor::Reports& message) {
   if (!message.has_hello()) return listeners_.on_reports(session_, std::move(reports));
 
   switches_accounts_ = message.hello().switches_accounts();
+  runs_steps_ = message.hello().runs_steps();
   listeners_.on_connect(
       {std::string(kLocalExecutor), session_, message.hello().epoch(), std::move(reports)});
   const std::scoped_lock lock(mutex_);
@@ -199,6 +201,11 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
         pod = Error(StatusCode::kPermissionDenied,
                     "the job supervisor is older than the daemon and cannot switch accounts; once "
                     "no job runs, `armadactl daemon stop` lets it be replaced");
+      }
+      if (pod.ok() && (pod->has_checkout() || pod->has_collect()) && !runs_steps_) {
+        pod = InvalidArgument(
+            "the job supervisor is older than the daemon and knows no checkouts or outputs; once "
+            "no job runs, `armadactl daemon stop` lets it be replaced");
       }
       if (absl::IsInvalidArgument(pod.status()) || absl::IsPermissionDenied(pod.status())) {
         // The supervisor records this, as it does any failure to start.

@@ -69,9 +69,10 @@ class LocalExecutor {
   BlobStore& blobs_;
   const Listeners listeners_;
   Doorbell doorbell_;
-  // These two are the thread's own.
+  // These are the thread's own.
   SessionId session_ = 0;
   bool switches_accounts_ = false;  // Whether the session's supervisor does.
+  bool runs_steps_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -9,6 +9,7 @@
 #include "core/spec/quantity.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/executor/pod_variables.h"
+#include "daemon/workspace/plan.h"
 
 namespace armada {
 namespace {
@@ -127,6 +128,10 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
     plan.set_scratch(scratch_root + "/" + facts.run_id);
     context = CleanContext(plan.scratch());
   }
+  RETURN_IF_ERROR(PlanWorkspace(item,
+                                {job.number, job.id, order.attempt, submit.owner,
+                                 submit.from_network, scratch_root + "/" + facts.run_id},
+                                blobs, context, plan));
   plan.set_umask(context.umask());
   if (context.has_settings()) *plan.mutable_settings() = context.settings();
   plan.set_deadline_seconds(pod.activedeadlineseconds());

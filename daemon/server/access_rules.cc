@@ -78,6 +78,11 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Batch/RerunJobs", kSelector, kSubmitAnyJobs, "jobs"},
     {"/armadad.v1.Batch/ReadLogs", kJobs, kWatchAllEvents, "id"},
 
+    {"/armadad.v1.Files/FindPart", kQueue, kSubmitAnyJobs, "queue"},
+    {"/armadad.v1.Files/PutPart", kQueue, kSubmitAnyJobs, "queue"},
+    {"/armadad.v1.Files/ListOutputs", kJobs, kWatchAllEvents, "id"},
+    {"/armadad.v1.Files/ReadOutputs", kJobs, kWatchAllEvents, "id"},
+
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
 
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},

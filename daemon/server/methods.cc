@@ -1,12 +1,13 @@
 #include "daemon/server/backend.h"
+#include "daemon/server/files.h"
 
 namespace armada {
 
 void AddJobMethods(Router& router, const Backend& backend) {
-  for (const auto add :
-       {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors, AddArmadaLogs,
-        AddArmadaQueries, AddArmadaQueues, AddArmadaReports, AddArmadaRetryPolicies,
-        AddBatchControl, AddBatchLogs, AddBatchQueries, AddBatchRerun, AddBatchSubmit}) {
+  for (const auto add : {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors,
+                         AddArmadaLogs, AddArmadaQueries, AddArmadaQueues, AddArmadaReports,
+                         AddArmadaRetryPolicies, AddBatchControl, AddBatchLogs, AddBatchQueries,
+                         AddBatchRerun, AddBatchSubmit, AddFileMethods}) {
     add(router, backend);
   }
 }

@@ -17,6 +17,7 @@
 #include "core/spec/shapes.h"
 #include "daemon/server/deduplication.h"
 #include "daemon/server/submission_writer.h"
+#include "daemon/workspace/snapshots.h"
 
 namespace armada {
 namespace {
@@ -168,6 +169,10 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
     return std::nullopt;
   }
   if (auto problem = runtime_.Add(item)) return problem;
+  if (auto problem = CheckSource(backend_.blobs, options_.owner, options_.from_network,
+                                 options_.dry_run, item)) {
+    return problem;
+  }
 
   logv1::Shape shape = ShapeOf(item);
   for (const logv1::Amount& request : shape.requests()) resources_.insert(request.resource());

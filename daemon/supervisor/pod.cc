@@ -34,7 +34,10 @@ bool FailsThePod(const Container& container) {
 
 Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
          std::function<void(pid_t)> on_spawn, Instant now)
-    : spec_(std::move(spec)), cgroups_(cgroups), on_spawn_(std::move(on_spawn)) {
+    : spec_(std::move(spec)),
+      cgroups_(cgroups),
+      on_spawn_(std::move(on_spawn)),
+      steps_(run, spec_, cgroups, on_spawn_) {
   containers_.reserve(spec_.containers_size());
   for (const Spec& container : spec_.containers()) {
     containers_.emplace_back(container, TagFor(run, containers_.size()));
@@ -50,18 +53,22 @@ Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
 
 void Pod::Advance(Instant now) {
   for (Container& container : containers_) container.Advance(now);
-  if (!kill_at_ && !StartWhatIsDue(now)) kill_at_ = AfterGrace(now);
+  steps_.Advance(now);
+  if (!kill_at_ && CheckOut(now) && !StartWhatIsDue(now)) kill_at_ = AfterGrace(now);
   if (!kill_at_ && deadline_ && now >= *deadline_) {
     Stop(v1::CAUSE_DEADLINE_EXCEEDED,
          fmt::format("deadline exceeded: stopped at its time limit of {}",
                      HumanDuration(Seconds(spec_.deadline_seconds()))),
          now);
   }
-  if (kill_at_) WindDown();
+  if (!kill_at_) return;
+  WindDown();
+  FinishSteps(now);
 }
 
 std::optional<Instant> Pod::NextAdvance() const {
   std::optional<Instant> next = kill_at_ ? std::nullopt : deadline_;
+  if (const auto step = steps_.NextAdvance(); step && (!next || *step < *next)) next = step;
   for (const Container& container : containers_) {
     for (const std::optional<Instant>& time : {container.NextAdvance(), RestartTime(container)}) {
       if (time && (!next || *time < *next)) next = time;
@@ -71,6 +78,7 @@ std::optional<Instant> Pod::NextAdvance() const {
 }
 
 void Pod::Stop(v1::Cause cause, std::string message, Instant now) {
+  if (cause == v1::CAUSE_STOPPED) steps_.Hurry();
   if (kill_at_) return;
   stop_cause_ = cause;
   stop_message_ = std::move(message);
@@ -78,6 +86,7 @@ void Pod::Stop(v1::Cause cause, std::string message, Instant now) {
 }
 
 void Pod::OnExit(pid_t pid, int status, const rusage& usage, Instant now) {
+  if (steps_.OnExit(pid, status, now)) return;
   cpu_time_us_ += Micros(usage.ru_utime) + Micros(usage.ru_stime);
   peak_bytes_ = std::max(peak_bytes_, usage.ru_maxrss * 1024);
   for (Container& container : containers_) {
@@ -105,7 +114,7 @@ bool Pod::needs_sampling() const {
 }
 
 bool Pod::ended() const {
-  return kill_at_ && std::ranges::none_of(containers_, &Container::has_processes);
+  return kill_at_ && !steps_.busy() && std::ranges::none_of(containers_, &Container::has_processes);
 }
 
 v1::Outcome Pod::outcome() const {
@@ -132,10 +141,24 @@ v1::Outcome Pod::outcome() const {
   for (const Container& container : containers_) {
     if (container.state() == State::kEnded) *outcome.add_containers() = container.outcome();
   }
+  steps_.Amend(outcome);
   outcome.set_peak_memory_bytes(peak_bytes_);
   outcome.set_cpu_time_us(cpu_time_us_);
   outcome.set_ended_us(ToMicros(Now()));
   return outcome;
+}
+
+bool Pod::CheckOut(Instant now) {
+  const StatusOr<bool> ready = steps_.CheckOut(now);
+  if (ready.ok()) return *ready;
+  Stop(v1::CAUSE_FAILED_TO_START, fmt::format("failed to start: {}", Message(ready.status())), now);
+  return false;
+}
+
+void Pod::FinishSteps(Instant now) {
+  steps_.AbandonCheckout(now);
+  const bool began = !containers_.empty() && containers_.front().state() != State::kWaiting;
+  if (began && std::ranges::none_of(containers_, &Container::has_processes)) steps_.Collect(now);
 }
 
 bool Pod::StartWhatIsDue(Instant now) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/supervisor/container.h"
+#include "daemon/supervisor/steps.h"
 
 namespace armada {
 
@@ -35,16 +36,19 @@ class Pod {
   bool needs_sampling() const;
 
   const std::vector<Container>& containers() const { return containers_; }
+  const Steps& steps() const { return steps_; }
 
   // No process is left, and none will be started.
   bool ended() const;
   v1::Outcome outcome() const;
 
  private:
+  bool CheckOut(Instant now);
   // False once the pod's work is over, for better or worse.
   bool StartWhatIsDue(Instant now);
   void Start(Container& container, Instant now);
   void WindDown();
+  void FinishSteps(Instant now);
   std::optional<Instant> RestartTime(const Container& container) const;
   const Container* Culprit() const;
   Instant AfterGrace(Instant now) const;
@@ -52,6 +56,7 @@ class Pod {
   const supervisor::PodSpec spec_;
   const MemoryCgroups& cgroups_;
   const std::function<void(pid_t)> on_spawn_;
+  Steps steps_;
   std::vector<Container> containers_;
   std::optional<Instant> deadline_;
   std::optional<Instant> kill_at_;  // Set once it is winding down.

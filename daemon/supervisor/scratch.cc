@@ -42,13 +42,19 @@ bool MakeFoldersFor(const supervisor::Account& account, const std::string& top,
   return true;
 }
 
+// The step that makes a checkout makes the folders inside it.
+const std::string& FolderToMake(const supervisor::PodSpec& pod,
+                                const supervisor::ContainerSpec& container) {
+  return pod.has_checkout() ? pod.scratch() : container.folder();
+}
+
 Status MakeAccountScratch(const supervisor::PodSpec& pod) {
   const auto failure = [] { return SystemError(errno, "cannot create the job's scratch folder"); };
   const std::string enclosure = ParentOf(pod.scratch());
   if (mkdir(enclosure.c_str(), S_IRWXU) != 0) return failure();
   Status status;
   for (const supervisor::ContainerSpec& container : pod.containers()) {
-    if (status.ok() && !MakeFoldersFor(pod.account(), enclosure, container.folder())) {
+    if (status.ok() && !MakeFoldersFor(pod.account(), enclosure, FolderToMake(pod, container))) {
       status = failure();
     }
   }
@@ -116,7 +122,7 @@ Status MakeScratch(const supervisor::PodSpec& pod) {
   if (pod.has_account()) return MakeAccountScratch(pod);
   if (pod.scratch().empty()) return OkStatus();
   for (const supervisor::ContainerSpec& container : pod.containers()) {
-    RETURN_IF_ERROR(MakeFolders(container.folder()));
+    RETURN_IF_ERROR(MakeFolders(FolderToMake(pod, container)));
   }
   return OkStatus();
 }

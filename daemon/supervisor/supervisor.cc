@@ -146,6 +146,7 @@ class Supervisor {
     greeting.mutable_hello()->set_pid(getpid());
     greeting.mutable_hello()->set_memory_enforcement(std::string(cgroups_.method()));
     greeting.mutable_hello()->set_switches_accounts(true);
+    greeting.mutable_hello()->set_runs_steps(true);
     for (const auto& [run, record] : records_.runs()) *greeting.add_reports() = record.report();
     daemon_->Send(greeting);
   }
@@ -204,7 +205,7 @@ class Supervisor {
     const Id run = Id::FromBytes(order.run());
     supervisor::RunRecord record;
     record.mutable_report()->set_run(order.run());
-    record.set_containers(order.pod().containers_size());
+    record.set_containers(order.pod().containers_size() + Steps::TagCount(order.pod()));
     record.set_scratch(order.pod().scratch());
     if (order.pod().has_account()) *record.mutable_account() = order.pod().account();
     const Status recorded = records_.Put(record);
@@ -218,6 +219,7 @@ class Supervisor {
                 fmt::format("failed to start: {}", Printable(Message(recorded))), SteadyNow());
     }
     for (const Container& container : pod->containers()) run_of_tag_[container.family().tag] = run;
+    for (const Tag tag : pod->steps().tags()) run_of_tag_[tag] = run;
     running_[run] = {std::move(pod), order.slot()};
     return run;
   }
@@ -267,6 +269,7 @@ class Supervisor {
     AddReport(record.report().run()) = record.report();
     RemoveScratch(record);
     for (const Container& container : pod.containers()) run_of_tag_.erase(container.family().tag);
+    for (const Tag tag : pod.steps().tags()) run_of_tag_.erase(tag);
     running_.erase(run);
   }
 

@@ -33,11 +33,13 @@ NOTHING, A_LOGIN, THE_SOCKET = "nothing", "a login", "the socket"
 
 # These stand for the ids of the job in queue q, its run and its node.
 JOB, RUN, NODE = "<job>", "<run>", "<node>"
+ENDED = "<ended>"  # A job of that queue that has left outputs.
 
 SET = {"queue": "q", "jobSetId": "s"}
 SELECTED = {"jobs": {"ids": [JOB]}}
 QUEUE = {"name": "spare", "priorityFactor": 2}
 POLICY = {"name": "p", "retryLimit": 1, "defaultAction": "RETRY_ACTION_RETRY"}
+PART = {"queue": "q", "name": "0" * 32 + ".file"}
 CLASSES = {"priorityClasses": ["armada-preemptible"]}
 
 
@@ -126,6 +128,10 @@ METHODS = {
         {"jobs": {"queue": "q", "jobSet": "ended"}, "states": ["FAILED"], "submitId": "again"},
     ),
     "armadad.v1.Batch.ReadLogs": ("watch", {"id": JOB}),
+    "armadad.v1.Files.FindPart": ("submit", PART),
+    "armadad.v1.Files.PutPart": ("submit", {**PART, "last": True}),
+    "armadad.v1.Files.ListOutputs": ("watch", {"id": ENDED}),
+    "armadad.v1.Files.ReadOutputs": ("watch", {"id": ENDED}),
     "armadad.v1.Nodes.Uncordon": ("cordon_nodes", {"nodeName": NODE}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),
@@ -224,11 +230,13 @@ def site(armada_once):
         local("Submit.CreateQueue", name="q", priorityFactor=1, permissions=list(grants_on_q()))
         local("Submit.CreateQueue", name="other", priorityFactor=1, userOwners=["plain"])
         local("RetryPolicyService.CreateRetryPolicy", **POLICY)
-        armada("run", "--queue", "q", "--job-set", "ended", "--", "true")
+        armada("run", "--queue", "q", "--job-set", "ended", "--keep", "out", "--", "touch", "out")
+        ended = armada.jobs()[0]["id"]
         [job_id] = local.submit(job(FOREVER))
         armada.await_state("RUNNING", job_id)
         [run] = local("armadad.v1.Batch.DescribeJob", id=job_id).attempts
-        yield Site(armada, local, nobody, {JOB: job_id, RUN: run.run_id, NODE: run.node})
+        ids = {JOB: job_id, RUN: run.run_id, NODE: run.node, ENDED: ended}
+        yield Site(armada, local, nobody, ids)
 
 
 def test_every_method_that_is_served_has_a_row(site):

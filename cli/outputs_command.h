@@ -1,0 +1,9 @@
+#pragma once
+
+namespace armada {
+
+class Cli;
+
+void AddOutputsCommand(Cli& cli);  // get outputs
+
+}  // namespace armada

@@ -1,0 +1,118 @@
+#include "daemon/server/files.h"
+
+#include <fcntl.h>
+
+#include "core/base/folders.h"
+#include "core/base/text.h"
+#include "daemon/executor/process_runtime.h"
+#include "daemon/server/armada_forms.h"
+#include "daemon/server/selection.h"
+#include "daemon/workspace/outputs.h"
+#include "daemon/workspace/snapshots.h"
+
+namespace armada {
+namespace {
+
+constexpr std::uint64_t kPieceBytes = std::uint64_t{1} << 20U;
+
+StatusOr<Shelf> ShelfFor(const Backend& backend, const Caller& caller, const std::string& part) {
+  if (!IsPartName(part)) {
+    return InvalidArgument(
+        "'{}' is not a part's name: 32 hex digits, then .pack, .file or .snapshot", Excerpt(part));
+  }
+  // Nothing is stored for one whose jobs could not run.
+  if (!caller.local) RETURN_IF_ERROR(backend.runtime.accounts.AccountFor(caller.user).status());
+  return Shelf::Of(backend.blobs, ShelfName(caller.user, !caller.local));
+}
+
+StatusOr<v1::FindPartReply> FindPart(const Backend& backend, const Caller& caller,
+                                     const v1::FindPartRequest& request) {
+  ASSIGN_OR_RETURN(Shelf shelf, ShelfFor(backend, caller, request.name()));
+  ASSIGN_OR_RETURN(const bool found, shelf.Has(request.name()));
+  v1::FindPartReply reply;
+  reply.set_found(found);
+  return reply;
+}
+
+StatusOr<v1::PutPartReply> PutPart(const Backend& backend, const Caller& caller,
+                                   const v1::PutPartRequest& request) {
+  ASSIGN_OR_RETURN(Shelf shelf, ShelfFor(backend, caller, request.name()));
+  RETURN_IF_ERROR(shelf.PutPiece(request));
+  return v1::PutPartReply();
+}
+
+// Makes `attempt` the one that is meant.
+StatusOr<std::string> FindOutputs(ViewReader& views, const std::string& id,
+                                  std::uint32_t& attempt) {
+  ASSIGN_OR_RETURN(const JobRow job, RequireJob(views, id));
+  ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views, job.spec));
+  if (OutputsOf(spec).empty()) {
+    return NotFound("job {} declares no outputs; submit it with --keep", job.id.Ulid());
+  }
+  if (attempt > job.attempts) {
+    return NotFound("job {} has no attempt {}; it has had {}", job.id.Ulid(), attempt,
+                    Count(job.attempts, "attempt"));
+  }
+  if (!HasEnded(job.state) && (attempt == 0 || (attempt == job.attempts && !job.requeued))) {
+    return FailedPrecondition("job {0} has not ended; `armadactl wait {0}` waits for it",
+                              job.id.Ulid());
+  }
+  if (job.attempts == 0) return NotFound("job {} never ran, so it left nothing", job.id.Ulid());
+  if (attempt == 0) attempt = job.attempts;
+  return OutputsKey(job.number, job.id, attempt);
+}
+
+StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, std::uint32_t& attempt) {
+  std::string key;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(key, FindOutputs(views, id, attempt));
+    return OkStatus();
+  }));
+  ASSIGN_OR_RETURN(const std::string path, backend.blobs.FileFor(key));
+  StatusOr<Fd> blob = OpenFile(path, O_RDONLY);
+  if (!absl::IsNotFound(blob.status())) return blob;
+  return NotFound(
+      "attempt {} of job {} has no outputs: it did not start, was lost, or they were pruned",
+      attempt, id);
+}
+
+StatusOr<v1::Outputs> List(const Backend& backend, const Caller&,
+                           const v1::ListOutputsRequest& request) {
+  std::uint32_t attempt = request.attempt();
+  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), attempt));
+  StatusOr<v1::Outputs> outputs = ListOutputs(blob.get());
+  if (absl::IsDataLoss(outputs.status())) {
+    return NotFound(
+        "the outputs of job {0} could not be kept; `armadactl describe job {0}` says why",
+        request.id());
+  }
+  if (outputs.ok()) outputs->set_attempt(attempt);
+  return outputs;
+}
+
+StatusOr<v1::ReadOutputsReply> Read(const Backend& backend, const Caller&,
+                                    const v1::ReadOutputsRequest& request) {
+  std::uint32_t attempt = request.attempt();
+  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), attempt));
+  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(blob.get()));
+  if (request.offset() > size) return absl::OutOfRangeError("the offset is past the outputs' end");
+  v1::ReadOutputsReply reply;
+  ASSIGN_OR_RETURN(*reply.mutable_data(), ReadAt(blob.get(), request.offset(),
+                                                 std::min(size - request.offset(), kPieceBytes)));
+  return reply;
+}
+
+}  // namespace
+
+void AddFileMethods(Router& router, const Backend& backend) {
+  router.AddUnary<v1::FindPartRequest>("/armadad.v1.Files/FindPart",
+                                       std::bind_front(FindPart, backend));
+  router.AddUnary<v1::PutPartRequest>("/armadad.v1.Files/PutPart",
+                                      std::bind_front(PutPart, backend));
+  router.AddUnary<v1::ListOutputsRequest>("/armadad.v1.Files/ListOutputs",
+                                          std::bind_front(List, backend));
+  router.AddUnary<v1::ReadOutputsRequest>("/armadad.v1.Files/ReadOutputs",
+                                          std::bind_front(Read, backend));
+}
+
+}  // namespace armada

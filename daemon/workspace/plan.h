@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/base/ids.h"
+#include "core/spec/job_spec.h"
+#include "daemon/blobs/blob_store.h"
+#include "daemon/supervisor/supervisor.pb.h"
+
+namespace armada {
+
+namespace supervisor = ::armadad::supervisor::v1;
+
+struct WorkspaceFacts {
+  std::uint64_t job_number = 0;
+  Id job;
+  std::uint32_t attempt = 0;
+  std::string owner;
+  bool from_network = false;
+  std::string scratch;  // For a run that needs a folder and has none yet.
+};
+
+// Adds the steps that the job's checkout and outputs need, if any, to a plan that has its account
+// and scratch folder. With a checkout, `context` is moved into it.
+Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts& facts,
+                     BlobStore& blobs, ::armadad::v1::SubmitterContext& context,
+                     supervisor::PodSpec& plan);
+
+}  // namespace armada
