@@ -187,7 +187,9 @@ StatusOr<int> CancelJobSet(Client& client, const ControlFlags& flags) {
   return kSuccess;
 }
 
-Status Preempt(Client& client, const JobGroup& jobs, const std::string& reason) {
+// Scripts that use Armada's form count on its line and exit code, whatever state the job is in.
+Status Preempt(Client& client, const JobGroup& jobs, const std::string& reason,
+               bool armada_form = false) {
   api::JobPreemptRequest request;
   request.set_queue(jobs.queue);
   request.set_job_set_id(jobs.job_set);
@@ -198,13 +200,13 @@ Status Preempt(Client& client, const JobGroup& jobs, const std::string& reason) 
   Status refusal;
   for (const std::string& id : jobs.ids) {
     const auto error = result.preemption_results().find(id);
-    if (error == result.preemption_results().end() || error->second.empty()) {
-      PrintLine("Requested preemption for job {}", id);
-    } else {
-      refusal.Update(FailedPrecondition("cannot preempt {}: {}", id, error->second));
-    }
+    const bool refused = error != result.preemption_results().end() && !error->second.empty();
+    if (!refused || armada_form) PrintLine("Requested preemption for job {}", id);
+    if (refused) refusal.Update(FailedPrecondition("cannot preempt {}: {}", id, error->second));
   }
-  return refusal;
+  if (refusal.ok() || !armada_form) return refusal;
+  Warn(Message(refusal));
+  return OkStatus();
 }
 
 StatusOr<int> PreemptJobs(Client& client, const ControlFlags& flags) {
@@ -218,7 +220,8 @@ StatusOr<int> PreemptJobs(Client& client, const ControlFlags& flags) {
     ASSIGN_OR_RETURN(const JobGroup job, NamedJob(client, std::span(words).first(3)));
     PrintLine("Requesting preemption of job matching queue: {}, job set: {}, and job Id: {}",
               job.queue, job.job_set, job.ids.front());
-    RETURN_IF_ERROR(Preempt(client, job, with_reason ? words.back() : flags.reason));
+    RETURN_IF_ERROR(
+        Preempt(client, job, with_reason ? words.back() : flags.reason, /*armada_form=*/true));
     return kSuccess;
   }
   if (!AreIds(words)) {

@@ -203,7 +203,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::exchange(list_, nullptr)->erase(place_);
     error_code ignored;
     socket_.close(ignored);
-    if (hub_.stopping && hub_.busy.empty() && hub_.spare.empty()) hub_.drain_timer.cancel(ignored);
+    if (hub_.stopping && hub_.busy.empty() && hub_.spare.empty()) hub_.drain_timer.cancel();
   }
 
  private:
@@ -606,6 +606,7 @@ class Server final : public HttpServer {
              BrowserGuard(options.port, options.allowed_hosts, options.allowed_origins),
              options.port.request_timeout} {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): it throws only for want of memory.
   ~Server() override {
     hub_.stopping = true;
     asio::post(hub_.io, [this] { Stop(); });

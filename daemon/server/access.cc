@@ -84,7 +84,7 @@ class QueueCheck {
 
  private:
   Status NamedQueue(const std::string& name) {
-    const Status found = RequireQueue(views_, name).status();
+    Status found = RequireQueue(views_, name).status();
     if (found.ok()) return Queue(name);
     // Armada's clients know a submit to an unknown queue by this code.
     if (!absl::IsNotFound(found) || rule_.permission != Permission::kSubmitAnyJobs) return found;

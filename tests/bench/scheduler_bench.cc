@@ -196,7 +196,7 @@ class Cluster {
 
   Engine engine_;
   Time now_ = FromMicros(1'700'000'000'000'000);
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): runs must be alike.
   std::vector<Id> started_;
   int submits_ = 0;
   std::int64_t jobs_ = 0;

@@ -254,43 +254,47 @@ std::string WithCategoryRule(std::string_view rule) {
   return fmt::format("errorCategories: {{categories: [{{name: c, rules: [{{{}}}]}}]}}", rule);
 }
 
-const std::vector<RefusalCase> kRefusalCases = {
-    {"UnknownDefaultClass", "defaultPriorityClassName: armada-defualt",
-     "there is no priority class 'armada-defualt'; did you mean 'armada-default'?"},
-    {"NegativePriority", "priorityClasses: {a: {priority: -1}}", "a.priority: found '-1'"},
-    {"PercentForFraction", "maximumResourceFractionToSchedule: {cpu: 50}", "more than the whole"},
-    {"NegativeFraction", "protectedFractionOfFairShare: -1", "write a number, 0 or more"},
-    {"UnknownNodeType", "priorityClasses: {a: {awayNodeTypes: [{wellKnownNodeTypeName: t}]}}",
-     "there is no well-known node type 't'; define it first"},
-    {"AwayToNowhere", "priorityClasses: {a: {awayNodeTypes: [{priority: 1}]}}", "names no node"},
-    {"AwayButNotPreemptible",
-     "{wellKnownNodeTypes: [{name: t}], priorityClasses: {a: {awayNodeTypes: [{nodeTypes: [t]}]}}}",
-     "add `preemptible: true`"},
-    {"NodeTypeTwice", "wellKnownNodeTypes: [{name: t}, {name: t}]", "'t' is listed twice"},
-    {"UnknownEffect", "wellKnownNodeTypes: [{name: t, taints: [{key: k, effect: Never}]}]",
-     "write one of NoSchedule, PreferNoSchedule, NoExecute"},
-    {"PoolTwice", "pools: [{name: a}, {name: a}]", "pools[1].name: 'a' is listed twice"},
-    {"AwayFromItself", "pools: [{name: a, awayPools: [a]}]", "away from itself"},
-    {"FloatingCpu", "floatingResources: [{name: cpu, pools: []}]", "cpu belongs to nodes"},
-    {"FloatingWithoutQuantity", "floatingResources: [{name: l, pools: [{name: a}]}]",
-     "'quantity' is missing"},
-    {"NoFairnessResource", "dominantResourceFairnessResourcesToConsider: []", "the list is empty"},
-    {"ZeroRate", "maximumSchedulingRate: 0", "no job would start"},
-    {"ZeroBurst", "maximumPerQueueSchedulingBurst: 0", "write a number, 1 or more"},
-    {"ZeroHold", "reservation: {hold: 0s}", "nothing would be held"},
-    {"BadDuration", "reservation: {after: soon}", "reservation.after: "},
-    {"RetryPolicyTwice", "retryPolicies: [{name: p, retryLimit: 1}, {name: p, retryLimit: 2}]",
-     "'p' is listed twice"},
-    {"NoRetryLimit", "retryPolicies: [{name: p}]", "'retryLimit' is missing"},
-    {"UnknownAction", WithRetryRule("action: Again, onCategory: oom"), "one of Retry, Fail"},
-    {"RuleWithoutCategory", WithRetryRule("action: Retry"), "'onCategory' is missing"},
-    {"MemoryGrowsTwoWays", WithMemoryGrowth("factor: 2, static: 1Gi"), "either factor or static"},
-    {"MemoryDoesNotGrow", WithMemoryGrowth("factor: 1"), "would not grow"},
-    {"CategoryWithoutRules", "errorCategories: {categories: [{name: c}]}", "has no rules"},
-    {"RuleTestsNothing", WithCategoryRule("containerName: main"), "tests nothing"},
-    {"NoExitCodes", WithCategoryRule("onExitCodes: {operator: In}"), "no exit codes"},
-    {"BadPattern", WithCategoryRule("onTerminationMessage: {pattern: '('}"), "RE2's syntax"},
-};
+std::vector<RefusalCase> RefusalCases() {
+  return {
+      {"UnknownDefaultClass", "defaultPriorityClassName: armada-defualt",
+       "there is no priority class 'armada-defualt'; did you mean 'armada-default'?"},
+      {"NegativePriority", "priorityClasses: {a: {priority: -1}}", "a.priority: found '-1'"},
+      {"PercentForFraction", "maximumResourceFractionToSchedule: {cpu: 50}", "more than the whole"},
+      {"NegativeFraction", "protectedFractionOfFairShare: -1", "write a number, 0 or more"},
+      {"UnknownNodeType", "priorityClasses: {a: {awayNodeTypes: [{wellKnownNodeTypeName: t}]}}",
+       "there is no well-known node type 't'; define it first"},
+      {"AwayToNowhere", "priorityClasses: {a: {awayNodeTypes: [{priority: 1}]}}", "names no node"},
+      {"AwayButNotPreemptible",
+       "{wellKnownNodeTypes: [{name: t}], priorityClasses: {a: {awayNodeTypes: [{nodeTypes: "
+       "[t]}]}}}",
+       "add `preemptible: true`"},
+      {"NodeTypeTwice", "wellKnownNodeTypes: [{name: t}, {name: t}]", "'t' is listed twice"},
+      {"UnknownEffect", "wellKnownNodeTypes: [{name: t, taints: [{key: k, effect: Never}]}]",
+       "write one of NoSchedule, PreferNoSchedule, NoExecute"},
+      {"PoolTwice", "pools: [{name: a}, {name: a}]", "pools[1].name: 'a' is listed twice"},
+      {"AwayFromItself", "pools: [{name: a, awayPools: [a]}]", "away from itself"},
+      {"FloatingCpu", "floatingResources: [{name: cpu, pools: []}]", "cpu belongs to nodes"},
+      {"FloatingWithoutQuantity", "floatingResources: [{name: l, pools: [{name: a}]}]",
+       "'quantity' is missing"},
+      {"NoFairnessResource", "dominantResourceFairnessResourcesToConsider: []",
+       "the list is empty"},
+      {"ZeroRate", "maximumSchedulingRate: 0", "no job would start"},
+      {"ZeroBurst", "maximumPerQueueSchedulingBurst: 0", "write a number, 1 or more"},
+      {"ZeroHold", "reservation: {hold: 0s}", "nothing would be held"},
+      {"BadDuration", "reservation: {after: soon}", "reservation.after: "},
+      {"RetryPolicyTwice", "retryPolicies: [{name: p, retryLimit: 1}, {name: p, retryLimit: 2}]",
+       "'p' is listed twice"},
+      {"NoRetryLimit", "retryPolicies: [{name: p}]", "'retryLimit' is missing"},
+      {"UnknownAction", WithRetryRule("action: Again, onCategory: oom"), "one of Retry, Fail"},
+      {"RuleWithoutCategory", WithRetryRule("action: Retry"), "'onCategory' is missing"},
+      {"MemoryGrowsTwoWays", WithMemoryGrowth("factor: 2, static: 1Gi"), "either factor or static"},
+      {"MemoryDoesNotGrow", WithMemoryGrowth("factor: 1"), "would not grow"},
+      {"CategoryWithoutRules", "errorCategories: {categories: [{name: c}]}", "has no rules"},
+      {"RuleTestsNothing", WithCategoryRule("containerName: main"), "tests nothing"},
+      {"NoExitCodes", WithCategoryRule("onExitCodes: {operator: In}"), "no exit codes"},
+      {"BadPattern", WithCategoryRule("onTerminationMessage: {pattern: '('}"), "RE2's syntax"},
+  };
+}
 
 class Refusal : public testing::TestWithParam<RefusalCase> {};
 
@@ -301,7 +305,7 @@ TEST_P(Refusal, NamesTheLineEvenWhenLenient) {
               AllOf(StartsWith("f.yaml:2: scheduling."), HasSubstr(GetParam().want)));
 }
 
-INSTANTIATE_TEST_SUITE_P(PolicyReader, Refusal, testing::ValuesIn(kRefusalCases),
+INSTANTIATE_TEST_SUITE_P(PolicyReader, Refusal, testing::ValuesIn(RefusalCases()),
                          [](const auto& row) { return row.param.name; });
 
 }  // namespace

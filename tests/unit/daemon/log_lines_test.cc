@@ -106,7 +106,7 @@ TEST_F(LogLines, OutlastMarksThatAPowerCutLeftUnfinished) {
 
 // Writes stop anywhere, even within a character, and lines are of up to several blocks.
 TEST_F(LogLines, ReachAPollerOnceEachAndAreTheSameFromAnyPlace) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): a failure must repeat.
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::array<std::string, 2> unwritten;
   std::array<std::string, 2> all;
   std::vector<Line> polled;
