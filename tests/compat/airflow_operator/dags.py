@@ -13,6 +13,7 @@ from armada_client.k8s.io.apimachinery.pkg.api.resource.generated_pb2 import Qua
 OPTIONS = {
     "waiting": {"deferrable": False},
     "deferred": {"deferrable": True},
+    "waiting_for_long": {"deferrable": False, "poll_interval": 3600},
     # Between two polls a deferred task has no trigger, so nothing there would cancel its job.
     "deferred_for_long": {"deferrable": True, "poll_interval": 3600},
     "retried": {

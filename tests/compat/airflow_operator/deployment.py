@@ -12,7 +12,14 @@ from harness import PATIENCE_SECONDS, REPO, until
 
 AIRFLOW = Path(sys.executable).with_name("airflow")
 DAG_FILES = [Path(__file__).with_name("dags.py"), REPO / "examples/airflow_dag.py"]
-DAG_IDS = {"waiting", "deferred", "deferred_for_long", "retried", "armada_example"}
+DAG_IDS = {
+    "waiting",
+    "waiting_for_long",
+    "deferred",
+    "deferred_for_long",
+    "retried",
+    "armada_example",
+}
 COMPONENTS = [
     ["api-server"],
     ["scheduler", "--skip-serve-logs"],

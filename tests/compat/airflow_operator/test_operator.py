@@ -1,5 +1,7 @@
 """Task runs that Airflow's own scheduler starts, defers, retries and kills."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import FOREVER, alive, descendants, kill
@@ -48,12 +50,16 @@ def test_a_task_fails_with_its_job_and_says_why(airflow, dag_id):
     assert "code 3" in run.log()
 
 
-@pytest.mark.parametrize("dag_id", ["waiting", "deferred_for_long"])
+@pytest.mark.parametrize("dag_id", ["waiting_for_long", "deferred_for_long"])
 def test_killing_a_task_cancels_its_job(airflow, dag_id):
     run = airflow.trigger(dag_id, f"echo $$ > {airflow.sandbox.work}/{dag_id}; {FOREVER}")
     job_id = run.await_running_job()
     [pid] = airflow.sandbox.await_pids(dag_id)
-    if dag_id != "waiting":
+    if dag_id == "waiting_for_long":
+        # The operator cancels in a signal handler, which hangs if it interrupts a call to Airflow.
+        wchan = Path(f"/proc/{run.task()['pid']}/wchan")
+        airflow.until(lambda: "nanosleep" in wchan.read_text(), "the task sleeps between polls")
+    else:
         run.await_log(" starting")  # The trigger, which is what cancels a deferred task's job.
 
     run.mark_failed()
