@@ -4,6 +4,7 @@
 
 #include "cli/login_host.h"
 #include "cli/outputs_command.h"
+#include "cli/top_command.h"
 #include "cli/ui/terminal.h"
 
 namespace armada {
@@ -19,8 +20,8 @@ Cli::Cli()
                  "armadactl get jobs", "armadactl help submit"});
 
   for (const auto add :
-       {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddJobCommands,
-        AddOutputsCommand, AddControlCommands, AddBulkCommands, AddQueueCommands,
+       {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddTopCommand,
+        AddJobCommands, AddOutputsCommand, AddControlCommands, AddBulkCommands, AddQueueCommands,
         AddResourceCommands, AddCordonCommands, AddReportCommands, AddSimulateCommand,
         AddConfigCommands, AddLoginCommands, AddDaemonCommands, AddHelpCommands}) {
     add(*this);

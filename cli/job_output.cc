@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "cli/tally.h"
+#include "cli/ui/display.h"
 #include "core/base/text.h"
 
 namespace armada {
@@ -55,14 +57,63 @@ StatusOr<v1::JobSummary> ReadOutput(Client& client, v1::ReadLogsRequest& request
 }
 
 // Ids of one submit differ at their ends.
-std::string LabelOf(const v1::JobSummary& job, const std::string& container) {
+std::string LabelOf(v1::JobSummary job, const std::string& container) {
   constexpr std::size_t kIdTail = 6;
   constexpr std::size_t kLongestName = 24;
-  const std::string_view name = std::string_view(job.name()).substr(0, job.name().find(' '));
-  return fmt::format("[{} {}{}] ", Excerpt(name, kLongestName),
+  job.mutable_name()->resize(std::min(job.name().size(), job.name().find(' ')));
+  return fmt::format("[{} {}{}]", JobTitle(job, kLongestName, kLongestName),
                      job.id().substr(job.id().size() - std::min(job.id().size(), kIdTail)),
                      job.outcome().containers_size() > 1 ? " " + Excerpt(container) : "");
 }
+
+// Puts a label before each line of one stream. It hands out whole lines, so that what else we print
+// falls between them, unless one is too long to hold.
+class Labeller {
+ public:
+  Labeller(int fd, const std::string& label)
+      : fd_(fd),
+        on_terminal_(isatty(fd) != 0),
+        colours_(ShowsColour(fd)),
+        label_(Paint(label, Colour::kCyan, fd) + ' ') {}
+
+  int fd() const { return fd_; }
+
+  std::string Feed(std::string_view data) {
+    constexpr std::size_t kLongestHeld = std::size_t{64} << 10U;
+    std::string out;
+    for (std::size_t end = data.find('\n'); end != std::string_view::npos; end = data.find('\n')) {
+      held_ += data.substr(0, end);
+      data.remove_prefix(end + 1);
+      Release(out, /*end_line=*/true);
+    }
+    held_ += data;
+    if (held_.size() > kLongestHeld) Release(out, /*end_line=*/on_terminal_);
+    return out;
+  }
+
+  std::string Finish() {
+    std::string out;
+    if (mid_line_ || !held_.empty()) Release(out, /*end_line=*/true);
+    return out;
+  }
+
+ private:
+  void Release(std::string& out, bool end_line) {
+    if (!mid_line_) out += label_;
+    if (on_terminal_) held_ = TameLine(held_, colours_);
+    out += held_;
+    if (end_line) out += '\n';
+    mid_line_ = !end_line;
+    held_.clear();
+  }
+
+  int fd_;
+  bool on_terminal_;
+  bool colours_;
+  std::string label_;
+  std::string held_;
+  bool mid_line_ = false;
+};
 
 }  // namespace
 
@@ -72,30 +123,28 @@ StatusOr<v1::JobSummary> CopyOutput(Client& client, v1::ReadLogsRequest request)
   });
 }
 
-Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to_standard_error) {
+Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to_standard_error,
+                          absl::FunctionRef<Status(absl::FunctionRef<Status()>)> around) {
   v1::LogPosition stream;
-  bool mid_line = false;
-  const auto fd = [&] { return all_to_standard_error ? STDERR_FILENO : FdOf(stream); };
-  const auto end_line = [&] {
-    return std::exchange(mid_line, false) ? Write(fd(), "\n") : OkStatus();
+  std::optional<Labeller> labeller;
+  const auto emit = [&](const std::string& text) {
+    return text.empty() ? OkStatus() : around([&] { return Write(labeller->fd(), text); });
   };
+  const auto finish = [&] { return labeller ? emit(labeller->Finish()) : OkStatus(); };
   const auto copy = [&](const v1::LogPosition& position, std::string_view data) {
-    if (!SameStream(stream, position)) RETURN_IF_ERROR(end_line());
-    stream = position;
-    const std::string label = LabelOf(job, position.container());
-    std::string labelled;
-    for (const char byte : data) {
-      if (!mid_line) labelled += label;
-      labelled += byte;
-      mid_line = byte != '\n';
+    if (!labeller || !SameStream(stream, position)) {
+      RETURN_IF_ERROR(finish());
+      stream = position;
+      labeller.emplace(all_to_standard_error ? STDERR_FILENO : FdOf(stream),
+                       LabelOf(job, position.container()));
     }
-    return Write(fd(), labelled);
+    return emit(labeller->Feed(data));
   };
 
   v1::ReadLogsRequest request;
   request.set_id(job.id());
   RETURN_IF_ERROR(ReadOutput(client, request, copy).status());
-  return end_line();
+  return finish();
 }
 
 }  // namespace armada

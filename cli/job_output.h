@@ -13,7 +13,8 @@ namespace armada {
 StatusOr<v1::JobSummary> CopyOutput(Client& client, v1::ReadLogsRequest request);
 
 // The same for the last attempt of a job that has ended, with each line after a label that names
-// the job.
-Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to_standard_error);
+// the job. On a terminal, control characters are made harmless. Each write is run through `around`.
+Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to_standard_error,
+                          absl::FunctionRef<Status(absl::FunctionRef<Status()>)> around);
 
 }  // namespace armada

@@ -1,5 +1,7 @@
 #include "cli/signals.h"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -87,6 +89,11 @@ void Interruption::OnSignal(std::function<void()> clean_up) {
 void Interruption::ExitIfInterrupted() const {
   const std::scoped_lock lock(state_->mutex);
   if (state_->cause.si_signo != 0) Exit(state_->cause);
+}
+
+void Interruption::YieldIfInterrupted() const {
+  if (const std::scoped_lock lock(state_->mutex); state_->cause.si_signo == 0) return;
+  while (true) pause();
 }
 
 }  // namespace armada

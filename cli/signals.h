@@ -18,6 +18,9 @@ class Interruption {
   // If a signal has come, ends the process as that signal asks.
   void ExitIfInterrupted() const;
 
+  // If a signal has come, never returns: ending the process is left to `clean_up`.
+  void YieldIfInterrupted() const;
+
  private:
   struct State;
   std::shared_ptr<State> state_;

@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "cli/cli.h"
 #include "cli/job_options.h"
-#include "cli/job_output.h"
+#include "cli/junit.h"
 #include "cli/signals.h"
 #include "cli/submission.h"
 #include "cli/waiting.h"
@@ -27,6 +26,7 @@ struct SubmitFlags {
   std::optional<Command::Words> command;
   JobOptions job;
   std::string output = "text";
+  std::string junit;
   bool dry_run = false;
   bool strict = false;
   bool wait = false;
@@ -90,35 +90,6 @@ std::optional<v1::JobSelector> OwnJobs(const Submitted& submitted) {
   return selector;
 }
 
-Status CancelAll(Client& client, const v1::JobSelector& jobs, const std::string& reason) {
-  v1::CancelJobsRequest request;
-  *request.mutable_jobs() = jobs;
-  request.set_reason(reason);
-  return client.Call<v1::ChangeReply>("/armadad.v1.Batch/CancelJobs", request).status();
-}
-
-// Cancels the jobs at a signal. With `then_exit`, sees them end and ends the process.
-void CancelOnSignal(Interruption& interruption, const Client& client, const Submitted& submitted,
-                    bool then_exit) {
-  interruption.OnSignal(
-      [interruption, client = client, jobs = OwnJobs(submitted), then_exit]() mutable {
-        Status status;
-        if (jobs) {
-          Note("cancelling; interrupt again to leave at once");
-          status = CancelAll(client, *jobs, "armadactl was interrupted");
-        }
-        if (status.ok() && !then_exit) return;
-        if (status.ok() && jobs) {
-          v1::WaitJobsRequest request;
-          *request.mutable_jobs() = *jobs;
-          status = client.Stream<v1::JobPage>("/armadad.v1.Batch/WaitJobs", request,
-                                              [](const v1::JobPage&) { return OkStatus(); });
-        }
-        if (!status.ok()) PrintError(fmt::format("the jobs may still run: {}", Message(status)));
-        interruption.ExitIfInterrupted();
-      });
-}
-
 // A signal that comes while the daemon is starting leaves nothing to cancel.
 StatusOr<Submitted> SendUnlessInterrupted(Client& client, SubmitPlan& plan,
                                           const std::optional<Interruption>& interruption) {
@@ -131,9 +102,9 @@ StatusOr<Submitted> SendUnlessInterrupted(Client& client, SubmitPlan& plan,
 StatusOr<int> CancelForClosedOutput(Client& client, const Submitted& submitted,
                                     const Status& cause) {
   if (const std::optional<v1::JobSelector> jobs = OwnJobs(submitted)) {
-    RETURN_IF_ERROR(CancelAll(client, *jobs, "its output was closed"));
+    RETURN_IF_ERROR(CancelJobs(client, *jobs, "its output was closed"));
   }
-  if (Message(cause).ends_with(Message(SystemError(EPIPE, "")))) return kSignalBase + SIGPIPE;
+  if (IsClosedPipe(cause)) return kSignalBase + SIGPIPE;
   return WithContext(cause, "cancelled");
 }
 
@@ -185,6 +156,8 @@ void PrintJson(const SubmitPlan& plan, const Submitted& submitted, const EndedJo
 
 StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   if (flags.logs && !flags.wait) return InvalidArgument("--logs needs --wait");
+  if (!flags.junit.empty() && !flags.wait) return InvalidArgument("--junit needs --wait");
+  if (!flags.junit.empty()) RETURN_IF_ERROR(CheckReportPath(flags.junit));
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanSubmit(flags));
   plan.dry_run = flags.dry_run;
   plan.follows = flags.wait && !flags.dry_run;
@@ -202,15 +175,19 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   if (plan.follows) {
     const Status shown = FlushOutput();
     if (!shown.ok()) return CancelForClosedOutput(client, submitted, shown);
-    CancelOnSignal(*interruption, client, submitted, /*then_exit=*/true);
     v1::JobSelector jobs = OwnJobs(submitted).value_or(v1::JobSelector());
     for (const Submitted::Job& job : submitted.jobs) {
       if (job.duplicate) jobs.add_ids(job.id);
     }
-    WaitOptions options{.logs = flags.logs, .output_is_taken = json || flags.output == "id"};
+    WaitOptions options{.logs = flags.logs,
+                        .output_is_taken = json || flags.output == "id",
+                        .junit = flags.junit,
+                        .job_count = static_cast<std::uint64_t>(
+                            std::ranges::count(submitted.jobs, false, &Submitted::Job::duplicate)),
+                        .interruption = interruption,
+                        .cancel_on_signal = OwnJobs(submitted)};
     if (json) options.on_end = [&](const v1::JobSummary& job) { ended[job.id()] = job; };
     code = AwaitJobs(client, jobs, options);
-    interruption->ExitIfInterrupted();
     if (absl::IsAborted(code.status())) {
       return CancelForClosedOutput(client, submitted, code.status());
     }
@@ -228,6 +205,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
     waiting.output = "none";
     return Submit(client, waiting);
   }
+  if (!flags.junit.empty()) RETURN_IF_ERROR(CheckReportPath(flags.junit));
   ASSIGN_OR_RETURN(SubmitPlan plan, PlanCommand(flags));
   plan.follows = true;
   RETURN_IF_ERROR(PinSources(client, plan));
@@ -238,14 +216,15 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
     Note("a job has no standard input; have it read a file");
   }
   ASSIGN_OR_RETURN(const Submitted submitted, SendUnlessInterrupted(client, plan, interruption));
-  CancelOnSignal(interruption, client, submitted, /*then_exit=*/false);
 
-  v1::ReadLogsRequest request;
-  request.set_id(submitted.jobs.front().id);
-  request.set_follow(true);
-  const StatusOr<v1::JobSummary> job = CopyOutput(client, request);
+  const std::string& id = submitted.jobs.front().id;
+  bool reported = false;
+  const StatusOr<v1::JobSummary> job = StreamJob(
+      client, id,
+      {.junit = flags.junit, .interruption = interruption, .cancel_on_signal = OwnJobs(submitted)},
+      reported);
   if (absl::IsAborted(job.status())) return CancelForClosedOutput(client, submitted, job.status());
-  RETURN_IF_ERROR(WithContext(job.status(), "job " + request.id()));
+  RETURN_IF_ERROR(WithContext(job.status(), "job " + id));
 
   // A plain exit speaks for itself, as it would in a shell.
   const v1::Outcome& outcome = job->outcome();
@@ -254,7 +233,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
                      outcome.message().find("cannot keep") == std::string::npos;
   if (!plain || retry_refused) PrintRawError(DescribeEnd(*job) + "\n");
   interruption.ExitIfInterrupted();
-  if (CountsAsSuccess(*job)) return kSuccess;
+  if (CountsAsSuccess(*job)) return reported ? kSuccess : kFailure;
   return outcome.exit_code() != 0 ? outcome.exit_code() : kFailure;
 }
 
@@ -265,6 +244,7 @@ void AddSubmitCommands(Cli& cli) {
   run.job.AddTo(cli.root()
                     .Sub("run", "Run `-- COMMAND` as a job, stream its output, and exit as it did")
                     .TakesCommand(run.command)
+                    .Option("--junit", "FILE", run.junit, "Write a JUnit XML report")
                     .Examples({"armadactl run -- make test",
                                "armadactl run --cpu 4 --memory 8Gi --time-limit 1h -- ./train.py",
                                "armadactl run -- sh -c 'sort big.txt | uniq -c > counts.txt'"})
@@ -282,6 +262,7 @@ void AddSubmitCommands(Cli& cli) {
                 "Refuse unknown keys, and all that Armada's server would")
           .Flag("--wait", submit.wait, "Wait for the jobs; an interrupt cancels them")
           .Flag("--logs", submit.logs, "With --wait, print each job's output when it ends")
+          .Option("--junit", "FILE", submit.junit, "With --wait, write a JUnit XML report")
           .Choice("-o,--output", {"text", "json", "id"}, submit.output, "What to print")
           .Examples({"armadactl submit jobs.yaml --wait --logs",
                      "armadactl submit --job-set nightly --memory 2Gi -- ./backup.sh",

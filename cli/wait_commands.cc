@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <limits>
 
 #include "cli/cli.h"
 #include "cli/job_output.h"
+#include "cli/junit.h"
 #include "cli/selector.h"
+#include "cli/wait_progress.h"
 #include "cli/waiting.h"
 #include "core/base/text.h"
 
@@ -18,22 +21,32 @@ struct WaitFlags {
   std::string queue;
   std::string job_set;
   std::string timeout;
+  std::string junit;
   bool logs = false;
+  bool cancel_on_signal = false;
 };
 
 StatusOr<int> Wait(Client& client, const WaitFlags& flags) {
   if (flags.ids.empty() == flags.job_set.empty() || (!flags.queue.empty() && !flags.ids.empty())) {
     return InvalidArgument("give either job ids, or --job-set with an optional --queue");
   }
-  WaitOptions options{.logs = flags.logs};
+  WaitOptions options{.logs = flags.logs, .junit = flags.junit};
   if (!flags.timeout.empty()) {
     const StatusOr<Duration> timeout = ParseDuration(flags.timeout);
     RETURN_IF_ERROR(WithContext(timeout.status(), "--timeout"));
     options.timeout = *timeout;
   }
-  return AwaitJobs(
-      client, flags.ids.empty() ? SelectJobSet(flags.queue, flags.job_set) : SelectIds(flags.ids),
-      options);
+  if (!flags.junit.empty()) RETURN_IF_ERROR(CheckReportPath(flags.junit));
+  const v1::JobSelector jobs =
+      flags.ids.empty() ? SelectJobSet(flags.queue, flags.job_set) : SelectIds(flags.ids);
+  if (flags.cancel_on_signal) options.cancel_on_signal = jobs;
+  // With nothing to tidy up, signals keep their usual effect.
+  if (flags.cancel_on_signal || !flags.junit.empty() || WaitProgress::HasBar(flags.logs)) {
+    options.interruption.emplace();
+  }
+  StatusOr<int> code = AwaitJobs(client, jobs, options);
+  if (IsClosedPipe(code.status())) return kSignalBase + SIGPIPE;
+  return code;
 }
 
 struct LogsFlags {
@@ -81,8 +94,11 @@ void AddWaitCommands(Cli& cli) {
       .Option("--queue", "NAME", wait.queue, "The set's queue, if several have such a set")
       .Option("--timeout", "DURATION", wait.timeout, "Exit 124 after this long; the jobs go on")
       .Flag("--logs", wait.logs, "Print each job's output when it ends")
+      .Option("--junit", "FILE", wait.junit, "Write a JUnit XML report, however the wait ends")
+      .Flag("--cancel-on-signal", wait.cancel_on_signal, "Cancel the jobs if interrupted")
       .Examples({"armadactl wait $(armadactl submit -o id -- make)",
-                 "armadactl wait --job-set nightly --timeout 20m --logs"})
+                 "armadactl wait --job-set nightly --timeout 20m --logs",
+                 "armadactl wait --job-set ci-42 --junit report.xml --cancel-on-signal"})
       .Does(cli.WithClient(Wait, wait));
 
   auto& logs = cli.Keep<LogsFlags>();

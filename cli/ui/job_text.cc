@@ -3,6 +3,7 @@
 #include <array>
 #include <ctime>
 
+#include "cli/ui/cause_name.h"
 #include "core/api/codec/encode.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
@@ -19,29 +20,6 @@ std::string FormatTime(std::int64_t micros, const char* format,
   std::array<char, 64> text{};
   if (split(&seconds, &parts) != nullptr) std::strftime(text.data(), text.size(), format, &parts);
   return text.data();
-}
-
-std::string_view CauseName(v1::Cause cause) {
-  switch (cause) {
-    case v1::CAUSE_EXITED:
-      return "Exited";
-    case v1::CAUSE_SIGNAL:
-      return "Signal";
-    case v1::CAUSE_OUT_OF_MEMORY:
-      return "OutOfMemory";
-    case v1::CAUSE_DEADLINE_EXCEEDED:
-      return "DeadlineExceeded";
-    case v1::CAUSE_FAILED_TO_START:
-      return "FailedToStart";
-    case v1::CAUSE_STOPPED:
-      return "Stopped";
-    case v1::CAUSE_LOST:
-      return "Lost";
-    case v1::CAUSE_PREEMPTED:
-      return "Preempted";
-    default:
-      return "";
-  }
 }
 
 std::string_view SkipName(v1::Skip skip) {

@@ -5,8 +5,8 @@
 
 #include <mutex>
 
+#include "cli/ui/display.h"
 #include "core/base/files.h"
-#include "core/base/text.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -24,7 +24,7 @@ void WritePending() {
 }
 
 void Labelled(std::string_view label, Colour colour, std::string_view message) {
-  PrintRawError(fmt::format("{} {}\n", Paint(label, colour, STDERR_FILENO), Printable(message)));
+  PrintRawError(fmt::format("{} {}\n", Paint(label, colour, STDERR_FILENO), Displayable(message)));
 }
 
 }  // namespace

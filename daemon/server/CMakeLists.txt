@@ -1,6 +1,7 @@
 armada_library(daemon_server
   SOURCES
     access.cc access_rules.cc
+    monitor_jobs.cc monitor_overview.cc
     armada_bulk.cc armada_executors.cc armada_logs.cc armada_retry_policies.cc
     log_lines.cc log_marks.cc node_lookup.cc retry_policy_forms.cc
     armada_control.cc armada_events.cc armada_forms.cc armada_queries.cc armada_queues.cc
@@ -9,4 +10,4 @@ armada_library(daemon_server
     files.cc methods.cc summary.cc
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
   PUBLIC control_protos daemon_executor daemon_host daemon_rpc
-  PRIVATE admin_protos report_protos)
+  PRIVATE admin_protos monitor_protos report_protos)

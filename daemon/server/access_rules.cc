@@ -83,6 +83,10 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Files/ListOutputs", kJobs, kWatchAllEvents, "id"},
     {"/armadad.v1.Files/ReadOutputs", kJobs, kWatchAllEvents, "id"},
 
+    {"/armadad.v1.Monitor/GetOverview", kListing, kWatchAllEvents, "queue"},
+    {"/armadad.v1.Monitor/ListSelected", kSelector, kWatchAllEvents, "jobs"},
+    {"/armadad.v1.Monitor/ReadAttempts", kJobs, kWatchAllEvents, "ids"},
+
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
 
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},

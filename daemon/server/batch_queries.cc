@@ -9,6 +9,7 @@
 #include "daemon/server/access.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/job_listing.h"
+#include "daemon/server/monitor.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -19,6 +20,8 @@ using Flow = ReplyStream::Flow;
 
 constexpr std::size_t kJobsPerPage = 500;
 constexpr std::size_t kEventsPerLook = 4000;
+// Entries of a hash table that can be passed over in the time that it takes to find one.
+constexpr std::size_t kScannedPerLookUp = 4;
 
 // Jobs that are yet to be sent.
 class Backlog {
@@ -173,14 +176,61 @@ OpenedStream OpenWait(const Backend& backend, const Caller&, const v1::WaitJobsR
   return wait;
 }
 
+Status CountInSet(ViewReader& views, const v1::JobSelector& selector, v1::JobCounts& counts) {
+  ASSIGN_OR_RETURN(const JobSetRow set, RequireJobSet(views, selector.queue(), selector.job_set()));
+  ASSIGN_OR_RETURN(const std::vector<JobNumber> running, RunningJobs(views, set.queue, set.name));
+  counts.set_unfinished(set.unfinished);
+  counts.set_running(running.size());
+  return OkStatus();
+}
+
+// `named` are in order, and outside the submit.
+void CountLive(const JobDb& db, const SubmitRow& submit, const std::vector<JobNumber>& named,
+               v1::JobCounts& counts) {
+  const auto of_submit = [&](JobNumber job) { return job - submit.first_job < submit.job_count; };
+  std::uint64_t unfinished =
+      std::ranges::count_if(named, [&](JobNumber job) { return db.jobs().contains(job); });
+  if (submit.job_count * kScannedPerLookUp < db.jobs().size()) {
+    for (std::uint64_t i = 0; i < submit.job_count; ++i) {
+      unfinished += db.jobs().count(submit.first_job + i);
+    }
+  } else {
+    for (const auto& [number, job] : db.jobs()) unfinished += of_submit(number) ? 1 : 0;
+  }
+  counts.set_unfinished(unfinished);
+  counts.set_running(std::ranges::count_if(db.runs(), [&](const auto& entry) {
+    return entry.second.phase != Run::Phase::kAhead &&
+           (of_submit(entry.first) || std::ranges::binary_search(named, entry.first));
+  }));
+}
+
+// A progress bar asks every second, so no row is read for a job that is not named by id. A job set
+// keeps its own count, and a submit's jobs are counted in the engine's memory.
 StatusOr<v1::JobCounts> CountJobs(const Backend& backend, const Caller&,
                                   const v1::CountJobsRequest& request) {
+  const v1::JobSelector& selector = request.jobs();
   v1::JobCounts counts;
+  if (!selector.job_set().empty() && selector.ids().empty() && selector.submit_id().empty()) {
+    RETURN_IF_ERROR(
+        backend.views.Read([&](ViewReader& views) { return CountInSet(views, selector, counts); }));
+    return counts;
+  }
+
+  std::optional<SubmitRow> submit;
+  std::vector<JobNumber> named;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
-    ASSIGN_OR_RETURN(const SelectedJobs selection, Select(views, request.jobs()));
-    counts.set_unfinished(selection.live.size());
+    ASSIGN_OR_RETURN(submit, views.FindSubmit(selector.submit_id()));
+    v1::JobSelector rest = selector;  // Select says what is wrong with it, if anything.
+    if (submit && rest.job_set().empty()) rest.clear_submit_id();
+    if (submit && rest.submit_id().empty() && rest.ids().empty()) return OkStatus();
+    ASSIGN_OR_RETURN(SelectedJobs selection, Select(views, rest));
+    named = std::move(selection.live);
     return OkStatus();
   }));
+  const SubmitRow range = submit.value_or(SubmitRow());
+  std::erase_if(named, [&](JobNumber job) { return job - range.first_job < range.job_count; });
+  RETURN_IF_ERROR(backend.engine.Execute(
+      [&](Engine& engine) { CountLive(engine.db(), range, named, counts); }));
   return counts;
 }
 

@@ -85,7 +85,7 @@ def test_retries_run_out(armada):
 def test_each_attempt_keeps_its_log(armada):
     job_id = armada.submit(f"{COUNT}; echo try $try; [ $try = 3 ]", "--retries", "2")
 
-    assert armada("wait", job_id).stdout == "1 job succeeded\n"
+    assert armada("wait", job_id).stdout.endswith("\n1 job succeeded (1 flaky)\n")
 
     assert armada.logs(job_id) == "try 3\n"
     assert armada.logs(job_id, "-f") == "try 1\ntry 2\ntry 3\n"

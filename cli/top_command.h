@@ -1,0 +1,9 @@
+#pragma once
+
+namespace armada {
+
+class Cli;
+
+void AddTopCommand(Cli& cli);
+
+}  // namespace armada
