@@ -1,4 +1,6 @@
 add_subdirectory(client)
+add_subdirectory(completion)
+add_subdirectory(doctor)
 add_subdirectory(ui)
 
 armada_library(cli_commands
@@ -6,12 +8,14 @@ armada_library(cli_commands
     attempts.cc junit.cc tally.cc top_command.cc top_view.cc wait_progress.cc wait_summary.cc
     bulk_commands.cc cli.cc config_commands.cc control_commands.cc cordon_commands.cc
     daemon_commands.cc help_commands.cc job_commands.cc job_options.cc job_output.cc
+    doctor_command.cc job_schema.cc
     login_commands.cc login_host.cc
     queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     rerun_command.cc outputs_command.cc watch_command.cc workspace.cc
   PUBLIC cli_client cli_ui
-  PRIVATE admin_protos core_codec core_git core_simulator core_spec monitor_protos report_protos)
+  PRIVATE cli_completion cli_doctor
+          admin_protos core_codec core_git core_simulator core_spec monitor_protos report_protos)
 
 armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/doctor_command.h"
 #include "cli/login_host.h"
 #include "cli/outputs_command.h"
 #include "cli/top_command.h"
@@ -19,11 +20,11 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
-  for (const auto add :
-       {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand, AddTopCommand,
-        AddJobCommands, AddOutputsCommand, AddControlCommands, AddBulkCommands, AddQueueCommands,
-        AddResourceCommands, AddCordonCommands, AddReportCommands, AddSimulateCommand,
-        AddConfigCommands, AddLoginCommands, AddDaemonCommands, AddHelpCommands}) {
+  for (const auto add : {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand,
+                         AddTopCommand, AddJobCommands, AddOutputsCommand, AddControlCommands,
+                         AddBulkCommands, AddQueueCommands, AddResourceCommands, AddCordonCommands,
+                         AddReportCommands, AddSimulateCommand, AddConfigCommands, AddLoginCommands,
+                         AddDaemonCommands, AddDoctorCommand, AddHelpCommands}) {
     add(*this);
   }
 }

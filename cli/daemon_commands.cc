@@ -16,6 +16,7 @@
 #include "cli/ui/table.h"
 #include "core/base/amounts.h"
 #include "core/base/text.h"
+#include "core/os/service.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 
@@ -155,6 +156,11 @@ StatusOr<int> Restart(const Home& home, const DaemonFlags& flags) {
   // Held across the gap, so that no other client starts a daemon without these flags.
   ASSIGN_OR_RETURN(const Fd lock, LockDaemonStart(home));
   ASSIGN_OR_RETURN(Fd socket, FindDaemon(home));
+  if (const pid_t pid = socket ? PeerOf(socket.get()).pid : 0; IsMainProcess(pid)) {
+    // Ours would be outside the unit, and end with this login.
+    return FailedPrecondition("systemd runs this daemon; use `{}`, which leaves jobs running",
+                              UnitOf(pid).Command("restart"));
+  }
   if (socket) RETURN_IF_ERROR(StopAndWait(home, std::move(socket), v1::StopRequest::KEEP));
   StatusOr<Fd> started = StartDaemon(home, arguments);
   if (!started.ok() && arguments != saved && StartDaemon(home, saved).ok()) {

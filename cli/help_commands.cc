@@ -1,14 +1,20 @@
-// armadactl version, docs, completion
+// armadactl version, docs, completion, schema
 
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
 #include "cli/cli.h"
+#include "cli/completion/scripts.h"
+#include "cli/job_schema.h"
+#include "cli/ui/command_outline.h"
+#include "cli/ui/job_text.h"
 #include "cli/ui/terminal.h"
+#include "core/api/codec/encode.h"
+#include "core/base/text.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -16,49 +22,9 @@ namespace {
 
 struct HelpFlags {
   bool to_stdout = false;
-  std::string partial;
+  std::string shell;
   std::optional<Command::Words> typed;
 };
-
-struct Shell {
-  const char* name;
-  const char* setup;
-  std::string_view script;
-};
-
-// Each asks `armadactl __complete :PARTIAL -- TYPED...`, so it never goes out of date, and falls
-// back on file names. The colon lets the partial word be empty, or begin with -.
-constexpr std::array kShells = {
-    Shell{"bash", "source <(armadactl completion bash)", R"sh(_armadactl() {
-  local line=${COMP_LINE:0:COMP_POINT} words
-  read -ra words <<<"${line% *}"
-  mapfile -t COMPREPLY < <("$1" __complete ":${line##* }" -- "${words[@]:1}" 2>/dev/null)
-}
-complete -o default -F _armadactl armadactl
-)sh"},
-    Shell{"zsh", "source <(armadactl completion zsh)", R"sh(#compdef armadactl
-_armadactl() {
-  local -a found
-  found=(${(f)"$($words[1] __complete ":$PREFIX" -- "${(@)words[2,CURRENT-1]}" 2>/dev/null)"})
-  if (($#found)); then compadd -a found; else _files; fi
-}
-if [[ $funcstack[1] == _armadactl ]]; then _armadactl; else compdef _armadactl armadactl; fi
-)sh"},
-    Shell{"fish", "armadactl completion fish | source", R"sh(function __armadactl_complete
-    set -l words (commandline -opc)
-    set -l partial (commandline -ct)
-    $words[1] __complete ":$partial" -- $words[2..] 2>/dev/null | string match -r '.+'
-end
-complete -c armadactl -f -n '__armadactl_complete >/dev/null' -a '(__armadactl_complete)'
-)sh"},
-    Shell{"powershell", "armadactl completion powershell | Out-String | Invoke-Expression",
-          R"sh(Register-ArgumentCompleter -Native -CommandName armadactl -ScriptBlock {
-  param($partial, $command, $cursor)
-  $typed = @($command.CommandElements | Select-Object -Skip 1 |
-    Where-Object { $_.Extent.EndOffset -lt $cursor } | ForEach-Object { $_.Extent.Text })
-  armadactl __complete ":$partial" '--' @typed 2>$null
-}
-)sh"}};
 
 // False if there is no pager to run.
 bool Page(const std::string& text) {
@@ -71,6 +37,49 @@ bool Page(const std::string& text) {
   std::fwrite(text.data(), 1, text.size(), pager);
   const int status = pclose(pager);
   return !WIFEXITED(status) || WEXITSTATUS(status) != kNotFound;
+}
+
+StatusOr<int> Complete(const Command& root, const HelpFlags& flags) {
+  const auto scripts = CompletionScripts();
+  const auto script = std::ranges::find(scripts, flags.shell, &CompletionScript::name);
+  if (script == scripts.end() || !flags.typed || flags.typed->empty()) {
+    return InvalidArgument("this is for the scripts of `armadactl completion`; load yours again");
+  }
+  Print(AnswerCompletion(root, script->shell, flags.typed->front(), flags.typed->back()));
+  return kSuccess;
+}
+
+template <typename Item, typename Write>
+std::string JsonList(const std::vector<Item>& items, Write write) {
+  std::vector<std::string> written(items.size());
+  std::ranges::transform(items, written.begin(), write);
+  return "[" + Join(written, ",") + "]";
+}
+
+std::string ParameterJson(const Command::Parameter& parameter) {
+  return JsonObject()
+      .Text("name", parameter.name)
+      .Text("shortName", parameter.short_name)
+      .Text("type", parameter.type)
+      .Text("help", parameter.help)
+      .Text("heading", parameter.heading)
+      .Value("repeats", parameter.repeats)
+      .str();
+}
+
+// What scripts/generate makes the manual pages from.
+std::string OutlineJson(const Command::Outline& command) {
+  return JsonObject()
+      .Text("path", command.path)
+      .Text("summary", command.summary)
+      .Raw("aliases", JsonList(command.aliases, JsonString))
+      .Raw("examples", JsonList(command.examples, JsonString))
+      .Raw("options", JsonList(command.options, ParameterJson))
+      .Raw("arguments", JsonList(command.arguments, ParameterJson))
+      .Value("takesCommand", command.takes_command)
+      .Value("runs", command.runs)
+      .Raw("commands", JsonList(command.subcommands, OutlineJson))
+      .str();
 }
 
 }  // namespace
@@ -87,27 +96,33 @@ void AddHelpCommands(Cli& cli) {
         return kSuccess;
       });
 
-  Command& completion = root.Sub("completion", "Print a script that completes commands and options")
-                            .Examples({kShells.front().setup});
-  for (const Shell& shell : kShells) {
-    completion.Sub(shell.name, fmt::format("For {}", shell.name))
+  root.Sub("__describe", "Print every command's definition as JSON").Does([&] {
+    PrintLine("{}", OutlineJson(root.Describe()));
+    return kSuccess;
+  });
+  root.Sub("schema", "Print a JSON Schema of job files, for editors")
+      .Examples({"armadactl schema > armada-job.schema.json"})
+      .Does([] {
+        PrintLine("{}", JobFileSchema());
+        return kSuccess;
+      });
+
+  Command& completion =
+      root.Sub("completion", "Print a script that completes commands, options, names and ids")
+          .Examples({CompletionScripts().front().setup});
+  for (const CompletionScript& script : CompletionScripts()) {
+    completion.Sub(script.name, fmt::format("For {}", script.name))
         .IgnoredFlag("--no-descriptions")
-        .Examples({shell.setup})
-        .Does([&shell] {
-          Print(shell.script);
+        .Examples({script.setup})
+        .Does([&script] {
+          Print(script.text);
           return kSuccess;
         });
   }
-  root.Sub("__complete", "List the words that may come next")
-      .Argument("PARTIAL", flags.partial, "A colon, then the word so far")
+  root.Sub("__complete", "Say what may come next on a command line")
+      .Argument("SHELL", flags.shell, "The shell whose quoting the line is in")
       .TakesCommand(flags.typed)
-      .Does([&] {
-        const Command::Words typed = flags.typed.value_or(Command::Words());
-        for (const std::string& word : root.Complete(typed, flags.partial.substr(1))) {
-          PrintLine("{}", word);
-        }
-        return kSuccess;
-      });
+      .Does([&] { return Complete(root, flags); });
 
   // Aligned as Armada's, whose other lines are about its own build.
   root.Sub("version", "Print the version").Examples({"armadactl version"}).Does([] {

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "cli/client/token_folder.h"
 #include "cli/ui/terminal.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -41,7 +42,7 @@ StatusOr<std::string> AskPassword(const std::string& user) {
 LoginHost TerminalLoginHost(bool open_browser) {
   LoginHost host{.warn = Warn};
   if (const StatusOr<Home> home = Home::Locate(); home.ok()) {
-    host.cache_folder = home->folder() + "/tokens";
+    host.cache_folder = TokenFolder(*home);
   }
   const bool terminal = OwnsTerminal();
   if (terminal) {

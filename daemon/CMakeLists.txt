@@ -18,4 +18,4 @@ armada_library(daemon_app
   PUBLIC daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 
-armada_program(armadad SOURCES main.cc LIBRARIES daemon_app CLI11::CLI11 spdlog::spdlog)
+armada_program(armadad SOURCES main.cc LIBRARIES core_codec daemon_app CLI11::CLI11 spdlog::spdlog)

@@ -11,12 +11,16 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "core/api/codec/encode.h"
+#include "core/base/text.h"
+#include "core/os/service.h"
 #include "core/os/system.h"
 #include "daemon/auth/password_prompt.h"
 #include "daemon/auth/passwords.h"
 #include "daemon/auth/secrets.h"
 #include "daemon/daemon.h"
 #include "daemon/host/recovery.h"
+#include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/workspace/step.h"
@@ -58,6 +62,8 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_TRIM_THRESHOLD, 2 << 20);
 
+  std::string service_manager = TakeNotifySocket();
+  if (starter) service_manager.clear();  // Inherited through armadactl, from some other service.
   return Serve(home, flags, settings, [&] {
     std::string saved;
     for (const std::string& argument : flags.ToArguments()) saved.append(argument) += '\0';
@@ -65,6 +71,9 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
       spdlog::warn("cannot save the daemon's flags: {}", Message(status));
     }
     Announce(starter, OkStatus());
+    if (const Status told = NotifyReady(service_manager); !told.ok()) {
+      spdlog::warn("{}", Message(told));
+    }
   });
 }
 
@@ -95,6 +104,33 @@ Status RunNewToken() {
   const std::string token = NewToken();
   return WriteAll(STDOUT_FILENO,
                   fmt::format("token: {}\ntokenSha256: {}\n", token, Sha256Hex(token)));
+}
+
+// In the form of `armadactl __describe`, for scripts/generate to make the manual page from.
+std::string Describe(const CLI::App& app, const std::string& path) {
+  std::vector<std::string> options;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty() || option == app.get_help_ptr()) continue;
+    options.push_back(
+        fmt::format(R"({{"name":{},"shortName":"","type":{},"help":{},"heading":""}})",
+                    JsonString(option->get_name()),
+                    JsonString(option->get_items_expected_max() > 0 ? option->get_type_name() : ""),
+                    JsonString(option->get_description())));
+  }
+  std::vector<std::string> commands;
+  for (const CLI::App* sub : app.get_subcommands({})) {
+    commands.push_back(Describe(*sub, path + " " + sub->get_name()));
+  }
+  std::vector<std::string> examples;
+  const std::string footer = app.get_footer();
+  for (const std::string_view line : Split(footer, '\n')) {
+    if (line.starts_with("  ")) examples.push_back(JsonString(Trim(line)));
+  }
+  return fmt::format(
+      R"({{"path":{},"summary":{},"aliases":[],"examples":[{}],"options":[{}],"arguments":[],)"
+      R"("takesCommand":false,"runs":true,"commands":[{}]}})",
+      JsonString(path), JsonString(app.get_description()), Join(examples, ","), Join(options, ","),
+      Join(commands, ","));
 }
 
 int Exit(std::string_view program, const Status& status) {
@@ -136,6 +172,8 @@ int Main(int argc, char** argv) {
   bool check = false;
   app.add_flag("--check", check, "Only check the flags and the configuration");
   app.add_option("--ready-fd", ready_fd)->group("");
+  const CLI::Option* describe = app.add_flag("--describe")->group("");
+  const CLI::Option* print_enforcement = app.add_flag("--print-memory-enforcement")->group("");
   const CLI::App* recover =
       app.add_subcommand("recover", "Keep what can be read of a damaged event log")->fallthrough();
   const CLI::App* hash_password = app.add_subcommand(
@@ -155,6 +193,12 @@ int Main(int argc, char** argv) {
   }
   if (hash_password->parsed()) return Exit("armadad", RunHashPassword());
   if (new_token->parsed()) return Exit("armadad", RunNewToken());
+
+  if (*describe || *print_enforcement) {  // The second is for `armadactl doctor`.
+    fmt::print("{}\n", *describe ? Describe(app, app.get_name())
+                                 : std::string(MemoryCgroups(OwnCgroup("memory")).method()));
+    return 0;
+  }
 
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.

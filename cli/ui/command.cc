@@ -65,23 +65,27 @@ Command& Command::Alias(const std::string& name) {
   return *this;
 }
 
-Command& Command::Add(std::string_view names, bool takes_value, Step step) {
+Command& Command::Add(std::string_view names, Parameter option, Step step) {
   const std::vector<std::string_view> both = Split(names, ',');
-  spellings_.push_back({std::string(both.front()), std::string(both.back()), takes_value});
+  option.name = both.back();
+  if (both.size() > 1) option.short_name = both.front();
+  option.heading = heading_;
+  options_.push_back(std::move(option));
   steps_.push_back(std::move(step));
   return *this;
 }
 
 Command& Command::Option(const std::string& names, const std::string& type, std::string& value,
                          const std::string& help) {
-  return Add(names, /*takes_value=*/true, [=, &value](CLI::App& app) {
+  return Add(names, {.type = type, .help = help}, [=, &value](CLI::App& app) {
     app.add_option(names, value, help)->type_name(type)->take_last()->check(RefuseEmpty);
   });
 }
 
 Command& Command::Choice(const std::string& names, const Words& choices, std::string& value,
                          const std::string& help) {
-  return Add(names, /*takes_value=*/true, [=, &value](CLI::App& app) {
+  const Parameter option{.type = Join(choices, "|"), .help = help, .choices = choices};
+  return Add(names, option, [=, &value](CLI::App& app) {
     app.add_option(names, value, help)
         ->type_name(Join(choices, "|"))
         ->take_last()
@@ -94,14 +98,15 @@ Command& Command::Choice(const std::string& names, const Words& choices, std::st
 
 Command& Command::Repeated(const std::string& names, const std::string& type, Words& values,
                            const std::string& help) {
-  return Add(names, /*takes_value=*/true, [=, &values](CLI::App& app) {
+  return Add(names, {.type = type, .help = help, .repeats = true}, [=, &values](CLI::App& app) {
     app.add_option(names, values, help)->type_name(type)->allow_extra_args(false);
   });
 }
 
 Command& Command::List(const std::string& names, const std::string& type, Words& values,
                        const std::string& help) {
-  return Add(names, /*takes_value=*/true, [=, &values](CLI::App& app) {
+  const Parameter option{.type = type, .help = help, .repeats = true, .takes_commas = true};
+  return Add(names, option, [=, &values](CLI::App& app) {
     const auto take = [&](const Words& lists) {
       for (const std::string& list : lists) {
         const std::string problem = AppendItems(list, values);
@@ -114,26 +119,28 @@ Command& Command::List(const std::string& names, const std::string& type, Words&
 }
 
 Command& Command::Flag(const std::string& names, bool& value, const std::string& help) {
-  return Add(names, /*takes_value=*/false,
+  return Add(names, {.help = help},
              [=, &value](CLI::App& app) { app.add_flag(names, value, help); });
 }
 
 Command& Command::Counted(const std::string& names, int& count, const std::string& help) {
-  return Add(names, /*takes_value=*/false,
+  return Add(names, {.help = help, .repeats = true},
              [=, &count](CLI::App& app) { app.add_flag(names, count, help); });
 }
 
 Command& Command::IgnoredFlag(const std::string& names) {
-  return Add(names, /*takes_value=*/false, [=](CLI::App& app) { app.add_flag(names)->group(""); });
+  return Add(names, {}, [=](CLI::App& app) { app.add_flag(names)->group(""); });
 }
 
 Command& Command::Heading(const std::string& heading) {
+  heading_ = heading;
   steps_.emplace_back([=](CLI::App& app) { app.option_defaults()->group(heading); });
   return *this;
 }
 
 Command& Command::Argument(const std::string& name, std::string& value, const std::string& help) {
   ++most_arguments_;
+  arguments_.push_back({.name = name, .help = help});
   steps_.emplace_back([=, &value](CLI::App& app) {
     app.add_option(name, value, help)
         ->type_name("")
@@ -146,6 +153,7 @@ Command& Command::Argument(const std::string& name, std::string& value, const st
 
 Command& Command::Arguments(const std::string& name, Words& values, const std::string& help) {
   most_arguments_ = SIZE_MAX;
+  arguments_.push_back({.name = name, .help = help, .repeats = true});
   steps_.emplace_back([=, &values](CLI::App& app) {
     app.add_option(name, values, help)->type_name("")->transform(Unmarked);
   });

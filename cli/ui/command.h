@@ -39,6 +39,24 @@ class Command {
   using Action = std::function<StatusOr<int>()>;
   using Words = std::vector<std::string>;
 
+  // An option or an argument, as the manual pages and completion know it.
+  struct Parameter {
+    std::string name;        // "--output", or an argument's "ID".
+    std::string short_name;  // An option's other spelling, if it has one.
+    std::string type;        // "FILE". Empty for a flag and for an argument.
+    std::string help;        // Empty if it is hidden.
+    std::string heading;
+    Words choices;
+    bool repeats = false;
+    bool takes_commas = false;
+
+    bool takes_value() const { return !type.empty(); }
+  };
+
+  // In command_outline.h.
+  struct Outline;
+  struct Cursor;
+
   Command(std::string name, std::string summary);
 
   // Finds or adds a subcommand, since several files add to verbs such as `get`.
@@ -80,16 +98,13 @@ class Command {
   // The help of this command and of all below it.
   std::string Manual() const;
 
-  // The commands or options that begin with `partial` and may follow `typed`.
-  Words Complete(const Words& typed, std::string_view partial) const;
+  // The definitions of this command and of all below it, less what is hidden.
+  Outline Describe() const;
+
+  // What a word after `typed` would be.
+  Cursor Locate(Words typed) const;
 
  private:
-  struct Spelling {
-    std::string short_name;
-    std::string long_name;
-    bool takes_value = false;
-  };
-
   // A command line, sorted.
   struct Reading {
     const Command* chosen = nullptr;
@@ -103,7 +118,7 @@ class Command {
 
   using Step = std::function<void(CLI::App&)>;
 
-  Command& Add(std::string_view names, bool takes_value, Step step);
+  Command& Add(std::string_view names, Parameter option, Step step);
   void Define(CLI::App& app) const;
   Status Parse(Words options, const Words& arguments, const Command& chosen) const;
   std::string Help() const;
@@ -113,7 +128,7 @@ class Command {
   // Takes the option at `at`, and its value. It is this command's, or else the root's.
   void ReadOption(const Words& words, std::size_t& at, const Command& root, Reading& reading) const;
   const Command* Find(std::string_view name) const;
-  const Spelling* FindOption(std::string_view name) const;
+  const Parameter* FindOption(std::string_view name) const;
   bool TakesValueHereOrBelow(std::string_view name) const;
   Words ShownCommands() const;
   Words ShownOptions() const;
@@ -125,7 +140,9 @@ class Command {
   const Command* parent_ = nullptr;
   Words aliases_;
   Words examples_;
-  std::vector<Spelling> spellings_;
+  std::string heading_;
+  std::vector<Parameter> options_;
+  std::vector<Parameter> arguments_;
   std::vector<Step> steps_;
   std::size_t most_arguments_ = 0;
   std::list<std::unique_ptr<Command>> subcommands_;

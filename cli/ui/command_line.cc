@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cli/ui/command.h"
+#include "cli/ui/command_outline.h"
 #include "core/base/text.h"
 
 namespace armada {
@@ -35,7 +35,7 @@ Command::Reading Command::Read(const Words& words) const {
       ReadOption(words, at, *this, reading);  // The command may have a --config of its own.
     } else {
       rest.push_back(word);
-      const bool valued = FindOption(word) != nullptr ? FindOption(word)->takes_value
+      const bool valued = FindOption(word) != nullptr ? FindOption(word)->takes_value()
                                                       : chosen->TakesValueHereOrBelow(word);
       if (valued && at + 1 < words.size()) rest.push_back(words[++at]);
     }
@@ -75,32 +75,79 @@ void Command::ReadOption(const Words& words, std::size_t& at, const Command& roo
       return;
     }
     const Command& owner = FindOption(name) != nullptr ? *this : root;
-    const Spelling* option = owner.FindOption(name);
+    const Parameter* option = owner.FindOption(name);
     if (option == nullptr) {
       if (reading.mistake.ok()) reading.mistake = Unexpected(words[at], /*option=*/true);
       return;
     }
 
     Words& options = &owner == &root ? reading.root_options : reading.options;
-    if (option->takes_value) {
+    if (option->takes_value()) {
       if (attached.empty() && at + 1 == words.size()) return refuse(name, "the value is missing");
-      options.push_back(option->long_name);
+      options.push_back(option->name);
       options.push_back(attached.empty() ? words[++at] : attached.substr(assigned ? 1 : 0));
       return;
     }
     if (attached == "=") return refuse(name, "the value is empty");
-    options.push_back(option->long_name + (assigned ? attached : ""));
+    options.push_back(option->name + (assigned ? attached : ""));
     word = assigned ? "-" : "-" + attached;  // The rest of -abc.
   }
 }
 
-Command::Words Command::Complete(const Words& typed, std::string_view partial) const {
+Command::Outline Command::Describe() const {
+  Outline outline{.name = name_,
+                  .path = Path(),
+                  .summary = summary_,
+                  .aliases = aliases_,
+                  .examples = examples_,
+                  .options = options_,
+                  .arguments = arguments_,
+                  .takes_command = command_words_ != nullptr,
+                  .runs = action_ != nullptr};
+  std::erase_if(outline.options, [](const Parameter& option) { return option.help.empty(); });
+  for (const std::string& name : ShownCommands()) {
+    outline.subcommands.push_back(Find(name)->Describe());
+  }
+  return outline;
+}
+
+Command::Cursor Command::Locate(Words typed) const {
+  const Reading before = Read(typed);
+  // No real word holds a NUL, so where this one is sorted to tells what it would be.
+  const std::string probe(1, '\0');
+  typed.push_back(probe);
   const Reading reading = Read(typed);
-  if (reading.command || !reading.mistake.ok()) return {};
-  Words words =
-      partial.starts_with('-') ? reading.chosen->ShownOptions() : reading.chosen->ShownCommands();
-  std::erase_if(words, [&](const std::string& word) { return !word.starts_with(partial); });
-  return words;
+  const Command& chosen = *reading.chosen;
+
+  Cursor cursor{.command = chosen.Describe(), .arguments = reading.arguments};
+  const auto note = [&](const Command& owner, const Words& words, Cursor::Values& values) {
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      const Parameter* option = owner.FindOption(words[i]);
+      if (option == nullptr || !option->takes_value()) continue;
+      if (words[++i] == probe) {
+        cursor.role = Cursor::Role::kValue;
+        cursor.parameter = *option;
+      } else {
+        values[option->name] = words[i];
+      }
+    }
+  };
+  note(*this, reading.root_options, cursor.root_values);
+  note(chosen, reading.options, cursor.values);
+  if (cursor.role == Cursor::Role::kValue) return cursor;
+
+  if (reading.command) {
+    cursor.role = Cursor::Role::kCommandWord;
+    cursor.command_words = reading.command->size() - 1;
+  } else if (!cursor.arguments.empty() && cursor.arguments.back() == probe) {
+    cursor.arguments.pop_back();
+    cursor.role = Cursor::Role::kArgument;
+    cursor.parameter =
+        chosen.arguments_[std::min(cursor.arguments.size(), chosen.arguments_.size() - 1)];
+  } else if (before.mistake.ok()) {
+    cursor.role = Cursor::Role::kSubcommand;
+  }
+  return cursor;
 }
 
 const Command* Command::Find(std::string_view name) const {
@@ -110,15 +157,15 @@ const Command* Command::Find(std::string_view name) const {
   return nullptr;
 }
 
-const Command::Spelling* Command::FindOption(std::string_view name) const {
-  for (const Spelling& option : spellings_) {
-    if (option.short_name == name || option.long_name == name) return &option;
+const Command::Parameter* Command::FindOption(std::string_view name) const {
+  for (const Parameter& option : options_) {
+    if (option.name == name || (!name.empty() && option.short_name == name)) return &option;
   }
   return nullptr;
 }
 
 bool Command::TakesValueHereOrBelow(std::string_view name) const {
-  if (const Spelling* option = FindOption(name)) return option->takes_value;
+  if (const Parameter* option = FindOption(name)) return option->takes_value();
   return std::ranges::any_of(subcommands_,
                              [&](const auto& sub) { return sub->TakesValueHereOrBelow(name); });
 }
@@ -135,7 +182,7 @@ Command::Words Command::ShownOptions() const {
   Words names = {"--help"};
   for (const Command* command = this; command != nullptr; command = command->parent_) {
     if (command != this && command->parent_ != nullptr) continue;
-    for (const Spelling& option : command->spellings_) names.push_back(option.long_name);
+    for (const Parameter& option : command->options_) names.push_back(option.name);
   }
   return names;
 }

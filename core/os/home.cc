@@ -1,13 +1,12 @@
 #include "core/os/home.h"
 
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "core/base/files.h"
+#include "core/os/file_systems.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -23,23 +22,6 @@ std::string DefaultFolder() {
   }
   const std::string home = UserFolder();
   return home.empty() ? "" : home + "/.local/state/armada";
-}
-
-bool IsNetworkFileSystem(const std::string& path) {
-  struct statfs info{};
-  if (statfs(path.c_str(), &info) != 0) return false;
-  switch (static_cast<std::uint32_t>(info.f_type)) {
-    case NFS_SUPER_MAGIC:
-    case SMB_SUPER_MAGIC:
-    case SMB2_SUPER_MAGIC:
-    case CIFS_SUPER_MAGIC:
-    case AFS_SUPER_MAGIC:
-    case AFS_FS_MAGIC:
-    case CEPH_SUPER_MAGIC:
-      return true;
-    default:
-      return false;
-  }
 }
 
 }  // namespace
@@ -68,7 +50,7 @@ Status Home::Prepare() const {
     return FailedPrecondition("the state folder {} is shared or belongs to another user; {}",
                               folder_, kFix);
   }
-  if (IsNetworkFileSystem(folder_)) {
+  if (StorageOf(folder_) == Storage::kNetwork) {
     return FailedPrecondition(
         "the state folder {} is on a network file system, where the event log is not safe; {}, "
         "such as /var/tmp/armada-{}",

@@ -410,20 +410,3 @@ def test_docs_uses_the_pager_on_a_terminal(armada):
     os.close(terminal)
     os.close(inside)
     assert armada.lines("paged") == armada("docs").stdout.splitlines()
-
-
-@pytest.mark.parametrize(
-    ("typed", "offered"),
-    [
-        ("armadactl unc", "uncordon"),
-        ("armadactl --armadaUrl localhost:1 cordon ", "queues executor node"),
-        ("armadactl get queues --inv", "--inverse"),
-        ("armadactl submit ", ""),
-        ("armadactl run -- make --c", ""),
-    ],
-)
-def test_bash_completes(armada, typed, offered):
-    script = """source <(armadactl completion bash)
-        COMP_LINE=$1 COMP_POINT=${#1}; _armadactl armadactl; echo "${COMPREPLY[*]}" """
-
-    assert armada.execute("bash", "-c", script, "bash", typed).stdout == offered + "\n"

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace armada {
+
+class Cli;
+
+void AddDoctorCommand(Cli& cli);
+
+}  // namespace armada
