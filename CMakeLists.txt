@@ -14,6 +14,7 @@ include(cmake/Targets.cmake)
 add_subdirectory(core)
 add_subdirectory(daemon)
 add_subdirectory(cli)
+include(cmake/Packaging.cmake)
 
 if(ARMADA_TESTS)
   enable_testing()

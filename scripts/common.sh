@@ -50,3 +50,15 @@ usage() {
 configure() {
   cmake --preset "$@" --log-level=WARNING -DARMADA_TESTS=ON -DARMADA_WERROR=ON >/dev/null
 }
+
+build_programs() {
+  step "Building (the first time takes some minutes)"
+  # With the compiler that we test, the flags are those of scripts/test, so that no script makes
+  # another build again. Another compiler's new warnings must not stop a first try.
+  local flags=()
+  if [[ $("${CXX:-c++}" -dumpversion 2>/dev/null) == 12 ]]; then
+    flags=(-DARMADA_WERROR=ON)
+  fi
+  cmake --preset release --log-level=WARNING "${flags[@]}" >/dev/null
+  cmake --build --preset release --target armadactl armadad
+}

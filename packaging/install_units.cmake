@@ -1,0 +1,27 @@
+# Writes the systemd units. It runs at install time, as only then is the prefix known.
+# Needs BIN_FOLDER and DATA_FOLDER, which may be relative to the prefix.
+
+get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+get_filename_component(PROGRAMS "${BIN_FOLDER}" ABSOLUTE BASE_DIR "${prefix}")
+string(REPLACE "%" "%%" PROGRAMS "${PROGRAMS}")
+
+macro(install_unit path)
+  message(STATUS "Installing: $ENV{DESTDIR}${path}")
+  configure_file("${CMAKE_CURRENT_LIST_DIR}/armadad.service.in" "$ENV{DESTDIR}${path}" @ONLY
+                 NO_SOURCE_PERMISSIONS)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${path}")
+endmacro()
+
+# Under ~/.local, systemd looks in share and not in lib.
+if(prefix MATCHES "^/usr(/local)?$")
+  set(user_units "${prefix}/lib")
+else()
+  get_filename_component(user_units "${DATA_FOLDER}" ABSOLUTE BASE_DIR "${prefix}")
+endif()
+set(TARGET default.target)
+install_unit("${user_units}/systemd/user/armadad.service")
+
+set(FOR_WHOM " of %i")
+set(USER_LINE "\nUser=%i")
+set(TARGET multi-user.target)
+install_unit("${prefix}/lib/systemd/system/armadad@.service")
