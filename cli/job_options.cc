@@ -96,7 +96,7 @@ void JobOptions::AddTo(Command& command) {
       .Option("--grace-period", "DURATION", grace_period, "From TERM to KILL (default: 5s)")
       .Option("--retries", "N", retries, "Run it again if it fails, up to N times (default: 0)")
       .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
-      .Option("--image", "IMAGE", image, "Run it in this image, on a server that can");
+      .Option("--image", "IMAGE", image, "Run it in this image, with podman or docker");
   workspace.AddTo(command);
   command.Heading("Arrays and dependencies")
       .Option("--array", "RANGES", array,
@@ -195,6 +195,7 @@ std::string DescribeOptionProblem(const Problem& problem) {
       {annotation::kRuntime, "--image"},
       {annotation::kGit, "--git"},
       {annotation::kGitSnapshot, "--git-snapshot"},
+      {".image", "--image"},
       {kCpu, "--cpu"},
       {kMemory, "--memory"},
       {kGpu, "--gpu"},

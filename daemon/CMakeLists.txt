@@ -14,7 +14,7 @@ add_subdirectory(views)
 add_subdirectory(workspace)
 
 armada_library(daemon_app
-  SOURCES account_settings.cc daemon.cc server_settings.cc settings.cc
+  SOURCES account_settings.cc daemon.cc runtime_settings.cc server_settings.cc settings.cc
   PUBLIC daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 

@@ -106,6 +106,7 @@ class Daemon {
         flags_(flags),
         settings_(settings),
         machine_(DescribeMachine(settings.node, home.folder())),
+        gpus_(settings.node.gpus),
         reject_unfit_(settings.sized_by_flag),
         stop_(home, [this] { Reload().IgnoreError(); }) {}
 
@@ -149,7 +150,7 @@ class Daemon {
  private:
   void StartEngine(Recovered state) {
     executor_.emplace(
-        home_, settings_.runtime.accounts, *views_, *blobs_,
+        home_, settings_.runtime, *views_, *blobs_,
         LocalExecutor::Listeners{
             .on_connect =
                 [this](ExecutorState observed) {
@@ -175,6 +176,7 @@ class Daemon {
             .on_orders = [this](const std::vector<Order>& orders) { executor_->Send(orders); },
             .on_rebuild = [this] { executor_->Reconnect(); }},
         settings_.policy);
+    executor_->SetGpus(gpus_);
     executor_->Start();
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
@@ -219,8 +221,12 @@ class Daemon {
     if (settings.server != settings_.server) {  // The ports stay as they are until a restart.
       RETURN_IF_ERROR(CheckExposure(settings_.server, settings.auth, settings.warnings));
     }
-    const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine) {
-      return [this, policy = std::move(policy), machine = std::move(machine)](Engine& engine) {
+    const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine,
+                                     std::vector<std::string> gpus) {
+      return [this, policy = std::move(policy), machine = std::move(machine),
+              gpus = std::move(gpus)](Engine& engine) {
+        gpus_ = gpus;
+        executor_->SetGpus(gpus_);
         engine.SetPolicy(policy);
         machine_ = machine;
         reject_unfit_ = false;  // The next reload may undo a slip in this one.
@@ -228,11 +234,11 @@ class Daemon {
       };
     };
     EngineHost::Command undo;
-    const auto adopt =
-        put_in_force(settings.policy, DescribeMachine(settings.node, home_.folder()));
+    const auto adopt = put_in_force(settings.policy, DescribeMachine(settings.node, home_.folder()),
+                                    settings.node.gpus);
     // Leases ahead were given under the old configuration.
     Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
-      undo = put_in_force(engine.policy(), machine_);
+      undo = put_in_force(engine.policy(), machine_, gpus_);
       adopt(engine);
       WarnOfLostPolicies(engine, settings.warnings);
     });
@@ -251,7 +257,7 @@ class Daemon {
     access_->SetAuthenticator(authenticator_);
     Router& router = router_.emplace(*access_);
     AddJobMethods(router, backend);
-    AddLending(router, backend);
+    AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
     AddStandardServices(router);
     AddDaemonControl(router, backend,
                      {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
@@ -302,8 +308,9 @@ class Daemon {
   const Home& home_;
   const DaemonFlags& flags_;
   const Settings& settings_;  // As at the start.
-  // These two are the engine thread's own.
+  // These three are the engine thread's own.
   logv1::NodesDeclared machine_;
+  std::vector<std::string> gpus_;
   bool reject_unfit_;
   std::mutex reload_mutex_;
   const Time started_ = Now();

@@ -19,6 +19,7 @@
 #include "daemon/auth/passwords.h"
 #include "daemon/auth/secrets.h"
 #include "daemon/daemon.h"
+#include "daemon/executor/gpus.h"
 #include "daemon/host/recovery.h"
 #include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
@@ -50,12 +51,15 @@ bool StartedByOwnJob(const Home& home) {
 
 Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   RETURN_IF_ERROR(home.Prepare());
+  const bool by_own_job = starter && StartedByOwnJob(home);
+  if (by_own_job) RestoreVisibleGpus(home);
   ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
   ASSIGN_OR_RETURN(Fd lock, LockHome(home));
   lock.Release();  // Held until the process is gone, which is what `daemon stop` waits for.
 
   if (starter) UntagThisProcess();
-  if (starter && StartedByOwnJob(home)) LeaveJobCgroup();
+  if (by_own_job) LeaveJobCgroup();
+  SaveVisibleGpus(home);
   RaiseOpenFileLimit();
   // An arena for each thread, and thresholds that only grow, would keep a large submit's memory.
   mallopt(M_ARENA_MAX, 2);

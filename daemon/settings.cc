@@ -8,6 +8,7 @@
 #include "core/spec/quantity.h"
 #include "daemon/account_settings.h"
 #include "daemon/auth/principal.h"
+#include "daemon/runtime_settings.h"
 
 namespace armada {
 namespace {
@@ -47,7 +48,7 @@ void ReadCapacity(const Setting& setting, const std::string& resource, const Dae
 
 void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settings) {
   const Section fields =
-      setting.Map({"cpus", "memory", "resources", "labels", "taints", "pool", "cordoned"});
+      setting.Map({"cpus", "memory", "gpus", "resources", "labels", "taints", "pool", "cordoned"});
   for (const Setting& resource : fields["resources"].Entries()) {
     ReadCapacity(resource, resource.key(), flags, settings);
   }
@@ -55,6 +56,7 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
   ReadCapacity(fields["memory"], "memory", flags, settings);
 
   NodeOverrides& node = settings.node;
+  if (!settings.policy.floating.contains(std::string(kGpu))) ReadGpus(fields, node);
   node.pool = fields["pool"].Name(node.pool);
   node.taints = ReadTaints(fields["taints"]);
   node.cordoned = fields["cordoned"].Bool();
@@ -70,7 +72,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map({"node", "process", "scheduling", "server", "auth"});
+  const Section file = reader.Root(*root).Map(
+      {"node", "runtime", "process", "container", "scheduling", "server", "auth"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -81,6 +84,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
                                                "shareOwnAccount", "accountScratchFolder"});
   settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
   settings.runtime.accounts = ReadAccountRules(process);
+  settings.runtime.container = ReadContainerOptions(file);
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
@@ -145,6 +149,8 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
     RETURN_IF_ERROR(ApplyFile(*text, flags, settings));
   } else if (!flags.config.empty() || !absl::IsNotFound(text.status())) {
     return InvalidArgument("{}", Message(text.status()));
+  } else {
+    UseDetectedGpus(settings.node);
   }
   if (!flags.cpus.empty()) {
     RETURN_IF_ERROR(WithContext(SetCapacity("cpu", flags.cpus, settings.node), "--cpus"));
@@ -172,6 +178,8 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
           "process.ignoreVolumeMounts");
   warn_if(running.runtime.accounts != wanted.runtime.accounts,
           "which account runs whose jobs (process.accounts and the keys beside it)");
+  warn_if(running.runtime.container != wanted.runtime.container,
+          "how containers run (runtime, and the keys under container)");
   warn_if(running.server != wanted.server, "server");
   return warnings;
 }

@@ -58,10 +58,10 @@ void CreateLogs(const supervisor::PodSpec& pod) {
 
 }  // namespace
 
-LocalExecutor::LocalExecutor(Home home, AccountRules accounts, Views& views, BlobStore& blobs,
-                             Listeners listeners)
+LocalExecutor::LocalExecutor(Home home, ProcessRuntimeOptions runtime, Views& views,
+                             BlobStore& blobs, Listeners listeners)
     : home_(std::move(home)),
-      accounts_(std::move(accounts)),
+      runtime_(std::move(runtime)),
       views_(views),
       blobs_(blobs),
       listeners_(std::move(listeners)) {}
@@ -90,6 +90,38 @@ void LocalExecutor::Send(const std::vector<Order>& orders) {
   doorbell_.Ring();
 }
 
+void LocalExecutor::SetGpus(std::vector<std::string> ids) {
+  const std::scoped_lock lock(mutex_);
+  gpus_ = std::move(ids);
+}
+
+Subscription LocalExecutor::LendGpus(Id run, const std::vector<std::uint64_t>& jobs) {
+  const std::scoped_lock lock(mutex_);
+  if (gpus_.empty()) return nullptr;
+  const std::uint64_t key = ++last_loan_;
+  loans_[key] = {run, jobs};
+  changed_loans_.push_back(key);
+  doorbell_.Ring();
+  return {this, [this, key](void*) {
+            const std::scoped_lock ending(mutex_);
+            loans_.erase(key);
+            changed_loans_.push_back(key);
+            doorbell_.Ring();
+          }};
+}
+
+void LocalExecutor::AddLoanNews(supervisor::Orders& message) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::uint64_t key : std::exchange(changed_loans_, {})) {
+    supervisor::Loan& news = *message.add_loans();
+    news.set_key(key);
+    if (const auto loan = loans_.find(key); loan != loans_.end()) {
+      news.set_run(loan->second.run.Bytes());
+      news.mutable_jobs()->Assign(loan->second.jobs.begin(), loan->second.jobs.end());
+    }
+  }
+}
+
 void LocalExecutor::Reconnect() {
   {
     const std::scoped_lock lock(mutex_);
@@ -110,6 +142,7 @@ void LocalExecutor::Run(const std::stop_token& stop) {
     ++session_;
     switches_accounts_ = false;
     runs_steps_ = false;
+    has_engines_and_gpus_ = false;
     if (StatusOr<Fd> socket = Connect(); socket.ok()) {
       Channel channel(*std::move(socket));
       Converse(channel, stop);
@@ -161,7 +194,8 @@ void LocalExecutor::Converse(Channel& channel, const std::stop_token& stop) {
       // The next session is told again what should run.
       return spdlog::error("cannot start jobs: {}", Message(status));
     }
-    if (!message.orders().empty()) channel.Send(message);
+    AddLoanNews(message);
+    if (!message.orders().empty() || !message.loans().empty()) channel.Send(message);
   }
 }
 
@@ -175,11 +209,14 @@ void LocalExecutor::OnReports(const supervisor::Reports& message) {
 
   switches_accounts_ = message.hello().switches_accounts();
   runs_steps_ = message.hello().runs_steps();
+  has_engines_and_gpus_ = message.hello().has_engines_and_gpus();
   listeners_.on_connect(
       {std::string(kLocalExecutor), session_, message.hello().epoch(), std::move(reports)});
   const std::scoped_lock lock(mutex_);
   supervisor_ = {message.hello().pid(), message.hello().memory_enforcement()};
   changed_.notify_all();
+  for (const auto& [key, loan] : loans_) changed_loans_.push_back(key);
+  if (!changed_loans_.empty()) doorbell_.Ring();
 }
 
 Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Orders& message) {
@@ -191,11 +228,14 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
   }
   if (std::ranges::none_of(orders, Starts)) return OkStatus();
 
+  std::unique_lock lock(mutex_);
+  const std::vector<std::string> gpus = gpus_;
+  lock.unlock();
   return views_.Read([&](ViewReader& views) {
     for (int i = 0; i < message.orders_size(); ++i) {
       if (!Starts(orders[i])) continue;
       StatusOr<supervisor::PodSpec> pod =
-          PlanPod(orders[i], views, blobs_, home_.scratch(), accounts_);
+          PlanPod(orders[i], views, blobs_, home_.scratch(), runtime_, gpus);
       if (pod.ok() && pod->has_account() && !switches_accounts_) {
         // It would pass over the field that it does not know, and run the job as root.
         pod = Error(StatusCode::kPermissionDenied,
@@ -206,6 +246,12 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
         pod = InvalidArgument(
             "the job supervisor is older than the daemon and knows no checkouts or outputs; once "
             "no job runs, `armadactl daemon stop` lets it be replaced");
+      }
+      if (pod.ok() && (pod->has_engine() || pod->has_gpus()) && !has_engines_and_gpus_) {
+        // It would run the container's arguments on the host, or with every GPU.
+        pod = Error(StatusCode::kPermissionDenied,
+                    "the job supervisor is older than the daemon and knows neither containers nor "
+                    "GPUs; once no job runs, `armadactl daemon stop` lets it be replaced");
       }
       if (absl::IsInvalidArgument(pod.status()) || absl::IsPermissionDenied(pod.status())) {
         // The supervisor records this, as it does any failure to start.

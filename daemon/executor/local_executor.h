@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -11,8 +12,9 @@
 #include "core/engine/messages.h"
 #include "core/os/home.h"
 #include "daemon/blobs/blob_store.h"
-#include "daemon/executor/accounts.h"
+#include "daemon/executor/process_runtime.h"
 #include "daemon/notify/doorbell.h"
+#include "daemon/notify/notifier.h"
 #include "daemon/supervisor/channel.h"
 #include "daemon/views/views.h"
 
@@ -40,7 +42,7 @@ class LocalExecutor {
     std::string memory_enforcement;
   };
 
-  LocalExecutor(Home home, AccountRules accounts, Views& views, BlobStore& blobs,
+  LocalExecutor(Home home, ProcessRuntimeOptions runtime, Views& views, BlobStore& blobs,
                 Listeners listeners);
   ~LocalExecutor();
 
@@ -51,20 +53,31 @@ class LocalExecutor {
 
   void Send(const std::vector<Order>& orders);
 
+  // The ids of the GPUs that runs planned from now on choose among.
+  void SetGpus(std::vector<std::string> ids);
+  // While the result lives, the run lends its GPUs to these jobs, which are in order.
+  Subscription LendGpus(Id run, const std::vector<std::uint64_t>& jobs);
+
   // Begins a new session, so that the supervisor repeats what the log does not hold yet.
   void Reconnect();
 
   SupervisorInfo supervisor();
 
  private:
+  struct GpuLoan {
+    Id run;
+    std::vector<std::uint64_t> jobs;
+  };
+
   void Run(const std::stop_token& stop);
   StatusOr<Fd> Connect() const;
   void Converse(Channel& channel, const std::stop_token& stop);
   void OnReports(const ::armadad::supervisor::v1::Reports& message);
+  void AddLoanNews(::armadad::supervisor::v1::Orders& message);
   Status Translate(const std::vector<Order>& orders, ::armadad::supervisor::v1::Orders& message);
 
   const Home home_;
-  const AccountRules accounts_;
+  const ProcessRuntimeOptions runtime_;
   Views& views_;
   BlobStore& blobs_;
   const Listeners listeners_;
@@ -73,12 +86,17 @@ class LocalExecutor {
   SessionId session_ = 0;
   bool switches_accounts_ = false;  // Whether the session's supervisor does.
   bool runs_steps_ = false;
+  bool has_engines_and_gpus_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::vector<Order> orders_;
   bool reconnect_ = false;
   SupervisorInfo supervisor_;
+  std::vector<std::string> gpus_;
+  std::map<std::uint64_t, GpuLoan> loans_;
+  std::uint64_t last_loan_ = 0;
+  std::vector<std::uint64_t> changed_loans_;  // Those that the supervisor has yet to hear of.
 
   std::jthread thread_;
 };

@@ -22,6 +22,7 @@ struct NodeOverrides {
   std::vector<logv1::Taint> taints;
   std::string pool{kDefaultPool};
   bool cordoned = false;
+  std::vector<std::string> gpus;  // Their ids. `resources` has their number.
 };
 
 // This machine as a node: the cpus and memory that this process may use, and the size of the disk

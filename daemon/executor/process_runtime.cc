@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/base/text.h"
-#include "core/spec/annotations.h"
 #include "core/spec/quantity.h"
 #include "daemon/executor/pod_variables.h"
 
@@ -28,14 +27,44 @@ bool IsMountedOnItself(const k8s::PodSpec& pod, const k8s::VolumeMount& mount) {
 
 }  // namespace
 
-std::optional<Problem> ProcessRuntimeCheck::Add(const api::JobSubmitRequestItem& job) {
-  const auto runtime = job.annotations().find(std::string(annotation::kRuntime));
-  if (runtime != job.annotations().end() && runtime->second == "container") {
-    return Problem{fmt::format("annotations.{}", annotation::kRuntime),
-                   "running an image needs the container runtime, and this daemon runs jobs as "
-                   "host processes; leave out --image (or this annotation) to run on the host"};
+void NoteWhatNeedsKubernetes(const api::JobSubmitRequestItem& job,
+                             std::set<std::string>& features) {
+  const auto note_if = [&](bool present, const char* feature) {
+    if (present) features.insert(feature);
+  };
+  const k8s::PodSpec& pod = job.pod_spec();
+  note_if(!job.services().empty(), "services");
+  note_if(!job.ingress().empty(), "ingress");
+  note_if(!pod.serviceaccountname().empty() || !pod.serviceaccount().empty(), "serviceAccountName");
+  note_if(!pod.hostnameoverride().empty(), "hostnameOverride");
+  note_if(!pod.runtimeclassname().empty(), "runtimeClassName");
+  note_if(!pod.nodename().empty(), "nodeName");
+  note_if(pod.affinity().has_podaffinity() || pod.affinity().has_podantiaffinity(), "pod affinity");
+  note_if(!pod.ephemeralcontainers().empty(), "ephemeralContainers");
+  note_if(!pod.resourceclaims().empty(), "resourceClaims");
+  note_if(!pod.restartpolicy().empty() && pod.restartpolicy() != "Never", "restartPolicy");
+  for (const auto* list : {&pod.initcontainers(), &pod.containers()}) {
+    for (const k8s::Container& container : *list) {
+      note_if(container.resources().limits().contains(std::string(kEphemeralStorage)),
+              "ephemeral-storage limits");
+      note_if(container.has_livenessprobe() || container.has_readinessprobe() ||
+                  container.has_startupprobe(),
+              "probes");
+      note_if(container.has_lifecycle(), "lifecycle hooks");
+      note_if(!container.envfrom().empty(), "envFrom");
+      note_if(!container.volumedevices().empty(), "volumeDevices");
+      note_if(!container.restartpolicyrules().empty(), "restartPolicyRules");
+      note_if(container.tty() || container.stdin(), "tty and stdin");
+      for (const k8s::EnvVar& variable : container.env()) {
+        note_if(variable.valuefrom().has_secretkeyref(), "secretKeyRef");
+        note_if(variable.valuefrom().has_configmapkeyref(), "configMapKeyRef");
+        note_if(variable.valuefrom().has_filekeyref(), "fileKeyRef");
+      }
+    }
   }
+}
 
+std::optional<Problem> ProcessRuntimeCheck::Add(const api::JobSubmitRequestItem& job) {
   const k8s::PodSpec& pod = job.pod_spec();
   for (const auto* list : {&pod.initcontainers(), &pod.containers()}) {
     for (int i = 0; i < list->size(); ++i) {
@@ -83,18 +112,10 @@ std::optional<Problem> ProcessRuntimeCheck::CheckContainer(const k8s::PodSpec& p
 
 void ProcessRuntimeCheck::NoteUnhonoured(const api::JobSubmitRequestItem& job) {
   const k8s::PodSpec& pod = job.pod_spec();
-  NoteIf(!job.services().empty(), "services");
-  NoteIf(!job.ingress().empty(), "ingress");
+  NoteWhatNeedsKubernetes(job, unhonoured_);
   NoteIf(pod.securitycontext().ByteSizeLong() > 0, "securityContext");
-  NoteIf(!pod.serviceaccountname().empty() || !pod.serviceaccount().empty(), "serviceAccountName");
-  NoteIf(!pod.hostname().empty() || !pod.hostnameoverride().empty(), "hostname");
+  NoteIf(!pod.hostname().empty(), "hostname");
   NoteIf(!pod.hostaliases().empty() || pod.has_dnsconfig(), "DNS settings");
-  NoteIf(!pod.runtimeclassname().empty(), "runtimeClassName");
-  NoteIf(!pod.nodename().empty(), "nodeName");
-  NoteIf(pod.affinity().has_podaffinity() || pod.affinity().has_podantiaffinity(), "pod affinity");
-  NoteIf(!pod.ephemeralcontainers().empty(), "ephemeralContainers");
-  NoteIf(!pod.resourceclaims().empty(), "resourceClaims");
-  NoteIf(!pod.restartpolicy().empty() && pod.restartpolicy() != "Never", "restartPolicy");
   NoteIf(pod.resources().limits().contains(std::string(kCpu)), "cpu limits");
 }
 
@@ -102,23 +123,8 @@ void ProcessRuntimeCheck::NoteUnhonoured(const k8s::Container& container) {
   if (!container.image().empty() && images_.size() <= kImagesNamed) {
     images_.insert(Excerpt(container.image()));
   }
-  const auto& limits = container.resources().limits();
-  NoteIf(limits.contains(std::string(kCpu)), "cpu limits");
-  NoteIf(limits.contains(std::string(kEphemeralStorage)), "ephemeral-storage limits");
+  NoteIf(container.resources().limits().contains(std::string(kCpu)), "cpu limits");
   NoteIf(container.securitycontext().ByteSizeLong() > 0, "securityContext");
-  NoteIf(container.has_livenessprobe() || container.has_readinessprobe() ||
-             container.has_startupprobe(),
-         "probes");
-  NoteIf(container.has_lifecycle(), "lifecycle hooks");
-  NoteIf(!container.envfrom().empty(), "envFrom");
-  NoteIf(!container.volumedevices().empty(), "volumeDevices");
-  NoteIf(!container.restartpolicyrules().empty(), "restartPolicyRules");
-  NoteIf(container.tty() || container.stdin(), "tty and stdin");
-  for (const k8s::EnvVar& variable : container.env()) {
-    NoteIf(variable.valuefrom().has_secretkeyref(), "secretKeyRef");
-    NoteIf(variable.valuefrom().has_configmapkeyref(), "configMapKeyRef");
-    NoteIf(variable.valuefrom().has_filekeyref(), "fileKeyRef");
-  }
 }
 
 void ProcessRuntimeCheck::NoteIf(bool present, const char* feature) {

@@ -6,6 +6,7 @@
 
 #include "core/spec/job_spec.h"
 #include "daemon/executor/accounts.h"
+#include "daemon/executor/container_options.h"
 
 namespace armada {
 
@@ -13,7 +14,11 @@ struct ProcessRuntimeOptions {
   // Run a pod though it mounts volumes that a host process cannot be given.
   bool ignore_volume_mounts = false;
   AccountRules accounts;
+  ContainerOptions container;
 };
+
+// Adds the names of what the job asks for and neither runtime honours.
+void NoteWhatNeedsKubernetes(const api::JobSubmitRequestItem& job, std::set<std::string>& features);
 
 // Judges the jobs of one submit as host processes: what must be refused, because the pod could harm
 // the host, and what is only not honoured.

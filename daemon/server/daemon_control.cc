@@ -92,15 +92,18 @@ void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks&
   router.AddUnary<v1::ReloadRequest>("/armadad.v1.Daemon/Reload", std::bind_front(Reload, hooks));
 }
 
-void AddLending(Router& router, const Backend& backend) {
-  router.SetWaitHook([&host = backend.engine](const Peer& peer,
-                                              ReplyStream& stream) -> Subscription {
+void AddLending(
+    Router& router, const Backend& backend,
+    std::function<Subscription(Id run, const std::vector<std::uint64_t>& jobs)> lend_gpus) {
+  router.SetWaitHook([&host = backend.engine, lend_gpus = std::move(lend_gpus)](
+                         const Peer& peer, ReplyStream& stream) -> Subscription {
     if (!peer.local || !peer.waiting_run) return nullptr;
     const ReplyStream::Awaited awaited = stream.FindAwaited();
     Loan loan{*peer.waiting_run, {awaited.jobs.begin(), awaited.jobs.end()}, awaited.open_ended};
     const std::uint64_t key = RandomSeed();
+    const Subscription gpus = lend_gpus(loan.run, awaited.jobs);
     host.Post([key, loan = std::move(loan)](Engine& engine) { engine.runs().Lend(key, loan); });
-    return {&host, [&host, key](void*) {
+    return {&host, [&host, key, gpus](void*) {
               host.Post([key](Engine& engine) { engine.runs().EndLoan(key); });
             }};
   });

@@ -20,6 +20,9 @@ struct DaemonHooks {
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks);
 
 // Lends the resources of a job for as long as a call from inside it waits for other jobs.
-void AddLending(Router& router, const Backend& backend);
+// `lend_gpus` hears of each such wait, and its result is dropped when that ends.
+void AddLending(
+    Router& router, const Backend& backend,
+    std::function<Subscription(Id run, const std::vector<std::uint64_t>& jobs)> lend_gpus);
 
 }  // namespace armada

@@ -91,7 +91,8 @@ std::optional<JobProblem> FirstRefusal(const Admission& admission,
 Submit::Submit(const Backend& backend, Options options)
     : backend_(backend),
       options_(std::move(options)),
-      runtime_(backend.runtime, options_.context.has_value()) {}
+      runtime_(backend.runtime, options_.context.has_value(),
+               options_.from_network ? std::optional(options_.owner) : std::nullopt) {}
 
 std::optional<JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
                                       api::JobSubmitRequestItem item) {
@@ -146,6 +147,7 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   if (auto problem = ValidateJob(item, Strictness::kLenient)) return problem;
   if (auto problem = gangs_.Add(queue, item)) return problem;
   ApplyDefaults(item);
+  runtime_.Choose(item);
 
   Prepared prepared{.target = static_cast<std::uint32_t>(targets_.size() - 1)};
   prepared.job.set_priority(NormalizePriority(item.priority()));

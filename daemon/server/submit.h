@@ -12,7 +12,7 @@
 
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
-#include "daemon/executor/process_runtime.h"
+#include "daemon/executor/runtime_check.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/hold_planner.h"
 
@@ -91,7 +91,7 @@ class Submit {
 
   Backend backend_;
   Options options_;
-  ProcessRuntimeCheck runtime_;
+  RuntimeCheck runtime_;
   GangChecker gangs_;
   std::size_t bytes_ = 0;
   std::size_t elements_ = 0;

@@ -16,6 +16,7 @@ namespace {
 constexpr auto kLookInterval = std::chrono::milliseconds(50);
 // Too short a time for process ids to wrap around, which MayHaveMembers relies on.
 constexpr auto kYoung = std::chrono::milliseconds(100);
+constexpr int kCannotRun = 126;
 constexpr int kSignalExitBase = 128;
 
 }  // namespace
@@ -26,13 +27,19 @@ bool Container::failed() const {
 }
 
 bool Container::needs_sampling() const {
-  return has_processes() && spec_->memory_limit_bytes() > 0 && cgroup_ == nullptr;
+  return has_processes() && spec_->memory_limit_bytes() > 0 && cgroup_ == nullptr && !driver_;
 }
 
 void Container::Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgroups, Instant now) {
+  const bool first = state_ == State::kWaiting;
   *this = Container(*spec_, family_.tag);
   started_at_ = now;
   outcome_.set_name(spec_->name());
+  if (spec_->has_image()) {
+    engine_ = &pod.engine();
+    starting_ = first && spec_->role() == supervisor::ContainerSpec::SIDECAR;
+    return StartDriver(Driver::Start(*engine_, *spec_), now);
+  }
   if (spec_->memory_limit_bytes() > 0) {
     cgroup_ = cgroups.Create(family_.tag, spec_->memory_limit_bytes());
   }
@@ -55,7 +62,39 @@ void Container::FailToStart(const SpawnResult& result, Instant now) {
   Finish(now);
 }
 
+void Container::StartDriver(StatusOr<Driver> driver, Instant now) {
+  if (!driver.ok()) {
+    return FailToStart({.exit_code = kCannotRun, .message = std::string(Message(driver.status()))},
+                       now);
+  }
+  driver_ = *std::move(driver);
+  family_.leader = driver_->pid();
+  state_ = State::kRunning;
+}
+
+void Container::OnDriverExit(Instant now) {
+  if (std::optional<supervisor::DriverResult> result = driver_->TakeResult()) {
+    driven_ = *std::move(result);
+  } else {
+    kill(-family_.leader, SIGKILL);  // Its call of the engine.
+    if (const supervisor::Engine* engine = std::exchange(engine_, nullptr)) {
+      StatusOr<Driver> sweeper = Driver::Sweep(*engine, *spec_);
+      if (sweeper.ok()) return StartDriver(std::move(sweeper), now);
+    }
+    driven_.set_cause(v1::CAUSE_LOST);
+    driven_.set_exit_code(kSignalExitBase + SIGKILL);
+    driven_.set_message(
+        fmt::format("lost: the container {} may still run; remove it", spec_->image().container()));
+  }
+  outcome_.set_cause(driven_.cause());
+  outcome_.set_exit_code(driven_.exit_code());
+  outcome_.set_message(driven_.message());
+  if (driven_.cause() == v1::CAUSE_OUT_OF_MEMORY) exceeded_limit_ = spec_->memory_limit_bytes();
+  Finish(now);
+}
+
 void Container::OnExit(int status, Instant now, Instant kill_at) {
+  if (driver_) return OnDriverExit(now);
   if (const Fd late = std::move(late_failure_)) {
     if (const auto failure = ReadFailure(late, *spec_)) return FailToStart(*failure, now);
   }
@@ -82,7 +121,9 @@ void Container::OnExit(int status, Instant now, Instant kill_at) {
 
 void Container::Terminate(Instant kill_at) {
   if (!has_processes()) return;
-  if (!kill_at_) {
+  if (!kill_at_ && driver_) {
+    kill(driver_->pid(), SIGTERM);
+  } else if (!kill_at_) {
     const std::vector<pid_t> members = FindMembers(family_);
     SignalMembers(family_, members, SIGTERM);
     SignalMembers(family_, members, SIGCONT);  // A stopped process could not act on the TERM.
@@ -98,7 +139,7 @@ void Container::KillForMemory(std::int64_t limit_bytes, Instant now) {
 }
 
 std::int64_t Container::CheckMemory(std::vector<pid_t>& all, Instant now) {
-  if (!has_processes()) return 0;
+  if (!has_processes() || driver_) return 0;
   const std::vector<pid_t> members = FindMembers(family_);
   all.insert(all.end(), members.begin(), members.end());
   const std::int64_t resident = ResidentBytes(members);
@@ -113,6 +154,12 @@ std::int64_t Container::CheckMemory(std::vector<pid_t>& all, Instant now) {
 
 void Container::Advance(Instant now) {
   const bool kill = kill_at_ && now >= *kill_at_;
+  if (driver_ && has_processes()) {
+    looked_at_ = now;
+    starting_ = starting_ && !driver_->HasStarted();
+    if (kill) ::kill(driver_->pid(), kKillContainerSignal);
+    return;
+  }
   if (state_ != State::kDraining && !(state_ == State::kRunning && kill)) return;
   looked_at_ = now;
   const std::vector<pid_t> members = FindMembers(family_);
@@ -121,8 +168,8 @@ void Container::Advance(Instant now) {
 }
 
 std::optional<Instant> Container::NextAdvance() const {
-  if (!has_processes() || !kill_at_) return std::nullopt;
   const Instant next_look = looked_at_ + kLookInterval;
+  if (!has_processes() || !kill_at_) return starting() ? std::optional(next_look) : std::nullopt;
   if (looked_at_ >= *kill_at_) return next_look;
   return state_ == State::kRunning ? *kill_at_ : std::min(*kill_at_, next_look);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "daemon/supervisor/cgroups.h"
+#include "daemon/supervisor/driver.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/spawn.h"
 
@@ -16,7 +17,8 @@ namespace v1 = ::armadad::v1;
 using Instant = std::chrono::steady_clock::time_point;
 
 // One container of a pod: a first process and all that it starts. Like a real container it lasts as
-// long as that first process; what is left then is stopped too.
+// long as that first process; what is left then is stopped too. One with an image has a
+// driver for its only process.
 class Container {
  public:
   enum class State : std::uint8_t {
@@ -40,13 +42,18 @@ class Container {
   bool failed() const;
   Instant ended_at() const { return ended_at_; }
 
+  // What a container with an image used, once it has ended.
+  const supervisor::DriverResult& usage() const { return driven_; }
+  // A sidecar whose image is still being pulled or started, for the first time.
+  bool starting() const { return starting_ && has_processes(); }
+
   // Whether only sampling stands between it and its memory limit.
   bool needs_sampling() const;
 
   // Goes from kWaiting or kEnded to kRunning, or to kEnded if it cannot start.
   void Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgroups, Instant now);
 
-  // The first process was reaped with this status.
+  // The first process was reaped with this status. If it runs on, it has a new first process.
   void OnExit(int status, Instant now, Instant kill_at);
 
   // TERM now, unless that was sent before, and KILL at `kill_at` or an earlier time already set.
@@ -63,6 +70,8 @@ class Container {
 
  private:
   void FailToStart(const SpawnResult& result, Instant now);
+  void StartDriver(StatusOr<Driver> driver, Instant now);
+  void OnDriverExit(Instant now);
   void Finish(Instant now);
 
   const supervisor::ContainerSpec* spec_;
@@ -77,6 +86,10 @@ class Container {
   std::int64_t exceeded_limit_ = 0;
   v1::ContainerOutcome outcome_;
   int signal_ = 0;
+  const supervisor::Engine* engine_ = nullptr;  // Null once a second driver sweeps up.
+  std::optional<Driver> driver_;
+  supervisor::DriverResult driven_;
+  bool starting_ = false;
 };
 
 }  // namespace armada

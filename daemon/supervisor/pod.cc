@@ -24,10 +24,14 @@ std::int64_t Micros(const timeval& time) { return time.tv_sec * 1'000'000 + time
 
 bool IsSidecar(const Container& container) { return container.spec().role() == Spec::SIDECAR; }
 
+bool HoldsNetwork(const Container& container) { return container.spec().image().holds_network(); }
+
 // A sidecar may come and go, so long as it can start.
 bool FailsThePod(const Container& container) {
   return container.failed() &&
-         (!IsSidecar(container) || container.outcome().cause() == v1::CAUSE_FAILED_TO_START);
+         (!IsSidecar(container) ||
+          (HoldsNetwork(container) && container.outcome().cause() == v1::CAUSE_LOST) ||
+          container.outcome().cause() == v1::CAUSE_FAILED_TO_START);
 }
 
 }  // namespace
@@ -87,13 +91,18 @@ void Pod::Stop(v1::Cause cause, std::string message, Instant now) {
 
 void Pod::OnExit(pid_t pid, int status, const rusage& usage, Instant now) {
   if (steps_.OnExit(pid, status, now)) return;
+  bool driver = false;
+  for (Container& container : containers_) {
+    if (container.state() != State::kRunning || container.family().leader != pid) continue;
+    container.OnExit(status, now, AfterGrace(now));
+    driver = container.spec().has_image();
+    if (container.state() == State::kRunning) on_spawn_(container.family().leader);
+    cpu_time_us_ += container.usage().cpu_time_us();
+    peak_bytes_ = std::max(peak_bytes_, container.usage().peak_memory_bytes());
+  }
+  if (driver) return;  // What it used is the engine's doing.
   cpu_time_us_ += Micros(usage.ru_utime) + Micros(usage.ru_stime);
   peak_bytes_ = std::max(peak_bytes_, usage.ru_maxrss * 1024);
-  for (Container& container : containers_) {
-    if (container.state() == State::kRunning && container.family().leader == pid) {
-      container.OnExit(status, now, AfterGrace(now));
-    }
-  }
 }
 
 void Pod::SampleMemory(Instant now) {
@@ -127,7 +136,7 @@ v1::Outcome Pod::outcome() const {
     outcome.set_exit_code(failure.exit_code());
     outcome.set_signal(culprit->signal());
     outcome.set_message(
-        containers_.size() == 1
+        containers_.size() == 1 || HoldsNetwork(*culprit)
             ? failure.message()
             : fmt::format("container {}: {}", Excerpt(failure.name()), failure.message()));
   }
@@ -139,7 +148,9 @@ v1::Outcome Pod::outcome() const {
     }
   }
   for (const Container& container : containers_) {
-    if (container.state() == State::kEnded) *outcome.add_containers() = container.outcome();
+    if (container.state() == State::kEnded && !HoldsNetwork(container)) {
+      *outcome.add_containers() = container.outcome();
+    }
   }
   steps_.Amend(outcome);
   outcome.set_peak_memory_bytes(peak_bytes_);
@@ -172,7 +183,7 @@ bool Pod::StartWhatIsDue(Instant now) {
       working = working || container.has_processes();
     } else if (FailsThePod(container)) {
       return false;
-    } else if (!IsSidecar(container) && container.has_processes()) {
+    } else if (IsSidecar(container) ? container.starting() : container.has_processes()) {
       return true;
     }
   }

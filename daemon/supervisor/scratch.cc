@@ -14,6 +14,7 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/account.h"
+#include "daemon/supervisor/engine_client.h"
 
 namespace armada {
 namespace {
@@ -42,10 +43,10 @@ bool MakeFoldersFor(const supervisor::Account& account, const std::string& top,
   return true;
 }
 
-// The step that makes a checkout makes the folders inside it.
+// The step that makes a checkout makes the folders inside it, and a driver makes its own.
 const std::string& FolderToMake(const supervisor::PodSpec& pod,
                                 const supervisor::ContainerSpec& container) {
-  return pod.has_checkout() ? pod.scratch() : container.folder();
+  return pod.has_checkout() || container.has_image() ? pod.scratch() : container.folder();
 }
 
 Status MakeAccountScratch(const supervisor::PodSpec& pod) {
@@ -116,6 +117,21 @@ bool RemoveIfEmpty(const supervisor::RunRecord& run) {
   return true;
 }
 
+void RemoveFolder(const supervisor::RunRecord& run) {
+  if (run.scratch().empty() || (run.has_account() && !IsOurFolder(ParentOf(run.scratch()))) ||
+      RemoveIfEmpty(run)) {
+    return;
+  }
+  const pid_t child = fork();
+  if (child > 0 || (child < 0 && run.has_account())) return;
+  if (child == 0) CloseFilesFrom(STDERR_FILENO + 1);  // Our lock and our sockets.
+  if (!run.has_account() || ActAs(run.account())) EmptyTree(run.scratch());
+  if (run.has_engine() && !run.has_account() && child == 0 && !RemoveIfEmpty(run))
+    RemoveForeignFiles(run, run.scratch());
+  if (!run.has_account() || seteuid(getuid()) == 0) RemoveIfEmpty(run);
+  if (child == 0) _exit(0);
+}
+
 }  // namespace
 
 Status MakeScratch(const supervisor::PodSpec& pod) {
@@ -128,16 +144,12 @@ Status MakeScratch(const supervisor::PodSpec& pod) {
 }
 
 void RemoveScratch(const supervisor::RunRecord& run) {
-  if (run.scratch().empty() || (run.has_account() && !IsOurFolder(ParentOf(run.scratch()))) ||
-      RemoveIfEmpty(run)) {
-    return;
-  }
-  const pid_t child = fork();
-  if (child > 0 || (child < 0 && run.has_account())) return;
-  if (child == 0) CloseFilesFrom(STDERR_FILENO + 1);  // Our lock and our sockets.
-  if (!run.has_account() || ActAs(run.account())) EmptyTree(run.scratch());
-  if (!run.has_account() || seteuid(getuid()) == 0) RemoveIfEmpty(run);
-  if (child == 0) _exit(0);
+  RemoveFolder(run);
+  if (!run.has_engine()) return;
+  supervisor::RunRecord engines = run;
+  engines.set_scratch(run.engine().scratch());
+  engines.clear_account();
+  RemoveFolder(engines);
 }
 
 }  // namespace armada

@@ -24,6 +24,7 @@
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/channel.h"
+#include "daemon/supervisor/gpu_table.h"
 #include "daemon/supervisor/pod.h"
 #include "daemon/supervisor/procfs.h"
 #include "daemon/supervisor/records.h"
@@ -46,6 +47,25 @@ Instant SteadyNow() { return std::chrono::steady_clock::now(); }
 
 void Earliest(std::optional<Instant>& earliest, std::optional<Instant> time) {
   if (time && (!earliest || *time < *earliest)) earliest = time;
+}
+
+// Drivers remove their containers when a supervisor dies, and an engine is best not killed midway.
+void AwaitDrivers(const supervisor::RunRecord& record, Instant give_up) {
+  for (const supervisor::RunRecord::Process& process : record.processes()) {
+    for (ProcessStat stat; (stat = ReadStat(process.pid())).alive &&
+                           stat.start_ticks == process.start_ticks() && SteadyNow() < give_up;) {
+      std::this_thread::sleep_for(milliseconds(10));
+    }
+  }
+}
+
+void RecordEngine(const supervisor::PodSpec& pod, supervisor::RunRecord& record) {
+  *record.mutable_engine() = pod.engine();
+  for (const supervisor::ContainerSpec& container : pod.containers()) {
+    if (!container.has_image()) continue;
+    record.add_engine_containers(container.image().container());
+    record.set_sweeper_image(container.image().reference());
+  }
 }
 
 void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgroups& cgroups) {
@@ -103,6 +123,7 @@ class Supervisor {
       if (fds[1].revents != 0) Accept();
       if (fds[2].revents != 0) TakeSignals();
       RunTimers();
+      StartWhatHasGpus();
       SendReports();
     }
   }
@@ -119,9 +140,17 @@ class Supervisor {
 
   // A supervisor before us died, and nobody can know how its runs would have ended.
   void EndInheritedRuns() {
-    for (auto [run, record] : std::map(records_.runs())) {
+    std::vector<supervisor::RunRecord> unfinished;
+    const Instant give_up = SteadyNow() + std::chrono::seconds(5);
+    for (const auto& [run, record] : records_.runs()) {
       if (record.report().has_outcome()) continue;
-      if (records_.from_this_boot()) KillSurvivors(run, record, cgroups_);
+      unfinished.push_back(record);
+      if (!records_.from_this_boot()) continue;
+      if (record.has_engine()) AwaitDrivers(record, give_up);
+      KillSurvivors(run, record, cgroups_);
+    }
+    RemoveContainers(unfinished);
+    for (supervisor::RunRecord& record : unfinished) {
       RemoveScratch(record);
       v1::Outcome& outcome = *record.mutable_report()->mutable_outcome();
       outcome.set_cause(v1::CAUSE_LOST);
@@ -147,6 +176,7 @@ class Supervisor {
     greeting.mutable_hello()->set_memory_enforcement(std::string(cgroups_.method()));
     greeting.mutable_hello()->set_switches_accounts(true);
     greeting.mutable_hello()->set_runs_steps(true);
+    greeting.mutable_hello()->set_has_engines_and_gpus(true);
     for (const auto& [run, record] : records_.runs()) *greeting.add_reports() = record.report();
     daemon_->Send(greeting);
   }
@@ -156,12 +186,15 @@ class Supervisor {
     unsent_.Clear();
     send_by_.reset();
     waiting_.clear();
+    short_of_gpus_.clear();
+    gpus_.ForgetLoans();
     for (auto& [run, running] : running_) running.slot = 0;  // Slots are one daemon's numbers.
   }
 
   void TakeOrders() {
     const bool connected = daemon_->Transfer();
     for (supervisor::Orders message; daemon_->Receive(message);) {
+      for (supervisor::Loan& loan : *message.mutable_loans()) gpus_.Note(std::move(loan));
       for (Order& order : *message.mutable_orders()) Obey(std::move(order));
     }
     if (!connected) DropDaemon();
@@ -170,13 +203,19 @@ class Supervisor {
   void Obey(Order order) {
     const Id run = Id::FromBytes(order.run());
     const auto withdraw = [&] {
-      return std::erase_if(waiting_, [&](const Order& w) { return w.run() == order.run(); });
+      const auto same = [&](const Order& other) { return other.run() == order.run(); };
+      return std::erase_if(waiting_, same) + std::erase_if(short_of_gpus_, same);
     };
     const bool started = records_.runs().contains(run);
     switch (order.kind()) {
       case Order::START:
         withdraw();
-        if (!started && !terminating_) Advance(Start(std::move(order)));
+        if (started || terminating_) break;
+        if (gpus_.CanServe(order.pod())) {
+          Advance(Start(std::move(order)));
+        } else {
+          short_of_gpus_.push_back(std::move(order));
+        }
         break;
       case Order::START_WHEN_FREE:
         withdraw();
@@ -188,6 +227,11 @@ class Supervisor {
         send_by_ = Instant();
         break;
       case Order::STOP:
+        if (const auto held = std::ranges::find(short_of_gpus_, order.run(), &Order::run);
+            held != short_of_gpus_.end()) {
+          Start(std::move(*held));  // It is stopped before anything is spawned.
+          short_of_gpus_.erase(held);
+        }
         if (const auto found = running_.find(run); found != running_.end()) {
           found->second.pod->Stop(v1::CAUSE_STOPPED, "stopped", SteadyNow());
           Advance(run);
@@ -201,6 +245,10 @@ class Supervisor {
     }
   }
 
+  void StartWhatHasGpus() {
+    for (Order& order : std::exchange(short_of_gpus_, {})) Obey(std::move(order));
+  }
+
   Id Start(Order order) {
     const Id run = Id::FromBytes(order.run());
     supervisor::RunRecord record;
@@ -208,7 +256,9 @@ class Supervisor {
     record.set_containers(order.pod().containers_size() + Steps::TagCount(order.pod()));
     record.set_scratch(order.pod().scratch());
     if (order.pod().has_account()) *record.mutable_account() = order.pod().account();
+    if (order.pod().has_engine()) RecordEngine(order.pod(), record);
     const Status recorded = records_.Put(record);
+    gpus_.Assign(run, *order.mutable_pod());
 
     auto pod = std::make_unique<Pod>(
         run, std::move(*order.mutable_pod()), cgroups_,
@@ -250,7 +300,8 @@ class Supervisor {
       }
       const std::uint32_t slot = running.slot;
       End(run);
-      if (waiting_.empty() || waiting_.front().slot() != slot) {
+      if (waiting_.empty() || waiting_.front().slot() != slot ||
+          !gpus_.CanServe(waiting_.front().pod())) {
         send_by_ = Instant();
         return;
       }
@@ -271,6 +322,7 @@ class Supervisor {
     for (const Container& container : pod.containers()) run_of_tag_.erase(container.family().tag);
     for (const Tag tag : pod.steps().tags()) run_of_tag_.erase(tag);
     running_.erase(run);
+    gpus_.Release(run);
   }
 
   void TakeSignals() {
@@ -383,6 +435,9 @@ class Supervisor {
   std::optional<Instant> send_by_;
   std::optional<Instant> sample_at_;
   std::deque<Order> waiting_;  // For a run with their slot to end.
+  // The scheduler counts the GPUs of a run that waits for other jobs as free, but they are not.
+  std::vector<Order> short_of_gpus_;
+  GpuTable gpus_;
   std::map<Id, Running> running_;
   absl::flat_hash_map<pid_t, Id> run_of_leader_;
   absl::flat_hash_map<Tag, Id> run_of_tag_;

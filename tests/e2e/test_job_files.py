@@ -250,6 +250,8 @@ MOUNTING = pod(
 
 
 def test_what_needs_a_container_is_refused(armada):
+    armada.configure("container: {engine: none}\n")
+
     mount = armada("submit", "-", stdin=job_file([job(), MOUNTING]), code=2)
     image = armada("submit", "--image", "alpine", "--", "true", code=2)
 
