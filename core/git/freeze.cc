@@ -16,6 +16,7 @@
 #include "core/base/text.h"
 #include "core/git/packer.h"
 #include "core/git/programs.h"
+#include "core/os/system.h"
 
 namespace armada {
 namespace {
@@ -119,6 +120,7 @@ class WorkTree {
     packer_.emplace(std::move(packer));
     RETURN_IF_ERROR(ReadHead(frozen));
     RETURN_IF_ERROR(ReadIndex());
+    NoteFiltersOutsideTheTree();
 
     ASSIGN_OR_RETURN(const Fd top, OpenFile(top_, O_RDONLY | O_DIRECTORY));
     ASSIGN_OR_RETURN(const std::optional<TreeEntry> files, AddFolder(top.get(), "", false));
@@ -192,6 +194,9 @@ class WorkTree {
     const StatusOr<std::vector<std::string>> names = ListFolder(folder);
     RETURN_IF_ERROR(Unreadable(names.status(), path));
     if (std::ranges::binary_search(*names, ".gitignore")) NoteExceptions(folder);
+    if (std::ranges::binary_search(*names, ".gitattributes")) {
+      NoteFilters(JoinPath(top_ + path, ".gitattributes"));
+    }
 
     GitTreeBuilder builder;
     RETURN_IF_ERROR(GitStatus(git.treebuilder_new(builder.out(), packer_->repository(), nullptr),
@@ -346,7 +351,27 @@ class WorkTree {
            type == GIT_OBJECT_BLOB && std::cmp_equal(stored, size);
   }
 
+  // To ask for each file's attributes would take most of the time, and few trees have filters.
+  void NoteFilters(const std::string& attributes) {
+    if (may_have_filters_ || !Exists(attributes)) return;
+    const StatusOr<std::string> text = ReadFile(attributes);
+    may_have_filters_ = !text.ok() || text->find("filter") != std::string::npos;
+  }
+
+  void NoteFiltersOutsideTheTree() {
+    GitConfig config;
+    git_config_entry* chosen = nullptr;
+    may_have_filters_ = git.repository_config(config.out(), repository_) < 0 ||
+                        git.config_get_entry(&chosen, config.get(), "core.attributesfile") == 0;
+    git.config_entry_free(chosen);
+    NoteFilters(JoinPath(git.repository_commondir(repository_), "info/attributes"));
+    NoteFilters(GetEnv("XDG_CONFIG_HOME") + "/git/attributes");
+    NoteFilters(UserFolder() + "/.config/git/attributes");
+    NoteFilters("/etc/gitattributes");
+  }
+
   bool HasFilter(const Item& item) const {
+    if (!may_have_filters_) return false;
     const char* filter = nullptr;
     return git.attr_get(&filter, repository_, 0, item.path.c_str(), "filter") < 0 ||
            git.attr_value(filter) == GIT_ATTR_VALUE_STRING;
@@ -407,6 +432,7 @@ class WorkTree {
   timespec indexed_at_{};
   std::map<std::string_view, const git_index_entry*> tracked_;
   std::size_t unseen_ = 0;  // Tracked, and not yet found on disk.
+  bool may_have_filters_ = false;
   std::set<std::string> exceptions_;
   std::vector<std::string> excepted_;
 };

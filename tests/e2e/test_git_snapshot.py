@@ -145,6 +145,22 @@ def test_odd_files_arrive_as_they_are(app):
     assert_same_tree(app)
 
 
+@pytest.mark.parametrize(
+    "file", ["sub/.gitattributes", ".git/info/attributes", "~/.config/git/attributes", "~/chosen"]
+)
+def test_a_filter_that_keeps_the_size_is_noticed_wherever_it_is_set(app_once, file):
+    app_once.commit(
+        f"""
+        mkdir -p sub ~/.config/git; echo '*.rot filter=rot' > {file}
+        test ! -e ~/chosen || git config core.attributesFile ~/chosen
+        git config filter.rot.clean 'tr a-z b-za'; echo secret > sub/x.rot
+        touch -d 2020-01-01 sub/x.rot
+        """
+    )
+
+    assert app_once.run("cat sub/x.rot; git show :sub/x.rot").stdout == "secret\ntfdsfu\n"
+
+
 def test_the_same_files_are_ignored_as_by_git(app_once):
     app_once(
         r"""
