@@ -7,6 +7,7 @@ import pytest
 
 from api_client import Client
 from harness import FOREVER, UNKNOWN_ID, alive, job, until
+from recorder import Recorder
 from repositories import Repository, await_no_checkout
 
 
@@ -192,6 +193,16 @@ def test_any_client_can_declare_outputs(armada):
     armada("wait", job_id)
 
     assert listed(armada, job_id) == ["a", "c"]
+
+
+def test_a_server_with_only_armadas_api(armada_once):
+    app = Repository.create(armada_once)
+    with Recorder() as server:
+        submit = ["submit", "--armadaUrl", server.url]
+
+        assert "cannot do this" in app.ctl(*submit, "--git-snapshot", "--", "true", code=1).stderr
+        assert "armadactl/outputs" in app.ctl(*submit, "--keep", "x", "--", "true", code=1).stderr
+        assert server.take_calls() == []
 
 
 def test_refusals(armada_once):
