@@ -77,6 +77,13 @@ constexpr auto kNotes = std::to_array<Note>({
     {annotation::kRunIf, "The rule that judges the jobs of armadactl/after.",
      R"("examples":["ALL_SUCCESS","AT_LEAST_ONE_SUCCESS","NONE_FAILED","ALL_DONE",)"
      R"("AT_LEAST_ONE_FAILED","ALL_FAILED"])"},
+    {annotation::kGit, "URL@REF: run it in a checkout of this commit, pinned at the submit."},
+    {annotation::kGitSnapshot,
+     "true runs it in a copy of the working tree as it is at the submit."},
+    {annotation::kGitCommit, "The pinned commit. armadactl sets it if you do not."},
+    {annotation::kGitDirty, "Set by armadactl: the snapshot differs from its commit."},
+    {annotation::kGitFolder, "Where in the checkout the job starts."},
+    {annotation::kOutputs, "Patterns, one a line, of the files to keep for `get outputs`."},
 });
 
 std::string Property(std::string_view name, std::string_view note_key, std::string members) {

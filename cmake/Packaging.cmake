@@ -32,7 +32,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # These are loaded on first use, so dpkg-shlibdeps does not see them.
-pkg_check_modules(PC_git2 QUIET libgit2)
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" git2_series "${PC_git2_VERSION}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.85), libgit2-${git2_series}")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, git")

@@ -109,8 +109,9 @@ std::optional<Threat> FromUnit(pid_t pid, const std::string& service) {
 }
 
 std::optional<Threat> ThreatTo(pid_t pid, const std::string& service) {
-  if (std::optional<Threat> threat = service.empty() ? FromRunner(pid) : std::nullopt)
-    return threat;
+  // A service's variables are those of its unit, wherever the command to start it was given.
+  const bool in_service = !service.empty() && UnitOf(pid).unit == service;
+  if (std::optional<Threat> threat = in_service ? std::nullopt : FromRunner(pid)) return threat;
   return SystemdRuns() ? FromUnit(pid, service) : FromContainer(pid);
 }
 

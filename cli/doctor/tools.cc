@@ -5,6 +5,7 @@
 #include "core/api/codec/yaml.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/git/libgit2.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -51,6 +52,9 @@ void CheckContainerEngine(const Home& home, const Check& check) {
 }
 
 void CheckGit(const Check& check) {
+  if (const Status loaded = LoadLibgit2(); !loaded.ok()) {
+    return check.Warn(std::string(Message(loaded)), "--git and --git-snapshot need it");
+  }
   const std::string program = OnPath("git");
   if (program.empty())
     return check.Note("there is no git program, which --git needs", "install git");

@@ -36,7 +36,7 @@ SHELLS = {
 }
 
 
-class Terminal:
+class Shell:
     """An interactive shell on a pseudo-terminal."""
 
     def __init__(self, armada, shell):
@@ -91,7 +91,7 @@ class Terminal:
 
 @pytest.fixture(params=SHELLS)
 def terminal(request, armada_once):
-    shell = Terminal(armada_once, request.param)
+    shell = Shell(armada_once, request.param)
     yield shell
     shell.close()
 
@@ -100,6 +100,7 @@ def test_tab_completes_the_definitions(armada_once, terminal):
     armada_once.write("jobs file.yaml", "")
     (armada_once.work / "folder").mkdir()
     armada_once.write("folder/inner.xml", "")
+    armada_once.write("file", "")
     armada_once.write(armada_once.bin_dir / "rare-program", "", 0o755)
     cases = {
         "unc\t": ["uncordon"],
@@ -113,6 +114,8 @@ def test_tab_completes_the_definitions(armada_once, terminal):
         "submit jo\t": ["submit", "jobs file.yaml"],
         "simulate --svg fo\tin\t": ["simulate", "--svg", "folder/inner.xml"],
         "simulate --svg=jo\t": ["simulate", "--svg=jobs file.yaml"],
+        "get outputs --to f\tx": ["get", "outputs", "--to", "folder/x"],
+        "get outputs --to=f\tx": ["get", "outputs", "--to=folder/x"],
         "run --name jo\t": ["run", "--name", "jo"],
         "run --cpu 2 -- rare-pro\t": ["run", "--cpu", "2", "--", "rare-program"],
         "run -- rare-program jo\t": ["run", "--", "rare-program", "jobs file.yaml"],

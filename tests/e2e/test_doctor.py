@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -184,11 +185,6 @@ def test_a_daemon_of_a_ci_job(armada):
     assert "warning: the daemon, with its running jobs, ends with its GitHub Actions job" in finding
     assert "armadactl wait" in finding
 
-    armada.await_state("RUNNING", armada.submit(FOREVER))
-    armada("daemon", "stop", "--keep-jobs")
-    armada.start()
-    assert "the daemon, with its running jobs, ends with its Git" not in examine(armada)["lifetime"]
-
 
 def test_a_daemon_in_a_container(armada_once):
     armada = armada_once
@@ -215,6 +211,31 @@ def test_the_tools_that_some_jobs_need(armada):
 
     podman = tool(armada, "podman", 'test "$1" = info && echo 4.3.1')
     assert examine(armada)["containers"].startswith(f"ok: {podman} 4.3.1 answers")
+
+
+def test_a_libgit2_that_cannot_be_loaded(armada_once):
+    [name] = set(
+        re.findall(rb"libgit2\.so\.[\d.]+", (armada_once.bin_dir / "armadactl").read_bytes())
+    )
+    armada_once.write(name.decode(), "")
+
+    finding = examine(armada_once, env={"LD_LIBRARY_PATH": armada_once.work})["git"]
+
+    assert finding.startswith("warning: cannot load libgit2")
+
+
+def test_the_engine_that_the_configuration_names(armada_once):
+    tool(armada_once, "podman", "exit 1")
+    docker = tool(armada_once, "docker", "echo 20.10")
+
+    for engine, said in {
+        "Docker": f"ok: {docker} 20.10 answers",
+        "none": "ok: turned off",
+        "other": "warning: other is not on the PATH",
+        "/no/podman": "warning: /no/podman does not work: it cannot be run",
+    }.items():
+        armada_once.configure(f"container: {{engine: {engine}}}")
+        assert examine(armada_once, code=None)["containers"].startswith(said)
 
 
 def test_a_server_and_its_login(armada_once):

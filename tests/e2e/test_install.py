@@ -70,7 +70,7 @@ def check_dependencies(package):
             rb"\0(lib[\w+-]+\.so\.[\d.]+)(?=\0)", (BIN_DIR / program).read_bytes()
         )
     }
-    assert "libcurl.so.4" in libraries
+    assert {"libcurl", "libgit2"} <= {library.partition(".")[0] for library in libraries}
     for library in libraries:
         owner = output_of("dpkg-query", "--search", f"*-linux-gnu*/{library}").partition(": ")[0]
         known_as = output_of("dpkg-query", "--show", "--showformat=${Package} ${Provides}", owner)
@@ -82,6 +82,8 @@ def machine(package):
     booted = Machine(package.parent)
     try:
         booted.await_boot()
+        # doctor would ask them, and rootless podman leaves a process that keeps a login open.
+        booted("rm -f /usr/bin/podman /usr/bin/docker")
         booted("useradd --create-home ann; dpkg --no-triggers --install /given/*.deb")
         yield booted
         print(booted("journalctl --no-pager --lines 100").stdout)  # Shown if the test failed.
@@ -128,7 +130,16 @@ def check_system_unit(machine):
         return json.loads(machine.as_user("ann", "armadactl daemon status -o json").stdout)["pid"]
 
     assert machine.as_user("ann", "armadactl run -- pwd").stdout == "/home/ann\n"
-    machine("systemctl enable --now armadad@ann")  # It takes over from the daemon of that command.
+    job_id = machine.as_user(
+        "ann", f"export CI=true; armadactl daemon restart >&2; {SUBMIT}"
+    ).stdout
+    machine("systemctl enable --now armadad@ann")  # It takes over, with the job.
+    assert serving_pid() == main_pid()
+    finding = doctor(machine, "lifetime")
+    assert "older than the daemon, and ends with its CI job" in finding["message"]
+    assert finish(machine, job_id.strip())["exitCode"] == 7
+    machine("rm /home/ann/go; " + re.findall("`sudo (.*?)`", finding["fix"])[0])
+
     job_id = machine.as_user("ann", SUBMIT).stdout.strip()
     assert doctor(machine, "lifetime")["message"] == "the daemon runs as armadad@ann.service"
     refusal = machine.as_user("ann", "armadactl daemon restart", code=1).stderr

@@ -662,3 +662,24 @@ def test_a_provider_may_have_a_private_authority(armada_once, server):
         armada_once("login")
 
     assert provider.grants == ["client_credentials"]
+
+
+def test_completion_and_doctor_use_a_cached_login_and_begin_none(
+    armada_once, provider, server, use
+):
+    armada = armada_once
+    use("openIdPasswordAuth", username="ann", password=PASSWORD)
+    tab = ["__complete", "bash", "--", "armadactl watch ", ""]
+    armada(*tab)
+    assert (provider.grants, server.headers) == ([], [None])
+
+    armada("login")
+    armada(*tab)
+    assert server.headers[-1] == server.headers[-2] is not None
+    report = armada("doctor").stdout
+    assert "the server accepts the login by openIdPasswordAuth" in report
+    assert "it has only Armada's own API" in report
+
+    use("openIdAuth")
+    assert "needs a person" in armada("doctor", code=1).stdout
+    assert provider.grants == ["password"]
