@@ -245,6 +245,24 @@ def test_the_security_context_is_applied(armada):
     assert shown.split() == ["read-only", "CapEff:", f"{1 << 5:016x}", "NoNewPrivs:", "1"]
 
 
+def test_a_local_pod_can_share_the_hosts_namespaces(armada):
+    show = "for kind in net pid ipc; do readlink /proc/self/ns/$kind; done"
+
+    shown = output(armada, boxed(box(show), hostNetwork=True, hostPID=True, hostIPC=True))
+
+    assert shown == armada.execute("sh", "-c", show).stdout
+    assert not set(output(armada, boxed(box(show))).split()) & set(shown.split())
+
+
+def test_extra_arguments_reach_the_engine(armada):
+    armada.configure("container: {extraArgs: [--init]}\n")
+    job_id = submit(armada, "echo ready; exec sleep 3600", "--grace-period", "1h")
+
+    armada("cancel", "job", job_id)
+
+    assert outcome(armada.ended(job_id)) == ("CANCELLED", "Stopped", 128 + signal.SIGTERM)
+
+
 # Pods
 
 
@@ -477,6 +495,15 @@ def test_an_ordinary_user_is_left_no_file_of_a_containers_users(rootless, dialec
 
     await_no_scratch(rootless)
     assert rootless.execute("podman", "ps", "--all", "--quiet").stdout == ""
+
+
+def test_a_limit_that_the_engine_ignores_is_logged(rootless):
+    if Path("/sys/fs/cgroup/cgroup.controllers").exists():
+        pytest.skip("podman ignores limits only under cgroups v1")
+
+    run(rootless, "true", "--memory", "64Mi")
+
+    assert "limits are not supported" in rootless("daemon", "logs").stdout
 
 
 # Refusals
