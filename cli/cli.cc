@@ -5,6 +5,7 @@
 #include "cli/doctor_command.h"
 #include "cli/login_host.h"
 #include "cli/outputs_command.h"
+#include "cli/prune_command.h"
 #include "cli/top_command.h"
 #include "cli/ui/terminal.h"
 
@@ -20,11 +21,12 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
-  for (const auto add : {AddSubmitCommands, AddWaitCommands, AddRerunCommand, AddWatchCommand,
-                         AddTopCommand, AddJobCommands, AddOutputsCommand, AddControlCommands,
-                         AddBulkCommands, AddQueueCommands, AddResourceCommands, AddCordonCommands,
-                         AddReportCommands, AddSimulateCommand, AddConfigCommands, AddLoginCommands,
-                         AddDaemonCommands, AddDoctorCommand, AddHelpCommands}) {
+  for (const auto add :
+       {AddSubmitCommands, AddWaitCommands,    AddRerunCommand,     AddWatchCommand,
+        AddTopCommand,     AddJobCommands,     AddOutputsCommand,   AddControlCommands,
+        AddBulkCommands,   AddQueueCommands,   AddResourceCommands, AddCordonCommands,
+        AddReportCommands, AddSimulateCommand, AddConfigCommands,   AddLoginCommands,
+        AddPruneCommand,   AddDaemonCommands,  AddDoctorCommand,    AddHelpCommands}) {
     add(*this);
   }
 }

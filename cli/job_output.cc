@@ -143,8 +143,15 @@ Status CopyLabelledOutput(Client& client, const v1::JobSummary& job, bool all_to
 
   v1::ReadLogsRequest request;
   request.set_id(job.id());
-  RETURN_IF_ERROR(ReadOutput(client, request, copy).status());
-  return finish();
+  Status read = ReadOutput(client, request, copy).status();
+  if (!read.ok() && !absl::IsNotFound(read)) return read;
+  RETURN_IF_ERROR(finish());
+  if (read.ok()) return read;
+  // The logs were pruned, which does not change how the job ended.
+  return around([&] {
+    Note(Message(read));
+    return OkStatus();
+  });
 }
 
 }  // namespace armada

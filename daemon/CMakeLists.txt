@@ -6,6 +6,7 @@ add_subdirectory(http)
 add_subdirectory(log)
 add_subdirectory(notify)
 add_subdirectory(rest)
+add_subdirectory(retention)
 add_subdirectory(rpc)
 add_subdirectory(server)
 add_subdirectory(sqlite)
@@ -14,8 +15,9 @@ add_subdirectory(views)
 add_subdirectory(workspace)
 
 armada_library(daemon_app
-  SOURCES account_settings.cc daemon.cc runtime_settings.cc server_settings.cc settings.cc
-  PUBLIC daemon_server
+  SOURCES account_settings.cc daemon.cc retention_settings.cc runtime_settings.cc
+          server_settings.cc settings.cc
+  PUBLIC daemon_retention daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc LIBRARIES core_codec daemon_app CLI11::CLI11 spdlog::spdlog)

@@ -21,6 +21,7 @@
 #include "daemon/executor/local_executor.h"
 #include "daemon/http/server.h"
 #include "daemon/rest/rest_api.h"
+#include "daemon/retention/retention.h"
 #include "daemon/rpc/grpc_server.h"
 #include "daemon/rpc/standard_services.h"
 #include "daemon/server/access.h"
@@ -111,8 +112,10 @@ class Daemon {
         stop_(home, [this] { Reload().IgnoreError(); }) {}
 
   ~Daemon() {
+    if (retention_) retention_->Stop();  // Or the server would wait for a long prune.
     http_server_.reset();
     server_.reset();
+    retention_.reset();
     if (executor_) executor_->Stop();  // It and the engine call each other.
   }
 
@@ -243,6 +246,7 @@ class Daemon {
       WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
+    if (status.ok()) retention_->SetPolicy(settings.retention);
     if (!status.ok()) return status;
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
@@ -258,6 +262,8 @@ class Daemon {
     Router& router = router_.emplace(*access_);
     AddJobMethods(router, backend);
     AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
+    retention_.emplace(Stores{backend, *log_, home_.folder()}, settings_.retention);
+    AddPruneMethod(router, *retention_);
     AddStandardServices(router);
     AddDaemonControl(router, backend,
                      {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
@@ -325,6 +331,7 @@ class Daemon {
   std::optional<LocalExecutor> executor_;
   std::optional<EngineHost> engine_;
   Claims claims_;
+  std::optional<Retention> retention_;
   std::shared_ptr<Authenticator> authenticator_;
   std::optional<Access> access_;
   std::optional<Router> router_;

@@ -21,6 +21,7 @@
 #include "daemon/daemon.h"
 #include "daemon/executor/gpus.h"
 #include "daemon/host/recovery.h"
+#include "daemon/retention/compaction.h"
 #include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/supervisor.h"
@@ -93,6 +94,12 @@ Status RunRecover(const Home& home) {
   if (!Exists(home.event_log())) return NotFound("there is no event log at {}", home.event_log());
   RETURN_IF_ERROR(home.Prepare());
   ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  ASSIGN_OR_RETURN(const bool mended, MendBase(home.event_log(), home.views()));
+  if (mended) {
+    fmt::print("The history in {} was damaged, and was written anew from {}. Nothing was lost.\n",
+               home.event_log(), home.views());
+    return OkStatus();
+  }
   ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
   fmt::print("{}\n", report);
   return OkStatus();

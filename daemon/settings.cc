@@ -8,6 +8,7 @@
 #include "core/spec/quantity.h"
 #include "daemon/account_settings.h"
 #include "daemon/auth/principal.h"
+#include "daemon/retention_settings.h"
 #include "daemon/runtime_settings.h"
 
 namespace armada {
@@ -73,11 +74,12 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
   const Section file = reader.Root(*root).Map(
-      {"node", "runtime", "process", "container", "scheduling", "server", "auth"});
+      {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
   settings.auth = ReadAuthSettings(file["auth"], folder);
+  settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadNode(file["node"], flags, settings);
   const Section process = file["process"].Map({"ignoreVolumeMounts", "accounts", "defaultAccount",

@@ -7,6 +7,7 @@
 #include "core/scheduler/policy.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
+#include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
 namespace armada {
@@ -34,6 +35,7 @@ struct Settings {
   ProcessRuntimeOptions runtime;
   ServerSettings server;
   AuthSettings auth;
+  RetentionPolicy retention;
   bool sized_by_flag = false;
 };
 

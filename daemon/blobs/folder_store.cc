@@ -1,9 +1,11 @@
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -26,6 +28,22 @@ std::string FolderOf(const std::string& key) { return key.substr(0, key.rfind('/
 std::string OwnerOf(std::string_view name) {
   name.remove_prefix(name.rfind('/') + 1);
   return std::string(name.substr(0, name.find('.')));
+}
+
+// Passes over what vanishes meanwhile.
+Status VisitEntries(const std::string& path,
+                    const std::function<void(const char*, const struct stat&)>& visit) {
+  DIR* const folder = opendir(path.c_str());
+  if (folder == nullptr) return errno == ENOENT ? OkStatus() : SystemError(errno, path);
+  while (const dirent* entry = readdir(folder)) {
+    struct stat info{};
+    if (entry->d_name[0] != '.' &&
+        fstatat(dirfd(folder), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+      visit(entry->d_name, info);
+    }
+  }
+  closedir(folder);
+  return OkStatus();
 }
 
 class FolderStore final : public BlobStore {
@@ -61,6 +79,40 @@ class FolderStore final : public BlobStore {
     RETURN_IF_ERROR(MakeFolders(root_ + "/" + FolderOf(key)));
     return root_ + "/" + key;
   }
+
+  bool Has(const std::string& key) override { return Exists(root_ + "/" + key); }
+
+  StatusOr<std::vector<BlobInfo>> List(const std::string& folder) override {
+    constexpr std::int64_t kBlockBytes = 512;
+    constexpr std::int64_t kMicrosPerSecond = 1'000'000;
+    std::vector<BlobInfo> blobs;
+    RETURN_IF_ERROR(
+        VisitEntries(root_ + "/" + folder, [&](const char* name, const struct stat& info) {
+          if (S_ISDIR(info.st_mode)) return;
+          blobs.push_back({folder + "/" + name, info.st_blocks * kBlockBytes,
+                           info.st_mtim.tv_sec * kMicrosPerSecond});
+        }));
+    std::ranges::sort(blobs, {}, &BlobInfo::key);
+    return blobs;
+  }
+
+  StatusOr<std::vector<std::string>> ListFolders(const std::string& folder) override {
+    std::vector<std::string> names;
+    RETURN_IF_ERROR(
+        VisitEntries(root_ + "/" + folder, [&](const char* name, const struct stat& info) {
+          if (S_ISDIR(info.st_mode)) names.emplace_back(name);
+        }));
+    return names;
+  }
+
+  Status Remove(const std::string& key) override {
+    const std::string path = root_ + "/" + key;
+    if (unlink(path.c_str()) == 0 || errno == ENOENT) return OkStatus();
+    const int error = errno;
+    return SystemError(error, "cannot remove " + path);
+  }
+
+  void RemoveFolder(const std::string& folder) override { rmdir((root_ + "/" + folder).c_str()); }
 
   Subscription Watch(const std::string& key, Waker waker) override {
     const std::string folder = root_ + "/" + FolderOf(key);

@@ -4,8 +4,7 @@ namespace armada {
 
 std::string JobLogKey(std::uint64_t job, Id id, std::uint32_t attempt, std::size_t container,
                       bool standard_error) {
-  constexpr std::uint64_t kJobsPerFolder = 1000;
-  return fmt::format("logs/{}/{}.{}.{}.{}", job / kJobsPerFolder, id.Ulid(), attempt, container,
+  return fmt::format("logs/{}/{}.{}.{}.{}", JobBlobFolder(job), id.Ulid(), attempt, container,
                      standard_error ? "err" : "out");
 }
 

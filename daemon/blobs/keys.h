@@ -9,6 +9,9 @@
 
 namespace armada {
 
+// A job's blobs are "<kind>/<this number>/<its id>.<rest>", which is how retention finds them.
+constexpr std::uint64_t JobBlobFolder(std::uint64_t job) { return job / 1000; }
+
 // `container` counts through a pod's init containers and then the others, so that no user's text
 // becomes part of a path.
 std::string JobLogKey(std::uint64_t job, Id id, std::uint32_t attempt, std::size_t container,

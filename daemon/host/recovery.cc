@@ -15,12 +15,66 @@
 namespace armada {
 namespace {
 
+constexpr Position kAnyPosition = std::numeric_limits<std::int64_t>::max();
+
 Status Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
   if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return OkStatus();
   return Error(StatusCode::kDataLoss, "the event log holds a record that cannot be read");
 }
 
-// Copies whole groups of records until the first that cannot be read.
+// Returns the position that `db` is then at.
+StatusOr<Position> Restore(LogReader& log, Position latest_snapshot, JobDb& db) {
+  logv1::SnapshotPart part;
+  const auto restore = [&](std::string_view bytes) {
+    RETURN_IF_ERROR(Parse(bytes, part));
+    db.Restore(part);
+    return OkStatus();
+  };
+  ASSIGN_OR_RETURN(const Position base, log.FindBase());
+  StatusOr<Position> snapshot = log.ReadSnapshot(base, latest_snapshot, restore);
+  if (absl::IsDataLoss(snapshot.status())) {
+    spdlog::warn("replaying the whole log: {}", Message(snapshot.status()));
+  } else if (!snapshot.ok() || *snapshot != 0) {
+    return snapshot;
+  }
+  db = {};
+  RETURN_IF_ERROR(log.ReadBase(BasePart::kState, restore));
+  return base;
+}
+
+StatusOr<Recovered> Replay(const EventLog& log, Position end, Position latest_snapshot) {
+  Recovered state{.position = end};
+  ASSIGN_OR_RETURN(const std::unique_ptr<LogReader> reader, log.NewReader());
+  RETURN_IF_ERROR(reader->Frozen([&] {
+    ASSIGN_OR_RETURN(const Position start, Restore(*reader, latest_snapshot, state.db));
+    if (start > end) return Error(StatusCode::kDataLoss, "the event log has lost its last records");
+    logv1::Record record;
+    return reader->Read(start, end, [&](Position, std::string_view bytes) {
+      RETURN_IF_ERROR(Parse(bytes, record));
+      for (const logv1::Event& event : record.events()) {
+        state.db.Apply(event, FromMicros(record.time_us()));
+        state.changes_replayed += CountChanges(event);
+      }
+      return OkStatus();
+    });
+  }));
+  return state;
+}
+
+// Returns the base's position.
+StatusOr<Position> CopyBase(LogReader& from, EventLog& to) {
+  RETURN_IF_ERROR(VerifyBase(from));
+  ASSIGN_OR_RETURN(const Position position, from.FindBase());
+  ASSIGN_OR_RETURN(const std::unique_ptr<BaseWriter> base, to.NewBase(0));
+  for (const BasePart kind : {BasePart::kState, BasePart::kHistory}) {
+    RETURN_IF_ERROR(
+        from.ReadBase(kind, [&](std::string_view part) { return base->Add(kind, part); }));
+  }
+  RETURN_IF_ERROR(base->Commit(position));
+  return to.FindEnd();
+}
+
+// Copies the base, and then whole groups of records until the first that cannot be read.
 Status CopyIntactRecords(const std::string& from, EventLog& to) {
   constexpr std::size_t kRecordsPerAppend = 1000;
   std::vector<std::string> records;
@@ -36,15 +90,17 @@ Status CopyIntactRecords(const std::string& from, EventLog& to) {
   StatusOr<std::unique_ptr<LogReader>> reader = OpenSqliteLogReader(from);
   Status read = reader.status();
   if (reader.ok()) {
+    // Without the base, only a log that still has its first record is of any use.
+    const StatusOr<Position> base = CopyBase(**reader, to);
+    if (!absl::IsDataLoss(base.status())) RETURN_IF_ERROR(base.status());
     logv1::Record record;
-    read = (*reader)->Read(0, std::numeric_limits<std::int64_t>::max(),
-                           [&](Position, std::string_view body) {
-                             RETURN_IF_ERROR(Parse(body, record));
-                             records.emplace_back(body);
-                             if (record.continued()) return OkStatus();
-                             whole = records.size();
-                             return whole < kRecordsPerAppend ? OkStatus() : flush();
-                           });
+    read = (*reader)->Read(base.value_or(0), kAnyPosition, [&](Position, std::string_view body) {
+      RETURN_IF_ERROR(Parse(body, record));
+      records.emplace_back(body);
+      if (record.continued()) return OkStatus();
+      whole = records.size();
+      return whole < kRecordsPerAppend ? OkStatus() : flush();
+    });
   }
   RETURN_IF_ERROR(written);
   return absl::IsDataLoss(read) ? flush() : read;
@@ -55,7 +111,9 @@ Status Verify(const std::string& path) {
   ASSIGN_OR_RETURN(const std::unique_ptr<EventLog> log, OpenSqliteLog(path));
   ASSIGN_OR_RETURN(const Recovered state, Recover(*log));
   ASSIGN_OR_RETURN(const std::unique_ptr<LogReader> reader, log->NewReader());
-  return reader->Read(0, state.position, [](Position, std::string_view) { return OkStatus(); });
+  RETURN_IF_ERROR(VerifyBase(*reader));
+  ASSIGN_OR_RETURN(const Position base, reader->FindBase());
+  return reader->Read(base, state.position, [](Position, std::string_view) { return OkStatus(); });
 }
 
 Status Move(const std::string& from, const std::string& to) {
@@ -70,36 +128,19 @@ Status Move(const std::string& from, const std::string& to) {
 }  // namespace
 
 StatusOr<Recovered> Recover(EventLog& log) {
-  Recovered state;
-  ASSIGN_OR_RETURN(state.position, log.FindEnd());
+  ASSIGN_OR_RETURN(const Position end, log.FindEnd());
+  return Replay(log, end, kAnyPosition);
+}
 
-  logv1::SnapshotPart part;
-  StatusOr<Position> start = log.LoadSnapshot([&](std::string_view bytes) {
-    RETURN_IF_ERROR(Parse(bytes, part));
-    state.db.Restore(part);
-    return OkStatus();
-  });
-  if (absl::IsDataLoss(start.status())) {
-    spdlog::warn("replaying the whole log: {}", Message(start.status()));
-    state.db = {};
-    start = 0;
-  }
-  RETURN_IF_ERROR(start.status());
-  if (*start > state.position) {
-    return Error(StatusCode::kDataLoss, "the event log has lost its last records");
-  }
+StatusOr<Recovered> RecoverAt(const EventLog& log, Position position) {
+  return Replay(log, position, position);
+}
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<LogReader> reader, log.NewReader());
-  logv1::Record record;
-  RETURN_IF_ERROR(reader->Read(*start, state.position, [&](Position, std::string_view bytes) {
-    RETURN_IF_ERROR(Parse(bytes, record));
-    for (const logv1::Event& event : record.events()) {
-      state.db.Apply(event, FromMicros(record.time_us()));
-      state.changes_replayed += CountChanges(event);
-    }
-    return OkStatus();
-  }));
-  return state;
+Status VerifyBase(LogReader& log) {
+  for (const BasePart kind : {BasePart::kState, BasePart::kHistory}) {
+    RETURN_IF_ERROR(log.ReadBase(kind, [](std::string_view) { return OkStatus(); }));
+  }
+  return OkStatus();
 }
 
 StatusOr<std::string> Salvage(const std::string& path) {

@@ -15,12 +15,18 @@ struct Recovered {
 };
 
 // The state at the end of the log, from its snapshot and the records after that.
-// A damaged snapshot is passed over. kDataLoss if a record is damaged.
+// A damaged snapshot is passed over, for the base. kDataLoss if that or a record is damaged.
 StatusOr<Recovered> Recover(EventLog& log);
 
-// Replaces a damaged log with a new one that holds its records up to the damage, and keeps the old
-// file beside it. Jobs that had not ended by then fail, since they may have run since. No daemon
-// may be running. Returns a report for the user.
+// Likewise, as it was after a commit that is not before the base.
+StatusOr<Recovered> RecoverAt(const EventLog& log, Position position);
+
+// kDataLoss if any part of the base is damaged.
+Status VerifyBase(LogReader& log);
+
+// Replaces a damaged log with a new one that holds its base and its records up to the damage, and
+// keeps the old file beside it. Jobs that had not ended by then fail, since they may have run
+// since. No daemon may be running. Returns a report for the user.
 StatusOr<std::string> Salvage(const std::string& path);
 
 }  // namespace armada

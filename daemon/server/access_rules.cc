@@ -89,6 +89,7 @@ constexpr auto kRules = std::to_array<AccessRule>({
 
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
 
+    {"/armadad.v1.Retention/Prune", kSocketOnly},
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
     {"/armadad.v1.Daemon/Stop", kSocketOnly},
     {"/armadad.v1.Daemon/Reload", kSocketOnly},

@@ -60,7 +60,7 @@ class EventStream final : public ReplyStream {
   StatusOr<Flow> Produce(Replies& replies) override {
     bool more = false;
     RETURN_IF_ERROR(views_.Peek([&](ViewReader& views) {
-      if (job_set_ == 0) RETURN_IF_ERROR(FindJobSet(views));
+      RETURN_IF_ERROR(FindJobSet(views));  // One that is pruned and used again has a new id.
       ASSIGN_OR_RETURN(more, ReadRows(views, replies));
       return OkStatus();
     }));
@@ -95,7 +95,9 @@ class EventStream final : public ReplyStream {
       if (row.number > last_) return false;
       if (bytes >= kBytesPerLook) return true;
       ASSIGN_OR_RETURN(std::vector<api::EventMessage> events, ToApiEvents(views, row));
-      for (std::size_t i = cursor_.sent; i < events.size(); ++i) {
+      // The row that was sent in part may have been pruned.
+      const std::size_t sent = row.number == cursor_.after + 1 ? cursor_.sent : 0;
+      for (std::size_t i = sent; i < events.size(); ++i) {
         api::EventStreamMessage message;
         message.set_id(fmt::format("{}:{}:{}:{:d}", row.time_us / 1000, row.number, i,
                                    i + 1 == events.size()));

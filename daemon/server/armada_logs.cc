@@ -13,6 +13,7 @@
 #include "daemon/blobs/keys.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/kept_logs.h"
 #include "daemon/server/log_lines.h"
 #include "daemon/server/selection.h"
 
@@ -130,7 +131,7 @@ StatusOr<binoculars::LogResponse> Logs(const Backend& backend, const Caller&,
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
     ASSIGN_OR_RETURN(job, RequireJob(views, request.job_id()));
     ASSIGN_OR_RETURN(container, FindContainer(views, job, request.log_options().container()));
-    return OkStatus();
+    return RequireKeptLogs(views, backend.blobs, job, job.attempts);
   }));
   if (request.pod_number() != 0) {
     return NotFound("job {} has no pod {}; its only pod is 0", job.id.Ulid(), request.pod_number());

@@ -7,6 +7,7 @@
 #include "daemon/blobs/keys.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/kept_logs.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -55,6 +56,9 @@ class LogStream final : public ReplyStream {
     ASSIGN_OR_RETURN(const bool more, ReadSources(live, replies));
     if (more) return Flow::kMore;
     if (live) return AwaitMore(replies);
+    // After the reading, since the files may have gone in the middle of it.
+    RETURN_IF_ERROR(backend_.views.Peek(
+        [&](ViewReader& views) { return RequireKeptLogs(views, backend_.blobs, job_, attempt_); }));
     if (retried && request_.follow() && request_.attempt() == 0) return NextAttempt(replies);
 
     v1::LogChunk last;

@@ -36,11 +36,15 @@ class Backlog {
     jobs_.push_back(job);
   }
 
-  // Leaves out jobs that are in none of `states`, if there are any.
-  Status SendPage(ViewReader& views, std::span<const api::JobState> states, Replies& replies) {
+  // Leaves out jobs that are in none of `states`, if there are any. One that was pruned is left out
+  // too, if `may_be_gone`.
+  Status SendPage(ViewReader& views, std::span<const api::JobState> states, bool may_be_gone,
+                  Replies& replies) {
     v1::JobPage page;
     for (const std::size_t end = std::min(jobs_.size(), next_ + kJobsPerPage); next_ < end;) {
-      ASSIGN_OR_RETURN(const JobRow job, views.Job(jobs_[next_++]));
+      StatusOr<JobRow> found = views.Job(jobs_[next_++]);
+      if (may_be_gone && absl::IsNotFound(found.status())) continue;
+      ASSIGN_OR_RETURN(const JobRow job, std::move(found));
       if (states.empty() || std::ranges::find(states, job.state) != states.end()) {
         *page.add_jobs() = Summarize(job);
       }
@@ -60,8 +64,9 @@ class Listing final : public ReplyStream {
       : views_(views), backlog_(std::move(jobs)), states_(std::move(states)) {}
 
   StatusOr<Flow> Produce(Replies& replies) override {
-    RETURN_IF_ERROR(
-        views_.Peek([&](ViewReader& views) { return backlog_.SendPage(views, states_, replies); }));
+    RETURN_IF_ERROR(views_.Peek([&](ViewReader& views) {
+      return backlog_.SendPage(views, states_, /*may_be_gone=*/true, replies);
+    }));
     return backlog_.empty() ? Flow::kDone : Flow::kMore;
   }
 
@@ -114,6 +119,7 @@ class Wait final : public ReplyStream {
     whole_set_ = !selector.job_set().empty();
     ASSIGN_OR_RETURN(SelectedJobs selection, Select(views, selector));
     ASSIGN_OR_RETURN(const EventNumber now, views.LastEvent());
+    opened_at_ = now;
     live_at_start_ = std::move(selection.live);
     if (!whole_set_) awaited_.insert(live_at_start_.begin(), live_at_start_.end());
     backlog_ = Backlog(std::move(selection.ended));
@@ -128,10 +134,12 @@ class Wait final : public ReplyStream {
   StatusOr<Flow> Produce(Replies& replies) override {
     Flow flow = Flow::kMore;
     RETURN_IF_ERROR(views_.Peek([&](ViewReader& views) {
+      RETURN_IF_ERROR(CheckNoEndWasLost(views));
       if (backlog_.empty()) {
+        reported_ = cursors_;
         ASSIGN_OR_RETURN(flow, FindEnded(views));
       }
-      return backlog_.SendPage(views, {}, replies);
+      return backlog_.SendPage(views, {}, /*may_be_gone=*/whole_set_, replies);
     }));
     return backlog_.empty() ? flow : Flow::kMore;
   }
@@ -139,6 +147,18 @@ class Wait final : public ReplyStream {
   Awaited FindAwaited() override { return {live_at_start_, whole_set_}; }
 
  private:
+  // A verdict must not pass over a failure because it was pruned. Jobs of a whole set that had
+  // ended before the wait began may go, as they might have a moment sooner.
+  Status CheckNoEndWasLost(ViewReader& views) const {
+    for (const auto& [job_set, cursor] : backlog_.empty() ? cursors_ : reported_) {
+      const StatusOr<JobSetRow> set = views.JobSet(job_set);
+      if (set.ok() && set->pruned_through <= std::max(cursor, opened_at_)) continue;
+      if (whole_set_) return set.ok() ? PrunedError() : set.status();
+      for (const JobNumber job : awaited_) RETURN_IF_ERROR(views.Job(job).status());
+    }
+    return OkStatus();
+  }
+
   StatusOr<Flow> FindEnded(ViewReader& views) {
     bool caught_up = true;
     for (auto& [job_set, cursor] : cursors_) {
@@ -163,7 +183,9 @@ class Wait final : public ReplyStream {
   bool whole_set_ = false;
   std::vector<JobNumber> live_at_start_;
   absl::flat_hash_set<JobNumber> awaited_;
+  EventNumber opened_at_ = 0;
   std::map<JobSetId, EventNumber> cursors_;
+  std::map<JobSetId, EventNumber> reported_;  // The cursors, before the backlog was filled.
   Backlog backlog_;
   std::vector<Subscription> subscriptions_;
 };

@@ -10,7 +10,7 @@ StatusOr<JobRow> RequireJob(ViewReader& views, const std::string& id) {
   ASSIGN_OR_RETURN(std::optional<JobRow> job, views.FindJob(id));
   if (job) return *std::move(job);
   return NotFound("no job has the id '{}'{}; `armadactl get jobs` lists them", Excerpt(id),
-                  Id::FromUlid(id) ? "" : " (ids have 26 letters and digits)");
+                  Id::FromUlid(id) ? ", or it was pruned" : " (ids have 26 letters and digits)");
 }
 
 StatusOr<QueueRow> RequireQueue(ViewReader& views, const std::string& name) {

@@ -22,7 +22,6 @@
 namespace armada {
 namespace {
 
-constexpr auto kClientIdLifetime = std::chrono::days(7);
 constexpr std::size_t kMaxResourceNames = 64;
 constexpr std::size_t kMaxNameBytes = 200;
 

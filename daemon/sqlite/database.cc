@@ -1,8 +1,10 @@
 #include "daemon/sqlite/database.h"
 
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <limits>
 #include <mutex>
 #include <utility>
 
@@ -29,13 +31,11 @@ const char* SettingsFor(Database::Mode mode) {
   return "PRAGMA query_only=ON; PRAGMA cache_size=-512;";
 }
 
+// These can be set only before the first page is written. The views count on the page size.
+constexpr const char* kNewFileSettings = "PRAGMA page_size=4096; PRAGMA auto_vacuum=INCREMENTAL;";
+
 // SQLite reports a full disk as an I/O error when it is a side file that cannot grow.
-bool DiskIsFull(const std::string& path) {
-  constexpr std::uint64_t kNearlyNothing = 256U << 10U;
-  struct statvfs disk{};
-  return statvfs(path.substr(0, path.rfind('/')).c_str(), &disk) == 0 &&
-         disk.f_bavail * disk.f_frsize < kNearlyNothing;
-}
+constexpr std::int64_t kNearlyNothing = 256 << 10;
 
 }  // namespace
 
@@ -47,6 +47,12 @@ std::string_view Row::Bytes() {
   const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column_));
   const auto size = static_cast<std::size_t>(sqlite3_column_bytes(statement_, column_++));
   return data == nullptr ? std::string_view() : std::string_view(data, size);
+}
+
+bool Row::SkipNull() {
+  const bool null = sqlite3_column_type(statement_, column_) == SQLITE_NULL;
+  if (null) ++column_;
+  return null;
 }
 
 StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path, Mode mode) {
@@ -61,6 +67,12 @@ StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path, Mode
   std::unique_ptr<Database> database(new Database(handle, path));
   if (result != SQLITE_OK) return database->LastError();
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  if (mode != Mode::kReadOnly) {
+    if (struct stat file{}; stat(path.c_str(), &file) == 0 && file.st_size == 0) {
+      RETURN_IF_ERROR(database->RunScript(kNewFileSettings));
+    }
+    RETURN_IF_ERROR(database->RunScript("PRAGMA secure_delete=ON"));
+  }
   RETURN_IF_ERROR(database->RunScript(SettingsFor(mode)));
   return database;
 }
@@ -104,6 +116,45 @@ Status Database::Transact(absl::FunctionRef<Status()> body) {
 
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(handle_); }
 
+Status Database::RunWith(std::string_view sql, std::span<const Value> values) {
+  ASSIGN_OR_RETURN(sqlite3_stmt* const statement, Prepare(sql));
+  int index = 0;
+  const auto bind = [&]<typename T>(const T& value) {
+    if constexpr (std::is_same_v<T, std::monostate>) {
+      BindNull(statement, ++index);
+    } else {
+      Bind(statement, ++index, value);
+    }
+  };
+  for (const Value& value : values) std::visit(bind, value);
+  return Step(statement, [](Row) { return OkStatus(); });
+}
+
+StatusOr<std::int64_t> Database::FileBytes() {
+  return QueryInt("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
+}
+
+std::int64_t Database::FreeDiskBytes() const {
+  struct statvfs disk{};
+  if (statvfs(path_.substr(0, path_.rfind('/')).c_str(), &disk) != 0) {
+    return std::numeric_limits<std::int64_t>::max();
+  }
+  return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
+}
+
+StatusOr<bool> Database::ReleasePages() {
+  ASSIGN_OR_RETURN(const std::int64_t before, QueryInt("PRAGMA freelist_count"));
+  if (before == 0) return false;
+  RETURN_IF_ERROR(RunScript("PRAGMA incremental_vacuum(256)"));
+  ASSIGN_OR_RETURN(const std::int64_t after, QueryInt("PRAGMA freelist_count"));
+  return after < before;
+}
+
+Status Database::EmptyJournal() {
+  ASSIGN_OR_RETURN(const std::int64_t busy, QueryInt("PRAGMA wal_checkpoint(TRUNCATE)"));
+  return busy == 0 ? OkStatus() : Unavailable("{} is in use by a long read; try again", path_);
+}
+
 StatusOr<sqlite3_stmt*> Database::Prepare(std::string_view sql) {
   const auto known = statements_.find(absl::string_view(sql.data(), sql.size()));
   if (known != statements_.end()) return known->second;
@@ -130,7 +181,7 @@ Status Database::Step(sqlite3_stmt* statement, absl::FunctionRef<Status(Row)> on
 Status Database::LastError() const {
   const int code = sqlite3_errcode(handle_);
   if (code == SQLITE_FULL ||
-      ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && DiskIsFull(path_))) {
+      ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && FreeDiskBytes() < kNearlyNothing)) {
     return Error(StatusCode::kResourceExhausted, "the disk that holds {} is full; free some space",
                  path_);
   }

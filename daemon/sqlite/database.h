@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
@@ -26,6 +27,8 @@ struct Blob {
   std::string_view bytes;
 };
 
+using Value = std::variant<std::monostate, std::int64_t, double, std::string_view, Blob>;
+
 // The current row of a query, read from left to right. Views last until the next row.
 class Row {
  public:
@@ -35,6 +38,8 @@ class Row {
   double Real();
   std::string_view Bytes();  // Of text or a blob. NULL is empty.
   std::string String() { return std::string(Bytes()); }
+  // Moves on only if the column is NULL.
+  bool SkipNull();
 
  private:
   sqlite3_stmt* statement_;
@@ -77,6 +82,9 @@ class Database {
     return Query(sql, [](Row) {}, values...);
   }
 
+  // For when the number of parameters is not fixed.
+  Status RunWith(std::string_view sql, std::span<const Value> values);
+
   // `on_row` takes a Row and returns a Status or nothing. It must not run the same `sql`.
   template <typename OnRow, typename... Values>
   Status Query(std::string_view sql, const OnRow& on_row, const Values&... values) {
@@ -102,6 +110,15 @@ class Database {
   }
 
   std::int64_t last_row_id() const;
+
+  // The file's size, as it will be once the write-ahead log is merged into it.
+  StatusOr<std::int64_t> FileBytes();
+  // What is left on the disk that holds it.
+  std::int64_t FreeDiskBytes() const;
+  // Gives up to a mebibyte of unused pages back to the disk. Returns whether there were any.
+  StatusOr<bool> ReleasePages();
+  // Merges and empties the write-ahead log, which holds earlier states of pages. Waits for readers.
+  Status EmptyJournal();
 
  private:
   Database(sqlite3* handle, std::string path) : handle_(handle), path_(std::move(path)) {}

@@ -7,6 +7,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/views/archive.h"
+#include "daemon/views/removal.h"
+
 namespace armada {
 namespace {
 
@@ -17,25 +20,38 @@ using Kind = EventRow::Kind;
 
 constexpr std::size_t kBytesPerTransaction = std::size_t{4} << 20U;
 
+// Each table but the first, and each column, needs its field in armadad/history.proto.
+//
+// A context must leave no trace once it is deleted. SQLite zeroes a deleted row, but not the copies
+// that it left when it moved between pages; overflow pages do not move so. `padding` gives the row
+// a length at which only its first 489 bytes are not in those (see SQLite's file format).
+//
+// A job's first event is found from its row, which spares a large submit the index of the others.
 constexpr std::array kMigrations = {R"(
-  CREATE TABLE progress(log_id TEXT, position INTEGER, last_event INTEGER);
-  INSERT INTO progress VALUES ('', 0, 0);
+  CREATE TABLE source(log_id TEXT);
+  INSERT INTO source VALUES ('');
+  CREATE TABLE progress(position INTEGER, last_event INTEGER, last_prune INTEGER);
+  INSERT INTO progress VALUES (0, 0, 0);
   CREATE TABLE queues(name TEXT PRIMARY KEY, priority_factor REAL, cordoned INTEGER, definition BLOB,
                       retry_policies TEXT);
   CREATE TABLE nodes(id INTEGER PRIMARY KEY, name TEXT, executor TEXT, pool TEXT, definition BLOB);
   CREATE TABLE job_sets(id INTEGER PRIMARY KEY, name TEXT, queue TEXT, unfinished INTEGER,
-                        UNIQUE(name, queue));
+                        pruned_through INTEGER, UNIQUE(name, queue));
   CREATE TABLE submits(first_job INTEGER PRIMARY KEY, job_count INTEGER, id TEXT, owner TEXT,
-                       context BLOB, from_network INTEGER);
+                       from_network INTEGER, time_us INTEGER, users INTEGER);
+  CREATE INDEX submits_unused ON submits(time_us) WHERE users = 0;
   CREATE INDEX submits_by_id ON submits(id) WHERE id IS NOT NULL;
-  CREATE TABLE specs(id INTEGER PRIMARY KEY, name TEXT, item BLOB);
+  CREATE TABLE contexts(submit INTEGER PRIMARY KEY,
+                        padding BLOB AS (zeroblob(489 + 4091 - (length(body) + 15) % 4092)) STORED,
+                        body BLOB);
+  CREATE TABLE specs(id INTEGER PRIMARY KEY, users INTEGER, name TEXT, item BLOB);
   CREATE TABLE jobs(number INTEGER PRIMARY KEY, id BLOB, job_set INTEGER, submit INTEGER,
                     spec INTEGER, client_id TEXT, external_uri TEXT, state INTEGER,
                     priority INTEGER, attempts INTEGER, submitted_us INTEGER, changed_us INTEGER,
                     cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT,
                     requeued INTEGER DEFAULT 0, skip INTEGER, gang INTEGER, hold INTEGER,
                     array_first INTEGER, array_index INTEGER, array_item BLOB, supersedes INTEGER,
-                    superseded_by INTEGER);
+                    superseded_by INTEGER, first_event INTEGER);
   CREATE TABLE holds(number INTEGER PRIMARY KEY, conditions BLOB);
   CREATE INDEX jobs_skipped ON jobs(hold) WHERE skip != 0 AND superseded_by IS NULL;
   CREATE INDEX jobs_by_id ON jobs(id);
@@ -49,6 +65,10 @@ constexpr std::array kMigrations = {R"(
   CREATE INDEX runs_by_id ON runs(id);
   CREATE TABLE events(job_set INTEGER, number INTEGER, kind INTEGER, job INTEGER, time_us INTEGER,
                       value INTEGER, requestor TEXT, PRIMARY KEY(job_set, number)) WITHOUT ROWID;
+  CREATE INDEX later_events_by_job ON events(job) WHERE kind != 0;
+  CREATE TABLE pruned_client_ids(number INTEGER PRIMARY KEY, id BLOB, queue TEXT, client_id TEXT,
+                                 submitted_us INTEGER);
+  CREATE INDEX pruned_by_client_id ON pruned_client_ids(client_id);
 )"};
 
 std::optional<std::string_view> NullIfEmpty(std::string_view text) {
@@ -84,12 +104,13 @@ StatusOr<std::unique_ptr<Projection>> Projection::OpenExisting(const std::string
   RETURN_IF_ERROR(db->Migrate(kMigrations));
   std::string followed;
   Position position = 0;
-  RETURN_IF_ERROR(db->Query("SELECT log_id, position FROM progress", [&](Row row) {
+  // A restore that was cut short leaves no progress.
+  RETURN_IF_ERROR(db->Query("SELECT log_id, position FROM source LEFT JOIN progress", [&](Row row) {
     followed = row.String();
     position = row.Int();
   }));
   if (followed.empty()) {
-    RETURN_IF_ERROR(db->Run("UPDATE progress SET log_id = ?", log_id));
+    RETURN_IF_ERROR(db->Run("UPDATE source SET log_id = ?", log_id));
   } else if (followed != log_id || position > log_end) {
     return FailedPrecondition("{} was made from another log", path);
   }
@@ -98,10 +119,19 @@ StatusOr<std::unique_ptr<Projection>> Projection::OpenExisting(const std::string
   return projection;
 }
 
+Status Projection::Restore(LogReader& log) {
+  RETURN_IF_ERROR(db_->Run("DELETE FROM progress"));
+  RETURN_IF_ERROR(log.ReadBase(BasePart::kHistory,
+                               [&](std::string_view part) { return ImportHistory(part, *db_); }));
+  ASSIGN_OR_RETURN(position_, db_->QueryInt("SELECT position FROM progress"));
+  return OkStatus();
+}
+
 StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position through) {
   Position reached = position_;
   std::vector<std::string> topics;
   unfinished_changes_.clear();
+  pruned_topics_.clear();
   RETURN_IF_ERROR(db_->Transact([&]() -> Status {
     ASSIGN_OR_RETURN(last_event_, db_->QueryInt("SELECT last_event FROM progress"));
     std::size_t bytes = 0;
@@ -111,6 +141,7 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
         return Error(StatusCode::kDataLoss, "record {} of the log cannot be read", at);
       }
       time_us_ = record.time_us();
+      record_ = at;
       for (const logv1::Event& event : record.events()) RETURN_IF_ERROR(Apply(event));
       reached = at;
       bytes += body.size();
@@ -158,6 +189,7 @@ Status Projection::Apply(const logv1::Event& event) {
     case logv1::Event::kJobsEnded:
       return OnJobsEnded(event.jobs_ended());
     case logv1::Event::kJobsPruned:
+      return OnJobsPruned(event.jobs_pruned());
     case logv1::Event::kHoldLifted:
     case logv1::Event::kEpochStarted:
     case logv1::Event::kLeasedAhead:
@@ -196,9 +228,13 @@ Status Projection::OnNodesDeclared(const logv1::NodesDeclared& event) {
 Status Projection::OnSubmitOpened(const logv1::SubmitOpened& event) {
   submit_ = event.first_job();
   holds_.clear();
-  return db_->Run("INSERT INTO submits VALUES (?, ?, ?, ?, ?, ?)", submit_, event.job_count(),
-                  NullIfEmpty(event.submit_id()), event.owner(),
-                  Blob{event.context().SerializeAsString()}, event.from_network());
+  if (event.has_context()) {
+    RETURN_IF_ERROR(db_->Run("INSERT INTO contexts VALUES (?, ?)", submit_,
+                             Blob{event.context().SerializeAsString()}));
+  }
+  return db_->Run("INSERT INTO submits VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?2)", submit_,
+                  event.job_count(), NullIfEmpty(event.submit_id()), event.owner(),
+                  event.from_network(), time_us_);
 }
 
 Status Projection::OnJobsHeld(const logv1::JobsHeld& event) {
@@ -217,13 +253,16 @@ Status Projection::OnJobsHeld(const logv1::JobsHeld& event) {
                   Blob{kept.SerializeAsString()});
 }
 
-StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec) {
+StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users) {
   if (spec.same_as() != 0) {
     RETURN_IF_ERROR(LookUp(spec.same_as()).status());
-    return db_->QueryInt("SELECT spec FROM jobs WHERE number = ?", spec.same_as());
+    ASSIGN_OR_RETURN(const SpecId id,
+                     db_->QueryInt("SELECT spec FROM jobs WHERE number = ?", spec.same_as()));
+    RETURN_IF_ERROR(db_->Run("UPDATE specs SET users = users + ? WHERE id = ?", users, id));
+    return id;
   }
   RETURN_IF_ERROR(
-      db_->Run("INSERT INTO specs VALUES (NULL, ?, ?)", spec.name(), Blob{spec.item()}));
+      db_->Run("INSERT INTO specs VALUES (NULL, ?, ?, ?)", users, spec.name(), Blob{spec.item()}));
   return db_->last_row_id();
 }
 
@@ -234,20 +273,27 @@ Status Projection::Supersede(JobNumber old_job, JobNumber new_job) {
       " (SELECT number, submit, array_first, array_index, array_item FROM jobs WHERE number = ?1)"
       " WHERE number = ?2",
       old_job, new_job));
+  RETURN_IF_ERROR(
+      db_->Run("UPDATE submits SET users = users + 1"
+               " WHERE first_job = (SELECT submit FROM jobs WHERE number = ?)",
+               old_job));
   return db_->Run("UPDATE jobs SET superseded_by = ?2 WHERE number = ?1", old_job, new_job);
 }
 
 Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
-  RETURN_IF_ERROR(db_->Run("INSERT OR IGNORE INTO job_sets VALUES (NULL, ?, ?, 0)", event.job_set(),
-                           event.queue()));
+  // A set takes the number of its first job, so that none ever gets the id of one that was pruned.
+  RETURN_IF_ERROR(db_->Run("INSERT OR IGNORE INTO job_sets VALUES (?, ?, ?, 0, 0)",
+                           event.first_job(), event.job_set(), event.queue()));
   ASSIGN_OR_RETURN(const JobSetId job_set,
                    db_->QueryInt("SELECT id FROM job_sets WHERE name = ? AND queue = ?",
                                  event.job_set(), event.queue()));
   unfinished_changes_[job_set] += event.jobs_size();
 
-  std::vector<SpecId> specs;
-  for (const logv1::JobsSubmitted::Spec& spec : event.specs()) {
-    ASSIGN_OR_RETURN(specs.emplace_back(), StoreSpec(spec));
+  std::vector<int> users(event.specs_size());
+  for (const logv1::JobsSubmitted::Job& job : event.jobs()) ++users.at(job.spec());
+  std::vector<SpecId> specs(event.specs_size());
+  for (int i = 0; i < event.specs_size(); ++i) {
+    ASSIGN_OR_RETURN(specs[i], StoreSpec(event.specs(i), users[i]));
   }
 
   const Id first_id = Id::FromBytes(event.first_id());
@@ -258,15 +304,16 @@ Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
     RETURN_IF_ERROR(db_->Run(
         "INSERT INTO jobs(number, id, job_set, submit, spec, client_id, external_uri, state,"
         " priority, attempts, submitted_us, changed_us, gang, hold, array_first, array_index,"
-        " array_item) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10, ?11, ?12, ?13, ?14,"
-        " ?15)",
+        " array_item, first_event) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10, ?11,"
+        " ?12, ?13, ?14, ?15, ?16)",
         number, Blob{(first_id + i).Bytes()}, job_set, submit_, specs.at(job.spec()),
         NullIfEmpty(job.client_id()),
         NullIfEmpty(event.specs(static_cast<int>(job.spec())).external_uri()), api::QUEUED,
         job.priority(), time_us_, NullIfZero(job.gang().number()),
         NullIfZero(next_hold == holds_.begin() ? 0 : std::prev(next_hold)->second),
         NullIfZero(job.has_array_index() ? number - job.array_position() : 0), job.array_index(),
-        job.array_item().empty() ? std::nullopt : std::optional(Blob{job.array_item()})));
+        job.array_item().empty() ? std::nullopt : std::optional(Blob{job.array_item()}),
+        last_event_ + 1));
     if (job.supersedes() != 0) RETURN_IF_ERROR(Supersede(job.supersedes(), number));
     RETURN_IF_ERROR(AddEvent(job_set, Kind::kSubmitted, number, job.priority()));
   }
@@ -352,6 +399,12 @@ Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {
   return OkStatus();
 }
 
+Status Projection::OnJobsPruned(const logv1::JobsPruned& event) {
+  RETURN_IF_ERROR(db_->Run("UPDATE progress SET last_prune = ?", record_));
+  const std::vector<JobNumber> jobs(event.jobs().begin(), event.jobs().end());
+  return RemoveJobs(*db_, jobs, FromMicros(time_us_), pruned_topics_);
+}
+
 StatusOr<Projection::JobFacts> Projection::LookUp(JobNumber job) {
   JobFacts facts;
   RETURN_IF_ERROR(db_->Query(
@@ -374,7 +427,7 @@ Status Projection::AddEvent(JobSetId job_set, Kind kind, JobNumber job, std::uin
 }
 
 StatusOr<std::vector<std::string>> Projection::SaveJobSets() {
-  std::vector<std::string> topics;
+  std::vector<std::string> topics = std::exchange(pruned_topics_, {});
   for (const auto& [job_set, change] : unfinished_changes_) {
     if (change != 0) {
       RETURN_IF_ERROR(db_->Run("UPDATE job_sets SET unfinished = unfinished + ? WHERE id = ?",

@@ -25,6 +25,10 @@ class Projection {
                                                     const std::string& log_id, Position log_end);
 
   Position position() const { return position_; }
+  sqlite::Database& db() { return *db_; }
+
+  // Fills new tables from the log's base.
+  Status Restore(LogReader& log);
 
   // Projects the next records, up to `through`, in one transaction of bounded size that never
   // splits records that count together. Returns the topics of the job sets that changed.
@@ -50,8 +54,9 @@ class Projection {
   Status OnRunStarted(const logv1::RunStarted& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
+  Status OnJobsPruned(const logv1::JobsPruned& event);
 
-  StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec);
+  StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users);
   Status Supersede(JobNumber old_job, JobNumber new_job);
 
   struct JobFacts {
@@ -69,10 +74,12 @@ class Projection {
 
   // Within one transaction:
   EventNumber last_event_ = 0;
+  Position record_ = 0;
   std::int64_t time_us_ = 0;
   JobNumber submit_ = 0;
   std::map<JobNumber, JobNumber> holds_;  // The hold of its jobs from this one on, or 0.
   std::map<JobSetId, std::int64_t> unfinished_changes_;
+  std::vector<std::string> pruned_topics_;
 };
 
 }  // namespace armada

@@ -21,6 +21,10 @@ using SpecId = std::int64_t;
 // Numbers the events that clients see, in the order of the log.
 using EventNumber = std::uint64_t;
 
+// How long after a submit its client ids are known, even if its jobs are pruned. Its own id is
+// known at least as long.
+inline constexpr Duration kClientIdLifetime = std::chrono::days(7);
+
 constexpr bool HasEnded(api::JobState state) {
   return state == api::SUCCEEDED || state == api::FAILED || state == api::CANCELLED ||
          state == api::PREEMPTED || state == api::REJECTED;
@@ -39,6 +43,7 @@ struct JobSetRow {
   std::string queue;
   std::string name;
   std::uint64_t unfinished = 0;
+  EventNumber pruned_through = 0;  // The last of its events that was pruned.
 };
 
 struct SubmitRow {
@@ -119,7 +124,19 @@ struct JobLinkRow {
   JobNumber superseded_by = 0;
 };
 
+// What retention needs of a job.
+struct JobWeightRow {
+  JobNumber number = 0;
+  Id id;
+  JobSetId job_set = 0;
+  JobNumber submit = 0;  // For a rerun, the original's.
+  bool ended = false;
+  std::int64_t changed_us = 0;
+  std::int64_t bytes = 0;  // Roughly, of its rows and its share of those that it uses with others.
+};
+
 struct EventRow {
+  // Stored by number: add at the end.
   enum class Kind : std::uint8_t {
     kSubmitted,
     kLeased,

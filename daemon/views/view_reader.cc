@@ -23,9 +23,10 @@ QueueRow ReadQueue(Row row) {
   return queue;
 }
 
-#define SELECT_JOB_SETS "SELECT id, queue, name, unfinished FROM job_sets "
+#define SELECT_JOB_SETS "SELECT id, queue, name, unfinished, pruned_through FROM job_sets "
 JobSetRow ReadJobSet(Row row) {
-  return {row.Int(), row.String(), row.String(), static_cast<std::uint64_t>(row.Int())};
+  return {row.Int(), row.String(), row.String(), static_cast<std::uint64_t>(row.Int()),
+          static_cast<EventNumber>(row.Int())};
 }
 
 #define SELECT_SUBMITS "SELECT first_job, job_count, owner, from_network FROM submits "
@@ -165,6 +166,10 @@ std::string SelectionSql(const JobFilter& filter) {
 
 }  // namespace
 
+Status PrunedError() {
+  return NotFound("a job was pruned from the history while this was under way");
+}
+
 template <typename T, typename Read, typename... Values>
 StatusOr<std::vector<T>> ViewReader::All(std::string_view sql, const Read& read,
                                          const Values&... values) {
@@ -186,6 +191,14 @@ StatusOr<T> ViewReader::One(std::string_view sql, const Read& read, const Values
   ASSIGN_OR_RETURN(std::optional<T> found, AtMostOne<T>(sql, read, values...));
   if (found) return *std::move(found);
   return Error(StatusCode::kDataLoss, "{} is damaged (a row is missing)", db_.path());
+}
+
+template <typename T, typename Read, typename... Values>
+StatusOr<T> ViewReader::UnlessPruned(std::string_view sql, const Read& read,
+                                     const Values&... values) {
+  ASSIGN_OR_RETURN(std::optional<T> found, AtMostOne<T>(sql, read, values...));
+  if (found) return *std::move(found);
+  return PrunedError();
 }
 
 StatusOr<std::optional<QueueRow>> ViewReader::FindQueue(const std::string& name) {
@@ -212,7 +225,7 @@ StatusOr<std::vector<JobSetRow>> ViewReader::FindJobSets(const std::string& queu
 }
 
 StatusOr<JobSetRow> ViewReader::JobSet(JobSetId id) {
-  return One<JobSetRow>(SELECT_JOB_SETS "WHERE id = ?", ReadJobSet, id);
+  return UnlessPruned<JobSetRow>(SELECT_JOB_SETS "WHERE id = ?", ReadJobSet, id);
 }
 
 StatusOr<std::optional<SubmitRow>> ViewReader::FindSubmit(const std::string& id) {
@@ -224,9 +237,10 @@ StatusOr<SubmitRow> ViewReader::Submit(JobNumber first_job) {
 }
 
 StatusOr<v1::SubmitterContext> ViewReader::Context(JobNumber submit) {
-  ASSIGN_OR_RETURN(
-      const std::string bytes,
-      One<std::string>("SELECT context FROM submits WHERE first_job = ?", ReadString, submit));
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   One<std::string>("SELECT body FROM submits LEFT JOIN contexts"
+                                    " ON submit = first_job WHERE first_job = ?",
+                                    ReadString, submit));
   v1::SubmitterContext context;
   if (context.ParseFromString(bytes)) return context;
   return Error(StatusCode::kDataLoss, "{} is damaged (a submit cannot be read)", db_.path());
@@ -241,7 +255,7 @@ StatusOr<std::string> ViewReader::NodeDefinition(std::uint32_t id) {
 }
 
 StatusOr<JobRow> ViewReader::Job(JobNumber number) {
-  return One<JobRow>(SELECT_JOBS "WHERE number = ?", ReadJob, number);
+  return UnlessPruned<JobRow>(SELECT_JOBS "WHERE number = ?", ReadJob, number);
 }
 
 StatusOr<std::optional<JobRow>> ViewReader::FindJob(std::string_view id) {
@@ -253,12 +267,19 @@ StatusOr<std::optional<JobRow>> ViewReader::FindJob(std::string_view id) {
 StatusOr<std::optional<Id>> ViewReader::FindByClientId(const std::string& queue,
                                                        const std::string& client_id,
                                                        std::int64_t since_us, JobNumber before) {
+  const auto read = [](Row row) { return Id::FromBytes(row.Bytes()); };
+  StatusOr<std::optional<Id>> pruned = AtMostOne<Id>(
+      "SELECT id FROM pruned_client_ids INDEXED BY pruned_by_client_id"
+      " WHERE client_id = ? AND queue = ? AND submitted_us >= ? AND number < ?"
+      " ORDER BY number LIMIT 1",
+      read, client_id, queue, since_us, before);
+  if (!pruned.ok() || pruned->has_value()) return pruned;
   return AtMostOne<Id>(
       "SELECT jobs.id FROM jobs INDEXED BY jobs_by_client_id"
       " JOIN job_sets ON job_sets.id = job_set"
       " WHERE client_id = ? AND queue = ? AND submitted_us >= ? AND number < ?"
       " ORDER BY number LIMIT 1",
-      [](Row row) { return Id::FromBytes(row.Bytes()); }, client_id, queue, since_us, before);
+      read, client_id, queue, since_us, before);
 }
 
 StatusOr<std::vector<JobNumber>> ViewReader::FindByExternalUri(JobSetId job_set,
@@ -270,14 +291,17 @@ StatusOr<std::vector<JobNumber>> ViewReader::FindByExternalUri(JobSetId job_set,
 
 Status ViewReader::VisitJobs(const SubmitRow& submit,
                              absl::FunctionRef<void(JobNumber, JobSetId, api::JobState)> visit) {
-  return db_.Query(
+  bool any = false;
+  RETURN_IF_ERROR(db_.Query(
       "SELECT number, job_set, state FROM jobs WHERE number >= ? AND number < ?",
       [&](Row row) {
+        any = true;
         const JobNumber number = row.Int();
         const JobSetId job_set = row.Int();
         visit(number, job_set, static_cast<api::JobState>(row.Int()));
       },
-      submit.first_job, submit.first_job + submit.job_count);
+      submit.first_job, submit.first_job + submit.job_count));
+  return any ? OkStatus() : PrunedError();
 }
 
 StatusOr<std::vector<JobLinkRow>> ViewReader::Links(JobNumber first, std::uint64_t count) {
@@ -355,7 +379,7 @@ StatusOr<std::vector<JobNumber>> ViewReader::SelectJobs(const JobFilter& filter,
 }
 
 StatusOr<RunRow> ViewReader::Run(JobNumber job, std::uint32_t attempt) {
-  return One<RunRow>(SELECT_RUNS "WHERE job = ? AND attempt = ?", ReadRun, job, attempt);
+  return UnlessPruned<RunRow>(SELECT_RUNS "WHERE job = ? AND attempt = ?", ReadRun, job, attempt);
 }
 
 StatusOr<std::vector<RunRow>> ViewReader::Runs(JobNumber job) {
@@ -376,6 +400,40 @@ StatusOr<std::vector<EventRow>> ViewReader::Events(JobSetId job_set, EventNumber
 
 StatusOr<EventNumber> ViewReader::LastEvent() {
   return One<EventNumber>("SELECT last_event FROM progress", ReadInt);
+}
+
+Status ViewReader::VisitWeights(absl::FunctionRef<void(const JobWeightRow&)> visit) {
+  // The constants are about what a job's rows take, with their events and indexes, and a run's.
+  return db_.Query(
+      "SELECT number, jobs.id, job_set, jobs.submit, state, changed_us,"
+      " 250 + 250 * attempts + coalesce(length(array_item), 0) + length(item) / specs.users"
+      " + coalesce((length(body) + 2500) / submits.users, 0) FROM jobs"
+      " CROSS JOIN specs ON specs.id = spec CROSS JOIN submits ON first_job = jobs.submit"
+      " LEFT JOIN contexts ON contexts.submit = jobs.submit ORDER BY number",
+      [&](Row row) {
+        visit({.number = static_cast<JobNumber>(row.Int()),
+               .id = Id::FromBytes(row.Bytes()),
+               .job_set = row.Int(),
+               .submit = static_cast<JobNumber>(row.Int()),
+               .ended = HasEnded(static_cast<api::JobState>(row.Int())),
+               .changed_us = row.Int(),
+               .bytes = row.Int()});
+      });
+}
+
+Status ViewReader::VisitSpecs(absl::FunctionRef<void(SpecId, std::string_view)> visit) {
+  return db_.Query("SELECT id, item FROM specs", [&](Row row) {
+    const SpecId id = row.Int();
+    visit(id, row.Bytes());
+  });
+}
+
+StatusOr<std::vector<JobSetId>> ViewReader::JobSetsOf(const std::string& queue) {
+  return All<JobSetId>("SELECT id FROM job_sets WHERE ?1 = '' OR queue = ?1", ReadInt, queue);
+}
+
+StatusOr<std::uint64_t> ViewReader::LastPrune() {
+  return One<std::uint64_t>("SELECT last_prune FROM progress", ReadInt);
 }
 
 }  // namespace armada

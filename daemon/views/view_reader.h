@@ -16,7 +16,11 @@ struct JobFilter {
   std::vector<api::JobState> states;
 };
 
-// Queries on one consistent state of the views. What is looked up by number must exist.
+// The kNotFound for what was pruned while a call was under way.
+Status PrunedError();
+
+// Queries on one consistent state of the views. What is looked up by number must exist, or have
+// existed: a job, run or job set that was pruned since gives kNotFound.
 class ViewReader {
  public:
   explicit ViewReader(sqlite::Database& db) : db_(db) {}
@@ -46,6 +50,7 @@ class ViewReader {
   StatusOr<std::optional<Id>> FindByClientId(const std::string& queue, const std::string& client_id,
                                              std::int64_t since_us, JobNumber before);
   StatusOr<std::vector<JobNumber>> FindByExternalUri(JobSetId job_set, const std::string& uri);
+  // kNotFound if all of them were pruned.
   Status VisitJobs(const SubmitRow& submit,
                    absl::FunctionRef<void(JobNumber, JobSetId, api::JobState)> visit);
 
@@ -75,6 +80,16 @@ class ViewReader {
   StatusOr<std::vector<EventRow>> Events(JobSetId job_set, EventNumber after, std::size_t limit);
   StatusOr<EventNumber> LastEvent();
 
+  // Every job, in order.
+  Status VisitWeights(absl::FunctionRef<void(const JobWeightRow&)> visit);
+  // Every spec that a job has, as Spec gives it.
+  Status VisitSpecs(absl::FunctionRef<void(SpecId, std::string_view)> visit);
+  // Those of a queue or, if that is empty, all.
+  StatusOr<std::vector<JobSetId>> JobSetsOf(const std::string& queue);
+  // The position in the log of the last prune, or 0.
+  StatusOr<std::uint64_t> LastPrune();
+  StatusOr<std::int64_t> StoredBytes() { return db_.FileBytes(); }
+
  private:
   template <typename T, typename Read, typename... Values>
   StatusOr<std::vector<T>> All(std::string_view sql, const Read& read, const Values&... values);
@@ -83,6 +98,8 @@ class ViewReader {
                                        const Values&... values);
   template <typename T, typename Read, typename... Values>
   StatusOr<T> One(std::string_view sql, const Read& read, const Values&... values);
+  template <typename T, typename Read, typename... Values>
+  StatusOr<T> UnlessPruned(std::string_view sql, const Read& read, const Values&... values);
 
   sqlite::Database& db_;
 };

@@ -5,6 +5,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/views/archive.h"
 #include "daemon/views/projection.h"
 
 namespace armada {
@@ -12,15 +13,25 @@ namespace {
 
 constexpr std::size_t kIdleConnections = 4;
 constexpr auto kRetryDelay = std::chrono::seconds(1);
+// A mutex is not fair: without a pause, a loop of steps could keep the projection out.
+constexpr auto kPauseBetweenSteps = std::chrono::milliseconds(1);
+constexpr const char* kAnySetTopic = "";
 
 }  // namespace
 
 StatusOr<std::unique_ptr<Views>> Views::Open(const std::string& path, const EventLog& log,
                                              Position end) {
   ASSIGN_OR_RETURN(std::unique_ptr<LogReader> reader, log.NewReader());
+  ASSIGN_OR_RETURN(const Position base, reader->FindBase());
   for (bool rebuilt = false;; rebuilt = true) {
     ASSIGN_OR_RETURN(std::unique_ptr<Projection> projection, Projection::Open(path, log.id(), end));
     Status status;
+    if (projection->position() < base) {  // They are new, or a power cut has set them back.
+      projection.reset();
+      sqlite::Database::Remove(path);
+      ASSIGN_OR_RETURN(projection, Projection::Open(path, log.id(), end));
+      status = projection->Restore(*reader);
+    }
     while (status.ok() && projection->position() < end) {
       status = projection->Advance(*reader, end).status();
     }
@@ -89,13 +100,38 @@ Subscription Views::Watch(const std::string& queue, const std::string& job_set, 
   return notifier_.Subscribe(JobSetTopic(queue, job_set), std::move(waker));
 }
 
+Subscription Views::WatchAll(Waker waker) {
+  return notifier_.Subscribe(kAnySetTopic, std::move(waker));
+}
+
+StatusOr<Position> Views::Export(LogReader::VisitPart emit) {
+  ASSIGN_OR_RETURN(const auto db, sqlite::Database::Open(path_, sqlite::Database::Mode::kReadOnly));
+  Position position = 0;
+  RETURN_IF_ERROR(WithRemedy(db->Transact([&] {
+    ASSIGN_OR_RETURN(position, db->QueryInt("SELECT position FROM progress"));
+    return ExportHistory(*db, emit);
+  })));
+  return position;
+}
+
+Status Views::Shrink(const std::stop_token& stop) {
+  for (; !stop.stop_requested(); std::this_thread::sleep_for(kPauseBetweenSteps)) {
+    const std::scoped_lock lock(projection_mutex_);
+    ASSIGN_OR_RETURN(const bool more, projection_->db().ReleasePages());
+    if (!more) return projection_->db().EmptyJournal();
+  }
+  return absl::CancelledError();
+}
+
 void Views::Follow(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (committed_changed_.wait(lock, stop, [&] { return projected_ < committed_; })) {
     const Position through = committed_;
     retry_now_ = false;
     lock.unlock();
+    std::unique_lock projecting(projection_mutex_);
     const StatusOr<std::vector<std::string>> topics = projection_->Advance(*log_, through);
+    projecting.unlock();
     lock.lock();
 
     if (!topics.ok() && last_failure_.ok()) {
@@ -108,6 +144,7 @@ void Views::Follow(const std::stop_token& stop) {
     projected_changed_.notify_all();
     if (topics.ok()) {
       for (const std::string& topic : *topics) notifier_.Notify(topic);
+      if (!topics->empty()) notifier_.Notify(kAnySetTopic);
     }
     lock.lock();
 

@@ -36,8 +36,16 @@ class Views {
   // Runs `query` on whatever state there is, without waiting. For a stream that has been woken.
   Status Peek(Query query);
 
-  // Wakes after the job set has gained events. It need not exist yet.
+  // Wakes after the job set has gained or lost events. It need not exist yet.
   Subscription Watch(const std::string& queue, const std::string& job_set, Waker waker);
+  // Likewise, for any job set.
+  Subscription WatchAll(Waker waker);
+
+  // Passes all that the views hold to `emit`, as the history of a base, and returns its position.
+  StatusOr<Position> Export(LogReader::VisitPart emit);
+  // Erases from the files what was pruned, and gives its space back, in short steps. kCancelled
+  // after `stop`.
+  Status Shrink(const std::stop_token& stop);
 
  private:
   Views(std::string path, std::unique_ptr<Projection> projection, std::unique_ptr<LogReader> log);
@@ -46,6 +54,7 @@ class Views {
   Status WithRemedy(const Status& status) const;
 
   const std::string path_;
+  std::mutex projection_mutex_;
   const std::unique_ptr<Projection> projection_;
   const std::unique_ptr<LogReader> log_;
   Notifier notifier_;

@@ -16,7 +16,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BIN_DIR, INVOKER, NOBODY, Sandbox  # noqa: E402
+from harness import BIN_DIR, FOREVER, INVOKER, MIB, NOBODY, Sandbox, require  # noqa: E402
 
 # We fork only to exec, for which gRPC need not stop and start its threads.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
@@ -64,3 +64,22 @@ def armada(request, bin_dir):
 def armada_once(bin_dir):
     """For a test that is about one particular user: the one who runs pytest."""
     yield from _sandbox(INVOKER, bin_dir)
+
+
+@pytest.fixture
+def small_disk(armada):
+    """Puts the state folder on a small file system that only this test's commands can see."""
+    disk = armada.folder("disk")
+    private = ["--map-root-user", "--mount"]
+    mount = f"mount -t tmpfs -o size={8 * MIB},mode=0700 none {disk}"
+    probe = armada.execute("unshare", *private, "sh", "-c", mount, code=None)
+    require(probe.code == 0, "user and mount namespaces")
+
+    holder = armada.spawn(
+        *private, "sh", "-c", f"{mount} && echo mounted && {FOREVER}", program="unshare"
+    )
+    holder.await_output("mounted")
+    armada.prefix = ["nsenter", f"--target={holder.process.pid}", "--user", "--mount"]
+    armada.prefix += ["--preserve-credentials", f"--wdns={armada.work}"]
+    armada.env["ARMADA_HOME"] = disk / "state"
+    return disk

@@ -406,5 +406,15 @@ def log_position(armada):
         return log.execute("SELECT max(position) FROM records").fetchone()[0]
 
 
+def edit_database(armada, name, statement):
+    """As the daemon's user, or it could not open the files that SQLite makes beside this one."""
+    with (
+        armada.user.impersonated(),
+        contextlib.closing(sqlite3.connect(armada.home / name, isolation_level=None)) as database,
+    ):
+        database.execute(statement)
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def outcome(item):
     return item["state"], item["cause"], item["exitCode"]

@@ -136,6 +136,7 @@ METHODS = {
     "armadad.v1.Monitor.ListSelected": ("watch", SELECTED),
     "armadad.v1.Monitor.ReadAttempts": ("watch", {"ids": [UNKNOWN_ID, JOB]}),
     "armadad.v1.Nodes.Uncordon": ("cordon_nodes", {"nodeName": NODE}),
+    "armadad.v1.Retention.Prune": (THE_SOCKET, {"maxAgeUs": 0}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),
     "armadad.v1.Daemon.Reload": (THE_SOCKET, {}),

@@ -1,16 +1,14 @@
 """Crashes, damaged files and a full disk."""
 
-import contextlib
 import os
 import random
 import signal
-import sqlite3
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import FOREVER, MIB, alive, job, job_file, kill, outcome, require, until
+from harness import FOREVER, alive, edit_database, job, job_file, kill, outcome, until
 
 # The seed decides where the kills fall. Set this variable to try others.
 SEEDS = [int(seed) for seed in os.environ.get("ARMADA_TEST_SEEDS", "1 2").split()]
@@ -189,16 +187,6 @@ def history(armada):
     return jobs
 
 
-def edit_database(armada, name, statement):
-    """As the daemon's user, or it could not open the files that SQLite makes beside this one."""
-    with (
-        armada.user.impersonated(),
-        contextlib.closing(sqlite3.connect(armada.home / name, isolation_level=None)) as database,
-    ):
-        database.execute(statement)
-        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
 def settle(armada, name):
     """Moves all of a database into its main file, and returns that."""
     edit_database(armada, name, "SELECT 1 FROM sqlite_schema")
@@ -278,25 +266,6 @@ def test_a_log_from_a_newer_version_is_refused_untouched(armada, history):
     assert "upgrade armadad" in armada("get", "jobs", code=3).stderr
     assert "upgrade armadad" in armada.execute("armadad", "recover", code=1).stderr
     assert (armada.home / "log.db").read_bytes() == before
-
-
-@pytest.fixture
-def small_disk(armada):
-    """Puts the state folder on a small file system that only this test's commands can see."""
-    disk = armada.folder("disk")
-    private = ["--map-root-user", "--mount"]
-    mount = f"mount -t tmpfs -o size={8 * MIB},mode=0700 none {disk}"
-    probe = armada.execute("unshare", *private, "sh", "-c", mount, code=None)
-    require(probe.code == 0, "user and mount namespaces")
-
-    holder = armada.spawn(
-        *private, "sh", "-c", f"{mount} && echo mounted && {FOREVER}", program="unshare"
-    )
-    holder.await_output("mounted")
-    armada.prefix = ["nsenter", f"--target={holder.process.pid}", "--user", "--mount"]
-    armada.prefix += ["--preserve-credentials", f"--wdns={armada.work}"]
-    armada.env["ARMADA_HOME"] = disk / "state"
-    return disk
 
 
 def test_a_full_disk_refuses_submits_and_recovers(armada, small_disk):

@@ -1,12 +1,17 @@
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <future>
+#include <numeric>
+#include <random>
 #include <semaphore>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "core/base/files.h"
 #include "daemon/host/engine_host.h"
+#include "daemon/retention/compaction.h"
 #include "daemon/sqlite/database.h"
 #include "daemon/views/views.h"
 #include "temp_folder.h"
@@ -77,9 +82,11 @@ class FaultyLog final : public EventLog {
   Status SaveSnapshot(Position position, std::span<const std::string> parts) override {
     return log_->SaveSnapshot(position, parts);
   }
-  StatusOr<Position> LoadSnapshot(absl::FunctionRef<Status(std::string_view)> visit) override {
-    return log_->LoadSnapshot(visit);
+  StatusOr<std::unique_ptr<BaseWriter>> NewBase(std::int64_t expected_bytes) override {
+    return log_->NewBase(expected_bytes);
   }
+  Status Shrink(const std::stop_token& stop) override { return log_->Shrink(stop); }
+  StatusOr<std::int64_t> StoredBytes() override { return log_->StoredBytes(); }
   StatusOr<std::unique_ptr<LogReader>> NewReader() const override { return log_->NewReader(); }
 
   std::atomic<Fault> fault = Fault::kNone;
@@ -239,6 +246,203 @@ TEST_F(Host, SalvageKeepsWholeSubmitsOnlyAndRunsNothingAgain) {
   EXPECT_EQ(JobsInEngine(), 0);
   EXPECT_EQ(JobsInViews(), 2);
   EXPECT_EQ(JobsInViews({api::FAILED}), 2);
+}
+
+class TrimmedLog : public Host {
+ protected:
+  // Job `number` is a submit of its own, whose environment repeats Secret(number).
+  static std::string Secret(JobNumber number) { return fmt::format("<secret {}>", number); }
+
+  void SubmitAndCancel(int count) {
+    ASSERT_EQ(host->Execute([&](Engine& engine) {
+      for (int i = 0; i < count; ++i) {
+        const JobNumber number = engine.db().last_job() + 1;
+        Submission submission;
+        std::string& variable = *submission.opening.mutable_context()->add_environment();
+        for (auto left = random() % (i % 4 == 0 ? 700 : 30) + 1; left > 0; --left) {
+          variable += Secret(number);
+        }
+        logv1::JobsSubmitted& group = submission.groups.emplace_back();
+        group.set_queue("q");
+        group.set_job_set(fmt::format("set {}", i % 3));
+        group.add_shapes();
+        group.add_specs()->set_item("spec");
+        group.add_jobs()->set_client_id(fmt::format("client {}", number));
+        const Admission admission = engine.Check(submission);
+        engine.Submit(std::move(submission), admission);
+        engine.Cancel(std::array{number}, "user", "why");
+      }
+    }),
+              OkStatus());
+  }
+
+  void PruneAndCompact(const std::vector<JobNumber>& jobs) {
+    ASSERT_EQ(host->Execute([&](Engine& engine) { engine.Prune(jobs); }), OkStatus());
+    ASSERT_EQ(CompactLog(*log, *views, {}), OkStatus());
+    ASSERT_EQ(views->Shrink({}), OkStatus());
+  }
+
+  // Every row of every table, with its values' types.
+  std::vector<std::string> Rows() {
+    JobsInViews();
+    const auto db = Database::Open(folder / "views", Database::Mode::kReadOnly).value();
+    std::vector<std::string> rows;
+    const Status status = db->Query(
+        "SELECT 'SELECT ''' || s.name || ''' || ' || group_concat(''' '' || quote(' || c.name ||"
+        " ')', ' || ') || ' FROM ' || s.name FROM sqlite_schema s, pragma_table_info(s.name) c"
+        " WHERE s.type = 'table' AND s.name != 'source' GROUP BY s.name",
+        [&](sqlite::Row table) {
+          return db->Query(table.String(), [&](sqlite::Row row) { rows.push_back(row.String()); });
+        });
+    EXPECT_EQ(status, OkStatus());
+    return rows;
+  }
+
+  void DamageHistory() {
+    RunSql(folder / "log",
+           "UPDATE base0 SET crc = 0 WHERE kind = 1; UPDATE base1 SET crc = 0 WHERE kind = 1");
+  }
+
+  std::mt19937 random{1};
+};
+
+TEST_F(TrimmedLog, RebuildsTheSameViewsAndState) {
+  SubmitAndCancel(20);
+  ASSERT_EQ(host->Execute(SubmitJobs(3)), OkStatus());
+  PruneAndCompact({1, 2, 5, 20});
+  SubmitAndCancel(2);
+  ASSERT_EQ(host->Execute([](Engine& engine) { engine.Prune(std::array<JobNumber, 1>{3}); }),
+            OkStatus());
+  const std::vector<std::string> rows = Rows();
+  Stop();
+
+  Database::Remove(folder / "views");
+  RunSql(folder / "log", "DELETE FROM snapshot");
+  Start();
+  EXPECT_EQ(Rows(), rows);
+  EXPECT_EQ(JobsInViews(), 20);
+  EXPECT_EQ(JobsInEngine(), 3);
+}
+
+TEST_F(TrimmedLog, ViewsThatAPowerCutSetBackAreRebuilt) {
+  SubmitAndCancel(3);
+  JobsInViews();
+  Stop();
+  const std::string old_views = ReadFile(folder / "views").value();
+  Start();
+  PruneAndCompact({1});
+  const std::vector<std::string> rows = Rows();
+  Stop();
+
+  Database::Remove(folder / "views");
+  ASSERT_EQ(ReplaceFile(folder / "views", old_views), OkStatus());
+  Start();
+  EXPECT_EQ(Rows(), rows);
+}
+
+TEST_F(TrimmedLog, HoldsNoTraceOfAPrunedEnvironment) {
+  constexpr int kJobs = 300;
+  SubmitAndCancel(kJobs);
+  std::vector<JobNumber> left(kJobs);
+  std::iota(left.begin(), left.end(), 1);
+  std::ranges::shuffle(left, random);
+  while (!left.empty()) {
+    const std::vector<JobNumber> going(left.end() - 20, left.end());
+    left.resize(left.size() - going.size());
+    PruneAndCompact(going);
+    for (const std::string name : {"log", "views"}) {
+      // By another process, since closing a file drops all of this one's locks on it.
+      const std::string copy = fmt::format("cat {0} {0}-wal > {0}.copy", folder / name);
+      ASSERT_EQ(std::system(copy.c_str()), 0);
+      const std::string bytes = ReadFile(folder / (name + ".copy"), 1U << 30U).value();
+      for (const JobNumber job : going)
+        EXPECT_EQ(bytes.find(Secret(job)), std::string::npos) << name;
+      if (left.empty()) continue;
+      EXPECT_NE(bytes.find(Secret(left.front())), std::string::npos) << name;
+    }
+  }
+  for (const std::string& row : Rows()) {
+    EXPECT_THAT(row, testing::ContainsRegex("^(progress|queues|nodes|pruned_client_ids) "));
+  }
+}
+
+TEST_F(TrimmedLog, ABaseThatWasNotCommittedCountsForNothing) {
+  SubmitAndCancel(5);
+  PruneAndCompact({1});
+  const std::int64_t bytes = log->StoredBytes().value();
+  ASSERT_EQ(log->NewBase(0).value()->Add(BasePart::kHistory, std::string(1 << 20, 'x')),
+            OkStatus());
+  const std::vector<std::string> rows = Rows();
+  Stop();
+
+  Database::Remove(folder / "views");
+  Start();
+  EXPECT_EQ(Rows(), rows);
+  ASSERT_EQ(log->Shrink({}), OkStatus());
+  EXPECT_EQ(log->StoredBytes().value(), bytes);
+}
+
+TEST_F(TrimmedLog, SalvageKeepsTheBase) {
+  SubmitAndCancel(5);
+  PruneAndCompact({1});
+  SubmitAndCancel(1);
+  SubmitAndCancel(2);
+  Stop();
+  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("nothing was changed"));
+
+  RunSql(folder / "log",
+         "UPDATE records SET crc = 0 WHERE position = (SELECT max(position) FROM records)");
+  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("Kept the first"));
+  Start();
+  EXPECT_EQ(JobsInViews(), 5);
+}
+
+TEST_F(TrimmedLog, ADamagedBaseIsMendedFromTheViewsOrElseSetAside) {
+  SubmitAndCancel(5);
+  PruneAndCompact({1});
+  const std::vector<std::string> rows = Rows();
+  Stop();
+  EXPECT_FALSE(MendBase(folder / "log", folder / "views").value());
+
+  DamageHistory();
+  EXPECT_TRUE(MendBase(folder / "log", folder / "views").value());
+  Database::Remove(folder / "views");
+  Start();
+  EXPECT_EQ(Rows(), rows);
+  Stop();
+
+  DamageHistory();
+  Database::Remove(folder / "views");
+  EXPECT_FALSE(MendBase(folder / "log", folder / "views").value());
+  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("first 0 records"));
+  Start();
+  EXPECT_EQ(JobsInViews(), 0);
+}
+
+TEST_F(TrimmedLog, ClientIdsOutlastTheirJobsUntilTheirLifetimeIsOver) {
+  const auto known = [&](const std::string& client_id) {
+    bool found = false;
+    EXPECT_EQ(views->Read([&](ViewReader& reader) {
+      found = reader.FindByClientId("q", client_id, 0, 100).value().has_value();
+      return OkStatus();
+    }),
+              OkStatus());
+    return found;
+  };
+  const auto prune_after = [&](Duration time, JobNumber job) {
+    EXPECT_EQ(host->Execute([&](Engine& engine) {
+      engine.SetTime(engine.db().time() + time);
+      engine.Prune(std::array{job});
+    }),
+              OkStatus());
+  };
+  SubmitAndCancel(3);
+  prune_after(kClientIdLifetime - std::chrono::hours(1), 1);
+  EXPECT_TRUE(known("client 1"));
+  prune_after(std::chrono::hours(2), 2);
+  EXPECT_FALSE(known("client 1"));
+  EXPECT_FALSE(known("client 2"));
+  EXPECT_TRUE(known("client 3"));
 }
 
 }  // namespace
