@@ -53,7 +53,7 @@ StatusOr<v1::PruneRequest> RequestOf(const PruneFlags& flags) {
 }
 
 std::int64_t TotalBytes(const v1::PruneReply& reply) {
-  return reply.history_bytes() + reply.log_bytes() + reply.output_bytes();
+  return reply.history_bytes() + reply.log_bytes() + reply.output_bytes() + reply.snapshot_bytes();
 }
 
 std::string Describe(const v1::PruneReply& reply, bool dry_run) {
@@ -68,7 +68,8 @@ std::string Describe(const v1::PruneReply& reply, bool dry_run) {
   std::vector<std::string> freed;
   for (const auto& [name, bytes] :
        {std::pair("history", reply.history_bytes()), std::pair("logs", reply.log_bytes()),
-        std::pair("outputs", reply.output_bytes())}) {
+        std::pair("outputs", reply.output_bytes()),
+        std::pair("git snapshots", reply.snapshot_bytes())}) {
     if (bytes != 0) freed.push_back(fmt::format("{} {}", name, HumanBytes(bytes)));
   }
   return fmt::format("{} {}, {} {}{}", dry_run ? "Would prune" : "Pruned", Join(removed, " and "),
@@ -86,6 +87,7 @@ std::string ToJson(const v1::PruneReply& reply, bool dry_run) {
       .Value("historyBytes", reply.history_bytes())
       .Value("logBytes", reply.log_bytes())
       .Value("outputBytes", reply.output_bytes())
+      .Value("snapshotBytes", reply.snapshot_bytes())
       .str();
 }
 

@@ -84,13 +84,12 @@ class FolderStore final : public BlobStore {
 
   StatusOr<std::vector<BlobInfo>> List(const std::string& folder) override {
     constexpr std::int64_t kBlockBytes = 512;
-    constexpr std::int64_t kMicrosPerSecond = 1'000'000;
     std::vector<BlobInfo> blobs;
     RETURN_IF_ERROR(
         VisitEntries(root_ + "/" + folder, [&](const char* name, const struct stat& info) {
           if (S_ISDIR(info.st_mode)) return;
           blobs.push_back({folder + "/" + name, info.st_blocks * kBlockBytes,
-                           info.st_mtim.tv_sec * kMicrosPerSecond});
+                           (info.st_mtim.tv_sec * 1'000'000) + (info.st_mtim.tv_nsec / 1000)});
         }));
     std::ranges::sort(blobs, {}, &BlobInfo::key);
     return blobs;

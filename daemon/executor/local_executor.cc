@@ -48,7 +48,8 @@ bool Starts(const Order& order) {
 }
 
 // Here, and not between one job's exit and the next one's start. The supervisor creates any that
-// is missing, and reports why if it cannot.
+// is missing, and reports why if it cannot. A run without its files counts as one whose logs were
+// pruned, so even containers that never start get theirs.
 void CreateLogs(const supervisor::PodSpec& pod) {
   for (const supervisor::ContainerSpec& container : pod.containers()) {
     mknod(container.output_file().c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
@@ -259,7 +260,7 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
         continue;
       }
       ASSIGN_OR_RETURN(*message.mutable_orders(i)->mutable_pod(), std::move(pod));
-      if (orders[i].kind == Order::Kind::kStartWhenFree) CreateLogs(message.orders(i).pod());
+      CreateLogs(message.orders(i).pod());
     }
     return OkStatus();
   });

@@ -7,6 +7,8 @@ namespace armada {
 namespace {
 
 constexpr int kSlackDivisor = 20;
+// From the upload of a snapshot's part to the submit that uses it.
+constexpr Duration kLongestUpload = std::chrono::hours(1);
 
 struct Candidate {
   std::int64_t ended_us = 0;
@@ -24,9 +26,9 @@ Candidates EndedGroups(const Inventory& inventory, bool with_logs) {
   for (std::size_t i = 0; i < inventory.groups.size(); ++i) {
     const Inventory::Group& group = inventory.groups[i];
     if (group.live) continue;
-    candidates.push_back(
-        {group.ended_us, i,
-         group.row_bytes + group.output_bytes + (with_logs ? group.log_bytes : 0)});
+    candidates.push_back({group.ended_us, i,
+                          group.row_bytes + group.output_bytes + group.snapshot_bytes +
+                              (with_logs ? group.log_bytes : 0)});
   }
   std::ranges::sort(candidates);
   return candidates;
@@ -83,6 +85,50 @@ std::optional<Time> DueTime(const Candidates& candidates, const KeepLimit& limit
   return FromMicros(candidates.front().ended_us) + *age + *age / kSlackDivisor;
 }
 
+std::vector<BlobInfo> NeedlessParts(const Inventory& inventory,
+                                    const std::vector<bool>& groups_going, Time now) {
+  const std::vector<BlobInfo>& parts = inventory.stock.parts;
+  // One that was touched after its last user ended may be for a submit that is under way.
+  const auto is_spare = [&](std::size_t part, std::int64_t last_end_us) {
+    return parts[part].changed_us <= last_end_us ||
+           (!inventory.stale && IsOlder(parts[part].changed_us, kLongestUpload, now));
+  };
+  std::vector<bool> needed(parts.size());
+  std::vector<std::int64_t> last_ends(parts.size());
+  for (const SnapshotStock::Snapshot& snapshot : inventory.stock.snapshots) {
+    bool stays = snapshot.used_out_of_scope;
+    std::int64_t last_end_us = 0;
+    for (const std::size_t group : snapshot.groups) {
+      stays = stays || !groups_going[group];
+      last_end_us = std::max(last_end_us, inventory.groups[group].ended_us);
+    }
+    stays = stays || !is_spare(snapshot.parts.front(), last_end_us);
+    for (const std::size_t part : snapshot.parts) {
+      needed[part] = needed[part] || stays;
+      last_ends[part] = std::max(last_ends[part], last_end_us);
+    }
+  }
+  std::vector<BlobInfo> needless;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (!needed[i] && is_spare(i, last_ends[i])) needless.push_back(parts[i]);
+  }
+  return needless;
+}
+
+std::optional<Time> SparePartsDueTime(const SnapshotStock& stock) {
+  std::vector<bool> needed(stock.parts.size());
+  for (const SnapshotStock::Snapshot& snapshot : stock.snapshots) {
+    if (snapshot.groups.empty() && !snapshot.used_out_of_scope) continue;
+    for (const std::size_t part : snapshot.parts) needed[part] = true;
+  }
+  std::optional<Time> due;
+  for (std::size_t i = 0; i < needed.size(); ++i) {
+    const Time spare_at = FromMicros(stock.parts[i].changed_us) + kLongestUpload;
+    if (!needed[i]) due = std::max(due.value_or(spare_at), spare_at);
+  }
+  return due;
+}
+
 }  // namespace
 
 Choice Choose(const Inventory& inventory, const KeepLimits& limits, Time now, double fill) {
@@ -106,6 +152,7 @@ Choice Choose(const Inventory& inventory, const KeepLimits& limits, Time now, do
       PastLimit(JobsWithLogs(inventory, going), limits.logs, limits.keep_at_least, now, fill);
   choice.logs.reserve(logs.size());
   for (const Candidate& job : logs) choice.logs.push_back(inventory.jobs[job.index].files);
+  choice.snapshot_parts = NeedlessParts(inventory, going, now);
   return choice;
 }
 
@@ -113,7 +160,8 @@ DueTimes FindDueTimes(const Inventory& inventory, const KeepLimits& limits) {
   const std::vector<bool> none_going(inventory.groups.size());
   return {DueTime(EndedGroups(inventory, limits.history_counts_logs), limits.history,
                   limits.keep_at_least),
-          DueTime(JobsWithLogs(inventory, none_going), limits.logs, limits.keep_at_least)};
+          DueTime(JobsWithLogs(inventory, none_going), limits.logs, limits.keep_at_least),
+          SparePartsDueTime(inventory.stock)};
 }
 
 }  // namespace armada

@@ -15,7 +15,8 @@ struct Choice {
   std::vector<JobNumber> jobs;  // In order, so that a job goes before its rerun.
   std::vector<JobFiles> files;  // Of those jobs.
   std::int64_t row_bytes = 0;
-  std::vector<JobFiles> logs;  // Of other jobs, which stay.
+  std::vector<JobFiles> logs;            // Of other jobs, which stay.
+  std::vector<BlobInfo> snapshot_parts;  // That no job which stays needs.
   // Jobs that are old enough to go, but whose group has a job that has not ended.
   std::uint64_t held_back = 0;
 };
@@ -29,6 +30,7 @@ Choice Choose(const Inventory& inventory, const KeepLimits& limits, Time now, do
 struct DueTimes {
   std::optional<Time> history;
   std::optional<Time> logs;
+  std::optional<Time> spare_parts;  // Of snapshots that no job needs.
 };
 DueTimes FindDueTimes(const Inventory& inventory, const KeepLimits& limits);
 

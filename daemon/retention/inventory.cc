@@ -76,8 +76,12 @@ Status AddJobs(ViewReader& views, std::int64_t log_bytes, const SurveyOptions& o
   ASSIGN_OR_RETURN(const auto scope, SetsInScope(views, options));
   absl::flat_hash_map<std::pair<JobNumber, JobSetId>, std::size_t> groups;
   std::int64_t total_weight = 1;
+  JobNumber first_job = 0;
+  JobNumber last_job = 0;
   RETURN_IF_ERROR(views.VisitWeights([&](const JobWeightRow& job) {
     total_weight += job.bytes;
+    if (first_job == 0) first_job = job.number;
+    last_job = job.number;
     JobFiles own{job.id, JobBlobFolder(job.number)};
     if (const auto entry = files.extract(job.id)) own = entry.mapped();
     if (!job.ended) inventory.folders_in_use.insert(own.folder);
@@ -101,15 +105,38 @@ Status AddJobs(ViewReader& views, std::int64_t log_bytes, const SurveyOptions& o
   for (Inventory::Group& group : inventory.groups) {
     group.row_bytes = static_cast<std::int64_t>(static_cast<double>(group.row_bytes) * scale);
   }
-  return OkStatus();
+  const auto group_of = [&](const JobLinkRow& job) -> std::optional<std::size_t> {
+    const auto found = groups.find({job.submit, job.job_set});
+    return found == groups.end() ? std::nullopt : std::optional(found->second);
+  };
+  return FindSnapshotUsers(views, first_job, last_job, group_of, inventory.stock);
+}
+
+// The oldest groups go first, so a part is freed with the last that uses it.
+void ChargeForSnapshots(Inventory& inventory) {
+  Inventory::Group out_of_scope{.live = true};
+  const auto later = [](Inventory::Group* a, Inventory::Group* b) {
+    if (a == nullptr || b == nullptr) return a == nullptr ? b : a;
+    return std::pair(a->live, a->ended_us) >= std::pair(b->live, b->ended_us) ? a : b;
+  };
+  std::vector<Inventory::Group*> payers(inventory.stock.parts.size());
+  for (const SnapshotStock::Snapshot& snapshot : inventory.stock.snapshots) {
+    Inventory::Group* last = snapshot.used_out_of_scope ? &out_of_scope : nullptr;
+    for (const std::size_t group : snapshot.groups) last = later(last, &inventory.groups[group]);
+    for (const std::size_t part : snapshot.parts) payers[part] = later(payers[part], last);
+  }
+  for (std::size_t i = 0; i < payers.size(); ++i) {
+    if (payers[i] != nullptr) payers[i]->snapshot_bytes += inventory.stock.parts[i].bytes;
+  }
 }
 
 }  // namespace
 
 StatusOr<Inventory> Survey(Views& views, BlobStore& blobs, std::int64_t log_bytes,
                            const SurveyOptions& options, const std::stop_token& stop) {
-  // The blobs first: each was made after its job's commit, so the views then know of every owner.
-  Inventory inventory;
+  // The blobs first: a job's are made after its commit, so the views then know of every owner.
+  Inventory inventory{.stale = options.stale};
+  ASSIGN_OR_RETURN(inventory.stock, ListSnapshots(blobs));
   FilesByJob files;
   for (const JobBlobs kind : {JobBlobs::kLogs, JobBlobs::kOutputs}) {
     RETURN_IF_ERROR(ListBlobs(blobs, kind, files, inventory.folders_in_use, stop));
@@ -118,6 +145,7 @@ StatusOr<Inventory> Survey(Views& views, BlobStore& blobs, std::int64_t log_byte
     return AddJobs(reader, log_bytes, options, files, inventory);
   };
   RETURN_IF_ERROR(options.stale ? views.Peek(add_jobs) : views.Read(add_jobs));
+  ChargeForSnapshots(inventory);
   if (options.stale) return inventory;
   inventory.strays.reserve(files.size());
   for (const auto& [id, stray] : files) inventory.strays.push_back(stray);

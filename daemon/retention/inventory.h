@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/blobs/blob_store.h"
+#include "daemon/retention/snapshot_stock.h"
 #include "daemon/views/views.h"
 
 namespace armada {
@@ -38,12 +39,15 @@ struct Inventory {
     std::int64_t row_bytes = 0;  // Its share of the log and the views; an estimate.
     std::int64_t log_bytes = 0;
     std::int64_t output_bytes = 0;
+    std::int64_t snapshot_bytes = 0;  // Of the parts that it is the last to need.
   };
 
   std::vector<Job> jobs;  // Those that have ended, in order.
   std::vector<Group> groups;
   std::vector<JobFiles> strays;            // Of no job in the history.
   std::set<std::uint64_t> folders_in_use;  // New blobs may yet appear in these.
+  SnapshotStock stock;
+  bool stale = false;  // There may be jobs that it lacks.
 };
 
 struct SurveyOptions {

@@ -15,7 +15,7 @@ struct KeepLimit {
 
 // What stays of jobs that have ended.
 struct KeepLimits {
-  KeepLimit history;  // The jobs themselves, with their outputs.
+  KeepLimit history;  // The jobs themselves, with their outputs and git snapshots.
   KeepLimit logs;
   Duration keep_at_least{};  // What ended more lately than this is not removed for size.
   bool history_counts_logs = false;

@@ -38,6 +38,7 @@ StatusOr<v1::PruneReply> Prune(Retention* retention, const Caller&,
   reply.set_history_bytes(report.history_bytes);
   reply.set_log_bytes(report.log_bytes);
   reply.set_output_bytes(report.output_bytes);
+  reply.set_snapshot_bytes(report.snapshot_bytes);
   reply.set_jobs_held_back(report.held_back);
   reply.set_problem(Printable(Message(report.problem)));
   return reply;

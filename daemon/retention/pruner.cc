@@ -47,6 +47,7 @@ class Pruner {
       report_.log_bytes += files.log_bytes;
       report_.output_bytes += files.output_bytes;
     }
+    for (const BlobInfo& part : choice_.snapshot_parts) report_.snapshot_bytes += part.bytes;
     return report_;
   }
 
@@ -140,6 +141,8 @@ class Pruner {
     RETURN_IF_ERROR(remove(JobBlobs::kOutputs, choice_.files));
     RETURN_IF_ERROR(remove(JobBlobs::kLogs, choice_.logs));
     report_.logs = choice_.logs.size();
+    report_.problem.Update(RemoveSnapshotParts(
+        backend_.blobs, std::exchange(choice_.snapshot_parts, {}), report_.snapshot_bytes));
     return OkStatus();
   }
 

@@ -36,6 +36,7 @@ struct PruneReport {
   std::int64_t history_bytes = 0;
   std::int64_t log_bytes = 0;
   std::int64_t output_bytes = 0;
+  std::int64_t snapshot_bytes = 0;
   std::uint64_t held_back = 0;
   Status problem;  // Why it did not do all.
 };

@@ -19,8 +19,8 @@ namespace {
 constexpr double kFillAfterPrune = 0.9;
 
 void LogReport(const PruneReport& report) {
-  const std::string freed =
-      HumanBytes(report.history_bytes + report.log_bytes + report.output_bytes);
+  const std::string freed = HumanBytes(report.history_bytes + report.log_bytes +
+                                       report.output_bytes + report.snapshot_bytes);
   if (report.logs != 0) {
     spdlog::info("pruned {}the logs of {}, freeing {}",
                  report.jobs == 0 ? "" : Count(report.jobs, "job") + " and ",
@@ -112,7 +112,8 @@ StatusOr<std::optional<Time>> Retention::Look(const KeepLimits& limits,
   if (!due.history || *due.history > now) order.limits.history = {};
   if (!due.logs || *due.logs > now) order.limits.logs = {};
   ASSIGN_OR_RETURN(const bool unfinished, HasUnfinishedPrune(stores_.backend.views, stores_.log));
-  if (unfinished || is_set(order.limits.history) || is_set(order.limits.logs)) {
+  if (unfinished || (due.spare_parts && *due.spare_parts <= now) || is_set(order.limits.history) ||
+      is_set(order.limits.logs)) {
     ASSIGN_OR_RETURN(const PruneReport report, RunPrune(stores_, order, stop));
     LogReport(report);
     shrunk_ = report.problem.ok();
@@ -127,8 +128,11 @@ StatusOr<std::optional<Time>> Retention::Look(const KeepLimits& limits,
     if (base != 0) RETURN_IF_ERROR(stores_.log.Shrink(stop));
     shrunk_ = true;
   }
-  if (due.history && due.logs) return std::min(*due.history, *due.logs);
-  return due.history ? due.history : due.logs;
+  std::optional<Time> first;
+  for (const std::optional<Time>& time : {due.history, due.logs, due.spare_parts}) {
+    if (time) first = std::min(first.value_or(*time), *time);
+  }
+  return first;
 }
 
 }  // namespace armada

@@ -9,7 +9,7 @@ namespace armada {
 
 // kNotFound if the job has ended and the logs of this attempt are gone, or the job itself is.
 //
-// A container that started has its two files, however empty. So their absence is the whole record
+// A run that started has its files, however empty. So their absence is the whole record
 // that they were dropped, and dropping them needs no room on the disk.
 Status RequireKeptLogs(ViewReader& views, BlobStore& blobs, const JobRow& job,
                        std::uint32_t attempt);

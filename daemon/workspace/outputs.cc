@@ -12,6 +12,7 @@
 
 #include "core/base/folders.h"
 #include "core/base/text.h"
+#include "daemon/blobs/keys.h"
 
 namespace armada {
 namespace {
@@ -149,8 +150,7 @@ class Collector {
 }  // namespace
 
 std::string OutputsKey(std::uint64_t job, Id id, std::uint32_t attempt) {
-  constexpr std::uint64_t kJobsPerFolder = 1000;
-  return fmt::format("outputs/{}/{}.{}.files", job / kJobsPerFolder, id.Ulid(), attempt);
+  return fmt::format("outputs/{}/{}.{}.files", JobBlobFolder(job), id.Ulid(), attempt);
 }
 
 Status PackOutputs(const std::string& top, const std::string& folder,

@@ -164,6 +164,16 @@ def test_logs_that_were_dropped_say_so(armada):
     assert armada.job(dropped)["exitCode"] == 1
 
 
+def test_a_run_that_ended_before_its_containers_has_not_lost_its_logs(armada_once):
+    unreachable = {"armadactl/git": f"http://127.0.0.1:1/none.git@{'a' * 40}"}
+    armada_once.start()
+    with Client.local(armada_once) as api:
+        [job_id] = api.submit(job(annotations=unreachable))
+
+    assert armada_once.ended(job_id)["cause"] == "FailedToStart"
+    assert "pruned" not in armada_once("logs", job_id).stderr
+
+
 def test_the_databases_shrink_and_environments_are_gone(armada_once):
     armada = armada_once
     armada("run", "--job-set", "old", "--", "true", env={"TOKEN": "a-pruned-secret"})
@@ -237,6 +247,39 @@ def test_a_submit_and_its_reruns_go_together(armada_once):
     gate.open()
     armada("wait", rerun, slow)
     assert prune(armada, "--all")["jobs"] == 4
+
+
+def test_snapshots_and_outputs_go_with_the_last_job_that_needs_them(armada):
+    armada.execute("git", "init", "--quiet")
+    armada.write("shared", random.Random(1).randbytes(MIB))
+    armada.write("own", "first")
+    options = ["cat own shared > result", "--git-snapshot", "--keep", "result", "--job-set"]
+    finished(armada, *options, "first")
+    shelf = armada.home / "blobs/snapshots/local"
+    of_first = set(shelf.iterdir())
+    armada.write("own", "second")
+    second = finished(armada, *options, "second")
+    finished(armada, *options, "third")
+    of_second = set(shelf.iterdir()) - of_first
+    uploading, abandoned = (armada.write(shelf / f"{n * 32}.file", "x") for n in "ab")
+    os.utime(abandoned, (1, 1))
+
+    rehearsal = prune(armada, "--job-set", "first", "--dry-run")
+    result = prune(armada, "--job-set", "first")
+    assert result["snapshotBytes"] == rehearsal["snapshotBytes"] > 0
+    assert result["outputBytes"] == rehearsal["outputBytes"] >= MIB
+    assert [path for path in of_first if path.suffix == ".snapshot" and path.exists()] == []
+    assert (uploading.exists(), abandoned.exists()) == (True, False)
+    assert prune(armada, "--job-set", "third")["snapshotBytes"] == 0
+    assert of_second <= set(shelf.iterdir())
+    rerun = armada("rerun", "-o", "id", second).stdout.strip()
+    armada("wait", rerun)
+    armada("get", "outputs", rerun, "--to", "saved")
+    assert (armada.work / "saved/result").read_bytes().startswith(b"second")
+
+    # Two outputs would fit, but not with their snapshot.
+    assert prune(armada, "--max-size", "2.5Mi")["snapshotBytes"] >= MIB
+    assert owners_of_blobs(armada) == {uploading.stem}
 
 
 def test_a_pruned_job_is_not_submitted_twice(armada_once):

@@ -86,6 +86,30 @@ TEST_P(Choosing, TakesWhatIsPastALimit) {
 INSTANTIATE_TEST_SUITE_P(Retention, Choosing, testing::ValuesIn(kChoiceCases),
                          [](const auto& row) { return row.param.name; });
 
+TEST(SnapshotParts, StayForJobsThatStayAndForSubmitsUnderWay) {
+  Inventory inventory = InventoryOf({{9, 0}, {1, 1}});
+  const std::int64_t old_us = ToMicros(kNow - days(10));
+  const std::int64_t fresh_us = ToMicros(kNow - std::chrono::minutes(1));
+  inventory.stock = {.parts = {{"of the old job", 1, old_us},
+                               {"of the new job", 1, old_us},
+                               {"shared", 1, old_us},
+                               {"just found by a submit", 1, fresh_us},
+                               {"part of that", 1, old_us},
+                               {"abandoned", 1, old_us}},
+                     .snapshots = {{{0, 2, 4}, {0}}, {{1, 2}, {1}}, {{3, 4}, {0}}}};
+  const auto going = [&] {
+    std::string keys;
+    for (const BlobInfo& part : Choose(inventory, {.history = {days(5)}}, kNow).snapshot_parts) {
+      keys += part.key + ";";
+    }
+    return keys;
+  };
+  EXPECT_EQ(going(), "of the old job;abandoned;");
+  EXPECT_EQ(FindDueTimes(inventory, {}).spare_parts, FromMicros(old_us) + std::chrono::hours(1));
+  inventory.stale = true;
+  EXPECT_EQ(going(), "of the old job;");
+}
+
 TEST(DueTimes, AreALittleAfterTheOldestPassesALimit) {
   const Inventory inventory = InventoryOf(kFourAlone);
   const DueTimes by_age = FindDueTimes(inventory, {.history = {days(20)}, .logs = {{}, 400}});
