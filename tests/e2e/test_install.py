@@ -27,11 +27,13 @@ def test_an_install_from_a_git_url_runs_a_job(armada_once):
 
     output_of("git", "clone", "--quiet", "--depth", "1", f"file://{origin}", clone)
     advice = output_of(clone / "scripts/install", "--prefix", prefix.name, cwd=armada.root)
+    package = output_of(clone / "scripts/install", "--deb").removesuffix("\n")
+    assert output_of("dpkg-deb", "--field", package, "Package") == "armada\n"
     shutil.rmtree(clone)
 
-    armada.env["PATH"] = "/usr/bin:/bin"
     first_job = f"{advice.splitlines()[0]}; armadactl run -- echo installed"
-    assert armada.execute("bash", "-c", first_job).stdout == "installed\n"
+    bare = {"PATH": "/usr/bin:/bin"}
+    assert armada.execute("bash", "-c", first_job, env=bare).stdout == "installed\n"
     armada.env["PATH"] = f"{prefix}/bin:/usr/bin:/bin"
     assert os.readlink(f"/proc/{armada.status()['pid']}/exe") == str(prefix / "bin/armadad")
     # man finds pages beside the PATH.
