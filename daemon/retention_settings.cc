@@ -57,8 +57,7 @@ RetentionPolicy ReadRetentionPolicy(const Setting& setting) {
   if (limits.history.max_age && (!logs.max_age || *logs.max_age > *limits.history.max_age) &&
       logs.max_age != RetentionPolicy().limits.logs.max_age) {
     fields["logs"].Warn(
-        fmt::format("logs go with their job, after {}; raise retention.history.maxAge too",
-                    HumanDuration(*limits.history.max_age)));
+        "logs go with their job, which goes sooner; raise retention.history.maxAge");
   }
   return policy;
 }

@@ -8,8 +8,8 @@
 namespace armada {
 namespace {
 
-// A base has neither the views' indexes nor their slack.
-constexpr std::int64_t kViewBytesPerBaseByte = 3;
+// A base is compressed, and has neither the views' indexes nor their slack.
+constexpr std::int64_t kViewBytesPerBaseByte = 8;
 
 Status WriteBase(EventLog& log, Views& views, const std::stop_token& stop) {
   std::int64_t view_bytes = 0;

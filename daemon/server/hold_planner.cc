@@ -108,7 +108,7 @@ class Planner {
                  Source& source) {
     ASSIGN_OR_RETURN(const std::optional<JobRow> job, views_.FindJob(id));
     if (!job || (!any_queue_ && job->queue != queue)) {
-      return NotFound("no job{} has the id '{}'; `armadactl get jobs` lists them",
+      return NotFound("no job{} has the id '{}', or it was pruned; `armadactl get jobs` lists them",
                       any_queue_ ? "" : " of this queue", id);
     }
     if (whole_array && job->array != 0) {

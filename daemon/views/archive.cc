@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <zlib.h>
+
 #include "core/api/proto/armadad/history.pb.h"
 #include "core/base/text.h"
 
@@ -93,6 +95,32 @@ sqlite::Value ValueOf(const pb::Message& message, const Column& column) {
   return column.is_text ? sqlite::Value(bytes) : sqlite::Blob{bytes};
 }
 
+// Rows repeat much that the log's records say once, as for an array's elements. Left as they are,
+// they could make the log larger than it was.
+StatusOr<Part> Compress(const std::string& bytes) {
+  Part part;
+  part.set_size(bytes.size());
+  uLongf size = compressBound(bytes.size());
+  std::string& compressed = *part.mutable_compressed();
+  compressed.resize(size);
+  if (compress2(reinterpret_cast<Bytef*>(compressed.data()), &size,
+                reinterpret_cast<const Bytef*>(bytes.data()), bytes.size(), Z_BEST_SPEED) != Z_OK) {
+    return absl::InternalError("there is no memory to compress the history");
+  }
+  compressed.resize(size);
+  return part;
+}
+
+bool Expand(Part& part) {
+  if (part.compressed().empty()) return true;
+  std::string bytes(part.size(), '\0');
+  uLongf size = bytes.size();
+  return uncompress(reinterpret_cast<Bytef*>(bytes.data()), &size,
+                    reinterpret_cast<const Bytef*>(part.compressed().data()),
+                    part.compressed().size()) == Z_OK &&
+         part.ParseFromString(bytes);
+}
+
 }  // namespace
 
 Status ExportHistory(Database& db, absl::FunctionRef<Status(std::string_view)> emit) {
@@ -100,6 +128,10 @@ Status ExportHistory(Database& db, absl::FunctionRef<Status(std::string_view)> e
   Part part;
   std::size_t bytes = 0;
   const auto flush = [&] {
+    // Environments stay plain, so that a search of the file can show which ones it holds.
+    if (part.contexts().empty()) {
+      ASSIGN_OR_RETURN(part, Compress(part.SerializeAsString()));
+    }
     part.set_version(kVersion);
     const std::string body = part.SerializeAsString();
     part.Clear();
@@ -116,20 +148,22 @@ Status ExportHistory(Database& db, absl::FunctionRef<Status(std::string_view)> e
       bytes += message.ByteSizeLong();
       return OkStatus();
     }));
+    if (bytes > 0) RETURN_IF_ERROR(flush());
   }
-  return flush();
+  return OkStatus();
 }
 
 Status ImportHistory(std::string_view bytes, Database& db) {
   Part part;
-  if (!part.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    return Error(StatusCode::kDataLoss, "the history in the event log cannot be read");
-  }
+  const bool parsed = part.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
   if (part.version() > kVersion) {
     return FailedPrecondition(
         "the history in the event log has format version {}, and this armadad reads up to {}; "
         "upgrade armadad",
         part.version(), kVersion);
+  }
+  if (!parsed || !Expand(part)) {
+    return Error(StatusCode::kDataLoss, "the history in the event log cannot be read");
   }
   ASSIGN_OR_RETURN(const std::vector<Table> tables, DescribeTables(db));
   return db.Transact([&] {

@@ -182,6 +182,7 @@ def test_the_databases_shrink_and_environments_are_gone(armada_once):
     assert files_holding(armada, b"a-pruned-secret")
 
     prune(armada, "--job-set", "old")
+    assert (armada.home / "log.db").stat().st_size < (armada.home / "views.db").stat().st_size / 5
     assert files_holding(armada, b"a-pruned-secret") == []
     assert sorted(files_holding(armada, b"a-kept-secret")) == ["log.db", "views.db"]
 
