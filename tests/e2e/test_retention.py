@@ -52,7 +52,13 @@ def owners_of_blobs(armada):
 
 
 def files_holding(armada, text):
-    return [p.name for p in armada.home.rglob("*") if p.is_file() and text in p.read_bytes()]
+    found = []
+    for folder, _, names in os.walk(armada.home):
+        for path in (Path(folder, name) for name in names):
+            with contextlib.suppress(FileNotFoundError):  # A prune may be under way.
+                if path.is_file() and text in path.read_bytes():
+                    found.append(path.name)
+    return found
 
 
 def database_bytes(armada):
@@ -447,6 +453,21 @@ def test_a_kill_at_any_point_of_a_prune_loses_nothing_else_and_leaves_nothing(ar
     without_views(armada)
     assert armada.jobs() == retained
     assert armada.logs(kept) == "kept\n"
+
+
+def test_a_restart_in_the_middle_of_a_prune_only_delays_it(armada_once):
+    armada = armada_once
+    kept = finished(armada, "true", "--job-set", "kept")
+    cancelled_array(armada, 20_000, "old")
+    position = log_position(armada)
+    client = armada.spawn("prune", "--queue", "held", "--all")
+    until(lambda: log_position(armada) != position, "the prune has begun")
+
+    armada("daemon", "restart")
+
+    client.finish()
+    assert ids(armada) == [kept]
+    assert database_bytes(armada) < MIB / 2
 
 
 def test_jobs_run_on_while_the_log_is_rewritten(armada_once):
