@@ -284,7 +284,33 @@ def history(options: Options) -> Iterator[Row]:
             yield compare(name, "empty", race(options.calls, *contenders), 2)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, latency, memory, history)}
+def arrays(options: Options) -> Iterator[Row]:
+    """A million elements submitted, against as many single jobs, scaled up from --stored."""
+    size = 1_000_000
+    entry = "  - podSpec: {containers: [{command: [/bin/true]}]}\n"
+    singles = options.scratch / "singles.yaml"
+    singles.write_text("queue: default\njobSetId: bench\njobs:\n" + entry * options.stored)
+    until_read: list[float] = []
+
+    def submit(*arguments: str | Path) -> tuple[float, float]:
+        """Until the jobs are durable, and until a query sees them."""
+        with Armada(options) as armada:
+            armada.time("create", "queue", "default", "--cordon")
+            os.sync()
+            durable = armada.time("submit", "-o", "id", *arguments)
+            return durable, durable + armada.time("get", "jobs", "--state", "RUNNING")
+
+    def array() -> float:
+        durable, read = submit("--array", f"1-{size}", "--", "/bin/true")
+        until_read.append(read)
+        return durable
+
+    samples = race(options.rounds, array, lambda: submit(singles)[0] * size / options.stored)
+    yield compare(f"submit --array 1-{size}", "a job file, scaled", samples, None)
+    yield Row("the same, until it can be queried and start", describe(until_read[1:]))
+
+
+BENCHMARKS = {each.__name__: each for each in (throughput, latency, memory, history, arrays)}
 
 
 def print_table(rows: list[Row]) -> None:
