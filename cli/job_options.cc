@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cli/priority.h"
+#include "cli/ui/terminal.h"
 #include "core/api/codec/unicode.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -77,7 +78,14 @@ void AddArrayAndParents(const JobOptions& options, api::JobSubmitRequestItem& jo
 std::string CommandWord(const JobOptions& options, const std::string& word) {
   if (options.each_line.empty()) return EscapeReferences(word);
   if (word == "{}") return fmt::format("$({})", kArrayItemVariable);
-  return word == "{{}}" ? "{}" : EscapeReferences(word);
+  if (word == "{{}}") return "{}";
+  if (word.find("{}") != std::string::npos) {
+    Warn(
+        fmt::format("the {{}} in '{}' stays as it is: only a whole word becomes the line; in a "
+                    "script, use \"${}\"",
+                    Excerpt(word), kArrayItemVariable));
+  }
+  return EscapeReferences(word);
 }
 
 }  // namespace

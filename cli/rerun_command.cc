@@ -58,7 +58,8 @@ StatusOr<int> Rerun(Client& client, const RerunFlags& flags) {
         return OkStatus();
       }));
   if (flags.output == "json") array.Close();
-  if (last_id.empty()) Note("no job of the set needs a rerun");
+  if (last_id.empty())
+    Note("no job of the set is in such a state; a skipped one is rerun with its parent");
   return rejected ? kFailure : kSuccess;
 }
 

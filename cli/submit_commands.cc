@@ -224,7 +224,7 @@ StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
       {.junit = flags.junit, .interruption = interruption, .cancel_on_signal = OwnJobs(submitted)},
       reported);
   if (absl::IsAborted(job.status())) return CancelForClosedOutput(client, submitted, job.status());
-  RETURN_IF_ERROR(WithContext(job.status(), "job " + id));
+  RETURN_IF_ERROR(WithContext(job.status(), fmt::format("job {} was queued, and may run on", id)));
 
   // A plain exit speaks for itself, as it would in a shell.
   const v1::Outcome& outcome = job->outcome();

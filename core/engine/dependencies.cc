@@ -57,6 +57,33 @@ bool CatchUp(const JobDb& db, JobNumber first_job, logv1::JobsHeld& hold) {
   return true;
 }
 
+void AddAncestors(const JobDb& db, std::deque<JobNumber>& jobs) {
+  absl::flat_hash_set<JobNumber> holds;
+  absl::flat_hash_set<const Holds::Block*> blocks;
+  const auto add = [&](JobNumber first, JobNumber end) {
+    for (JobNumber job = first; job < end; ++job) {
+      if (db.FindJob(job) != nullptr) jobs.push_back(job);
+    }
+  };
+  const std::size_t given = jobs.size();
+  for (std::size_t done = 0; done < jobs.size();) {
+    const JobNumber job = jobs[done++];
+    const Holds::Block* block = db.FindJob(job) != nullptr ? db.holds().BlockOf(job) : nullptr;
+    if (block == nullptr || !blocks.insert(block).second) continue;
+    const Holds::Hold& hold = db.holds().hold(block->hold);
+    if (block->limit > 0) add(*std::prev(std::ranges::upper_bound(hold.blocks, job)), block->end);
+    if (!holds.insert(block->hold).second) continue;
+    for (const Condition& condition : hold.definition.conditions()) {
+      for (const logv1::JobRange& range : condition.awaited()) {
+        add(range.first(), range.first() + range.count());
+      }
+    }
+  }
+  if (jobs.size() == given) return;
+  std::ranges::sort(jobs);
+  jobs.erase(std::unique(jobs.begin(), jobs.end()), jobs.end());
+}
+
 void SettleHolds(Journal& journal) {
   const Holds& holds = journal.db().holds();
   while (!holds.due().empty()) {

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/base/check.h"
+#include "core/engine/dependencies.h"
 #include "core/engine/retries.h"
 
 namespace armada {
@@ -212,7 +213,10 @@ void Runs::Stop(JobNumber job) {
   }
 }
 
-void Runs::Lend(std::uint64_t key, Loan loan) { loans_[key] = std::move(loan); }
+void Runs::Lend(std::uint64_t key, Loan loan) {
+  AddAncestors(db(), loan.awaited);
+  loans_[key] = std::move(loan);
+}
 
 View Runs::view() {
   if (online_as_of_ != db().nodes_version()) RefreshOnline();
@@ -243,9 +247,10 @@ void Runs::AddLoansToView() {
       return entry.second.phase != Run::Phase::kAhead && entry.first != *lender &&
              std::ranges::binary_search(jobs, entry.first);
     });
+    if (progressing) continue;
     const auto next = std::ranges::find_if(
         jobs, [&](JobNumber job) { return db().IsQueued(job) && !db().IsHeld(job); });
-    if (!progressing && next != jobs.end()) awaited_.push_back(*next);
+    if (next != jobs.end()) awaited_.push_back(*next);
   }
 }
 

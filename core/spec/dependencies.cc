@@ -40,13 +40,16 @@ std::optional<v1::Rule> ParseRule(std::string text) {
 
 // Ids may also stand apart by lines or spaces, as `submit -o id` and a shell leave them.
 std::vector<std::string> ParseParents(std::string text) {
+  text = std::string(Trim(text));
   std::ranges::replace(text, '\n', ',');
   std::vector<std::string> parents;
   for (const std::string_view part : Split(text, ',')) {
-    const std::vector<std::string_view> words = Split(Trim(part), ' ');
-    if (std::ranges::all_of(words, [](auto word) { return Id::FromUlid(word).has_value(); })) {
+    std::vector<std::string_view> words = Split(Trim(part), ' ');
+    std::erase(words, "");
+    if (words.size() > 1 &&
+        std::ranges::all_of(words, [](auto word) { return Id::FromUlid(word).has_value(); })) {
       parents.insert(parents.end(), words.begin(), words.end());
-    } else if (!Trim(part).empty()) {
+    } else {
       parents.emplace_back(Trim(part));
     }
   }
@@ -70,9 +73,13 @@ std::vector<Dependency> DependenciesOf(const api::JobSubmitRequestItem& job) {
 
 std::optional<Problem> ValidateDependencies(const api::JobSubmitRequestItem& job) {
   for (const Dependency& dependency : DependenciesOf(job)) {
-    if (!dependency.parents.empty()) continue;
-    return InAnnotation(dependency.annotation,
-                        Refuse("", "this names no job; give ids or names, between commas"));
+    // As when a script's variable is empty, because that job could not be submitted.
+    if (std::ranges::count(dependency.parents, "") == 0) continue;
+    return InAnnotation(
+        dependency.annotation,
+        Refuse(
+            "",
+            "an item of this list is empty; give ids or names, with one comma between each two"));
   }
   const std::string* run_if = FindAnnotation(job, annotation::kRunIf);
   if (run_if == nullptr) return std::nullopt;

@@ -73,7 +73,9 @@ class QueueCheck {
       return Selector(dynamic_cast<v1::JobSelector&>(
           *request.GetReflection()->MutableMessage(&request, FieldOf(request, rule_))));
     }
-    for (const std::string& text : TextsOf(request, rule_)) {
+    const std::vector<std::string> texts = TextsOf(request, rule_);
+    RETURN_IF_ERROR(CheckIdCount(texts.size()));
+    for (const std::string& text : texts) {
       if (rule_.kind == Kind::kListing && text.empty()) continue;
       RETURN_IF_ERROR(rule_.kind == Kind::kJobs   ? Job(text)
                       : rule_.kind == Kind::kRuns ? Run(text)
@@ -84,6 +86,9 @@ class QueueCheck {
 
  private:
   Status NamedQueue(const std::string& name) {
+    if (name.empty() && rule_.permission != Permission::kSubmitAnyJobs) {
+      return InvalidArgument("the request names no queue; name one");
+    }
     Status found = RequireQueue(views_, name).status();
     if (found.ok()) return Queue(name);
     // Armada's clients know a submit to an unknown queue by this code.

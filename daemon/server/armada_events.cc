@@ -27,7 +27,10 @@ StatusOr<Cursor> ParseCursor(const std::string& id) {
   std::vector<std::uint64_t> numbers;
   for (const std::string_view field : Split(id, older_form ? '-' : ':')) {
     const std::int64_t number = ParseInt(field).value_or(-1);
-    if (number < 0) break;
+    if (number < 0) {
+      numbers.clear();
+      break;
+    }
     numbers.push_back(number);
   }
   if (numbers.size() != (older_form ? 2 : 4)) {
@@ -54,7 +57,8 @@ class EventStream final : public ReplyStream {
     if (job_set_ != 0) return OkStatus();
     RETURN_IF_ERROR(RequireQueue(views, request_.queue()).status());
     if (!request_.errorifmissing()) return OkStatus();
-    return RequireJobSet(views, request_.queue(), request_.id()).status();
+    // Which other queues have such a set is not for everybody who may watch this one.
+    return ChooseJobSet({}, request_.queue(), request_.id()).status();
   }
 
   StatusOr<Flow> Produce(Replies& replies) override {

@@ -3,20 +3,13 @@
 #include "core/api/proto/armada/job.pb.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
 namespace armada {
 namespace {
 
 using Ids = google::protobuf::RepeatedPtrField<std::string>;
-
-constexpr int kMaxIds = 500;
-
-Status CheckCount(const Ids& ids) {
-  if (ids.size() <= kMaxIds) return OkStatus();
-  return InvalidArgument("a query takes at most {} ids, and this one has {}; split it", kMaxIds,
-                         ids.size());
-}
 
 // Visits the jobs that exist, each with its id as it was asked for.
 Status ForEachJob(const Backend& backend, const Ids& ids,
@@ -142,7 +135,7 @@ StatusOr<api::JobErrorsResponse> GetErrors(const Backend& backend, const Caller&
 
 StatusOr<api::JobRunDetailsResponse> GetRunDetails(const Backend& backend, const Caller&,
                                                    const api::JobRunDetailsRequest& request) {
-  RETURN_IF_ERROR(CheckCount(request.run_ids()));
+  RETURN_IF_ERROR(CheckIdCount(request.run_ids().size()));
   api::JobRunDetailsResponse response;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
     for (const std::string& id : request.run_ids()) {

@@ -16,6 +16,17 @@
 namespace armada {
 namespace {
 
+// The engine would create any that is gone.
+Status RequireQueues(const JobDb& db, const Caller& caller, const Submission& submission) {
+  for (const logv1::JobsSubmitted& group : submission.groups) {
+    if (db.FindQueue(group.queue()) != nullptr || caller.Has(Permission::kCreateQueue)) continue;
+    return Error(StatusCode::kPermissionDenied,
+                 "could not find queue '{}' any more; ask for it to be created again",
+                 group.queue());
+  }
+  return OkStatus();
+}
+
 Status Queue(const Backend& backend, const Caller& caller, const v1::RerunJobsRequest& request) {
   for (int tries = 0; tries < kTriesWithStaleHolds; ++tries) {
     Submission submission;
@@ -25,13 +36,16 @@ Status Queue(const Backend& backend, const Caller& caller, const v1::RerunJobsRe
     RETURN_IF_ERROR(backend.views.Read(
         [&](ViewReader& views) { return PlanRerun(views, caller, request, submission); }));
     bool stale = false;
+    Status allowed;
     // A job that can never run is rejected, so that it does not keep the others from their rerun.
     RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+      allowed = RequireQueues(engine.db(), caller, submission);
+      if (!allowed.ok()) return;
       const Admission admission = engine.Check(submission);
       stale = admission.stale;
       if (!stale) engine.Submit(std::move(submission), admission);
     }));
-    if (!stale) return OkStatus();
+    if (!stale) return allowed;
   }
   return StaleHoldsError();
 }

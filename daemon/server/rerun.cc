@@ -82,7 +82,8 @@ class Rerun {
     for (std::size_t i = 0; i < jobs_.size(); ++i) new_numbers_[jobs_[i].number] = kOwnJobs + i;
 
     SubmissionWriter writer(submission);
-    std::map<JobNumber, logv1::JobsHeld> holds;  // By the old hold; 0 for limits alone.
+    // By the old hold, and by the array if that has a limit. Either may be 0.
+    std::map<std::pair<JobNumber, JobNumber>, logv1::JobsHeld> holds;
     const JobLinkRow* before = nullptr;
     for (const JobLinkRow& job : jobs_) {
       ASSIGN_OR_RETURN(const Spec* spec, SpecOf(job));
@@ -96,7 +97,9 @@ class Rerun {
                            (job.hold == 0) == (before->hold == 0);
       if (!goes_on) before = &job;
       if (job.hold == 0 && spec->max_running == 0) continue;
-      logv1::JobsHeld& hold = holds[before->hold];
+      logv1::JobsHeld& hold = holds[{before->hold, spec->max_running > 0 ? job.array : 0}];
+      if (spec->max_running > 0 && hold.blocks().empty())
+        RETURN_IF_ERROR(AwaitRestOfArray(job, hold));
       if (goes_on) {
         logv1::JobRange& range = *hold.mutable_blocks()->rbegin()->mutable_jobs();
         range.set_count(range.count() + 1);
@@ -104,8 +107,8 @@ class Rerun {
         AddBlock(new_numbers_.at(job.number), 1, spec->max_running, hold);
       }
     }
-    for (auto& [old_hold, hold] : holds) {
-      if (old_hold != 0) RETURN_IF_ERROR(RenewConditions(old_hold, hold));
+    for (auto& [key, hold] : holds) {
+      if (key.first != 0) RETURN_IF_ERROR(RenewConditions(key.first, hold));
       submission.holds.push_back(std::move(hold));
     }
     return OkStatus();
@@ -190,6 +193,20 @@ class Rerun {
       }
     }
     return index;
+  }
+
+  // A limit counts within one block, so two blocks of an array must not run together.
+  Status AwaitRestOfArray(const JobLinkRow& element, logv1::JobsHeld& hold) {
+    ASSIGN_OR_RETURN(const auto elements, views_.LinksOfArray(element.job_set, element.array));
+    std::vector<JobEnd> live;
+    for (const JobLinkRow& other : elements) {
+      if (!HasEnded(other.state)) live.push_back(EndOf(other));
+    }
+    if (live.empty()) return OkStatus();
+    Condition& condition = *hold.add_conditions();
+    condition = MakeCondition(v1::RULE_ANY_END, std::move(live), {});
+    condition.clear_parents();  // They mean nothing to a later rerun.
+    return OkStatus();
   }
 
   Status RenewConditions(JobNumber old_hold, logv1::JobsHeld& hold) {

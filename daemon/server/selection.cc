@@ -6,6 +6,13 @@
 
 namespace armada {
 
+Status CheckIdCount(std::size_t count) {
+  constexpr std::size_t kMaxIds = 500;
+  if (count <= kMaxIds) return OkStatus();
+  return InvalidArgument("a query takes at most {} ids, and this one has {}; split it", kMaxIds,
+                         count);
+}
+
 StatusOr<JobRow> RequireJob(ViewReader& views, const std::string& id) {
   ASSIGN_OR_RETURN(std::optional<JobRow> job, views.FindJob(id));
   if (job) return *std::move(job);

@@ -11,6 +11,9 @@
 
 namespace armada {
 
+// For one query of Armada's API.
+Status CheckIdCount(std::size_t count);
+
 StatusOr<JobRow> RequireJob(ViewReader& views, const std::string& id);
 StatusOr<QueueRow> RequireQueue(ViewReader& views, const std::string& name);
 // `queue` may be empty if only one has the job set.

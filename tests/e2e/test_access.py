@@ -383,5 +383,24 @@ def test_a_user_reruns_only_what_they_submitted_and_follows_only_what_they_may_s
     assert "only they can" in site.run_as("user-submit", "rerun", local["id"], code=1).stderr
     new = site.run_as("user-submit", "rerun", own, "-o", "id").stdout.strip()
     assert site.armada.ended(new)["supersedes"] == own
+    [doomed] = site.nobody.bearing("only-submit_any_jobs").submit(job(), queue="other")
+    site.armada.ended(doomed)
+    site.local("Submit.DeleteQueue", name="other")
+    gone = site.run_as("only-submit_any_jobs", "rerun", doomed, code=1)
+    assert "could not find queue" in gone.stderr
+    site.local("Submit.CreateQueue", name="other", priorityFactor=1, userOwners=["plain"])
     code, text = refusal(site.nobody.bearing("plain").submit, follower, queue="other")
     assert (code, "no job of this queue" in text) == (Code.INVALID_ARGUMENT, True)
+
+
+def test_a_refusal_is_the_same_for_all_and_names_no_other_queue(site):
+    missing = {"queue": "other", "id": "ended", "errorIfMissing": True}
+    code, text = refusal(site.call, "plain", "Event.GetJobSetEvents", missing)
+    assert (code, " q" in text.replace(" queue", "")) == (Code.NOT_FOUND, False)
+
+    for method, request in [
+        ("Submit.CancelJobs", {"jobSetId": "s"}),
+        ("Jobs.GetJobStatus", {"jobIds": [JOB] * 501}),
+    ]:
+        for user in ("plain", "admin"):
+            assert refusal(site.call, user, method, request)[0] == Code.INVALID_ARGUMENT

@@ -307,7 +307,8 @@ def test_a_watch_follows_a_set_that_does_not_exist_yet(api):
     assert api.events() == []
     assert refusal(api.events, errorIfMissing=True)[0] == Code.NOT_FOUND
     assert refusal(api.events, queue="nowhere")[0] == Code.NOT_FOUND
-    assert refusal(api.events, fromMessageId="nonsense")[0] == Code.INVALID_ARGUMENT
+    for bad in ("nonsense", "1:2:3:4:x"):
+        assert refusal(api.events, fromMessageId=bad)[0] == Code.INVALID_ARGUMENT
     stream = api("Event.GetJobSetEvents", queue="q", id="s", watch=True)
 
     api.submit(job(), job_set="another")

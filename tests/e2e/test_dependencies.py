@@ -186,8 +186,11 @@ def test_a_gang_waits_whole(armada_once):
 
 def test_a_job_that_waits_for_a_pipeline_lends_its_room_to_it(armada_once):
     armada = armada_once
-    armada.start(cpus=1)
-    inner = "armadactl run --after $(armadactl submit -o id -- true) -- echo done"
+    armada.start(cpus=2)
+    armada("create", "queue", "default", "--limit", "armada-default:cpu=0.5")
+    inner = """
+        armadactl submit -o id --name first --array 1-3%1 -- true > /dev/null
+        armadactl run --after $(armadactl submit -o id --after first -- true) -- echo done"""
 
     assert armada("run", "--", "sh", "-c", inner).stdout == "done\n"
 
@@ -197,7 +200,8 @@ def test_cycles_and_unknown_parents_are_refused_and_queue_nothing(armada_once):
     for options, words in [
         (["--after", UNKNOWN_ID], f"--after: no job has the id '{UNKNOWN_ID}'"),
         (["--after-any", "biuld"], "--after-any: 'biuld' is neither"),
-        (["--after-failure", ","], "--after-failure: this names no job"),
+        (["--after-failure", f"{UNKNOWN_ID},"], "--after-failure: an item of this list is empty"),
+        (["--after", UNKNOWN_ID, "--after", ""], "--after"),
         (["--after", ""], "--after"),
         (["--name", "me", "--after", "me"], "cannot come after itself"),
         (["--run-if", "all-done"], "--run-if"),
@@ -302,3 +306,7 @@ def test_a_rerun_keeps_an_arrays_limit_and_a_gang_whole(armada_once):
     armada.await_state("RUNNING", ids[0])
 
     assert armada.states(*ids) == ["RUNNING", "QUEUED", "QUEUED", "SUCCEEDED", "FAILED"]
+    armada("cancel", "job", ids[0])
+    armada.await_state("RUNNING", ids[1])
+    [again] = rerun(armada, ids[0])
+    assert "waits for 2 of 2 jobs" in armada("describe", "job", again["id"]).stdout

@@ -352,6 +352,8 @@ BAD_BODIES = {
     '{"jobRequestItems": [{}, {"priority": "x"}]}': (
         "jobRequestItems[1].priority: expected a number"
     ),
+    '{"jobRequestItems": [null]}': "jobRequestItems[0]: this item is null",
+    '{"jobRequestItems": [{"ingress": [{"ports": [null]}]}]}': "this item is null",
     '{"jobRequestItems": {}}': "expected a list, but found a map; put the items in [ ]",
     '{"jobRequestItems": [{"services": [{"type": 9}]}]}': "write NodePort or Headless",
     "[]": 'expected a map, but found a list; write {"key": value}',

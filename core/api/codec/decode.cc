@@ -240,6 +240,10 @@ class Decoder::Walker {
           return place.Say(fmt::format(
               "this item is null, and is read as empty text; write \"{}\" in quotes", item.text));
         });
+      } else if (json_ || field.cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) {
+        // Leaving it out could empty a filter, which then matches everything.
+        return diagnostics_.Error(item.line,
+                                  place.Say("this item is null; give it a value, or remove it"));
       }
     }
     return OkStatus();

@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import INVOKER, NOBODY, Sandbox, until
+from harness import INVOKER, NOBODY, Sandbox, require, until
 
 SUCCEEDED = "SUCCEEDED", "Exited"
 NOT_STARTED = "FAILED", "FailedToStart"
@@ -70,8 +70,10 @@ NOT_RUN = {
     "basic/ingress": "needs an ingress, and would listen on all of the host's addresses",
     "basic/service_headless": "runs kubectl to find its service",
     "basic/submit_fileshare_1x1": "needs a volume at /usr/share/test",
-    "categorization/oom": "would write 256 MiB to the host's /dev/shm",
 }
+
+# It fills /dev/shm, which only a cgroup counts against a job. So its daemon is root's.
+FILLS_SHARED_MEMORY = "categorization/oom"
 
 CONFIG = """
 node:
@@ -113,12 +115,17 @@ def kubeconfig():
 
 
 @pytest.fixture
-def armada(bin_dir, kubeconfig):
-    armada = Sandbox(NOBODY if INVOKER.uid == 0 else INVOKER, bin_dir)
+def armada(request, bin_dir, kubeconfig):
+    as_root = getattr(request, "param", False)
+    require(INVOKER.uid == 0 or not as_root, "root")
+    armada = Sandbox(NOBODY if INVOKER.uid == 0 and not as_root else INVOKER, bin_dir)
     try:
-        armada.configure(CONFIG)
+        armada.configure(CONFIG + ("process: {defaultAccount: nobody}" if as_root else ""))
         # One case reads /dev/zero into memory until it is killed, so it gets a second bound.
         armada.prefix = ["prlimit", f"--data={4 << 30}"]
+        if as_root:
+            mount = 'mount -t tmpfs own /dev/shm && exec "$@"'
+            armada.prefix = ["unshare", "--mount", "sh", "-c", mount, "sh"]
         ports = ["--grpc-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"]
         armada.start(*ports, "--allow-anonymous")
         armada.prefix = []
@@ -166,7 +173,7 @@ def test_every_case_has_a_row():
     folder = path_in("ARMADA_TESTCASES")
     cases = [str(path.relative_to(folder).with_suffix("")) for path in folder.rglob("*.yaml")]
 
-    assert sorted(cases) == sorted([*PASSING, *FAILING, *NOT_RUN])
+    assert sorted(cases) == sorted([*PASSING, *FAILING, *NOT_RUN, FILLS_SHARED_MEMORY])
 
 
 @pytest.mark.parametrize("name", PASSING)
@@ -174,6 +181,11 @@ def test_a_case_passes(armada, testsuite, name):
     count, end = PASSING[name]
 
     assert run_case(armada, testsuite, name) == (None, [end] * count)
+
+
+@pytest.mark.parametrize("armada", [True], indirect=True)
+def test_the_case_that_fills_shared_memory_passes(armada, testsuite):
+    assert run_case(armada, testsuite, FILLS_SHARED_MEMORY) == (None, [("FAILED", "OutOfMemory")])
 
 
 @pytest.mark.parametrize("name", FAILING)
