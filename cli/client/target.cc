@@ -18,6 +18,9 @@ std::string FirstOf(std::initializer_list<std::string> choices) {
 }
 
 StatusOr<Target> RemoteTarget(std::string url, RemoteSettings settings) {
+  // Only Go's gRPC has this scheme, for an address that is dialled as it is.
+  constexpr std::string_view kPassthrough = "passthrough:///";
+  if (url.starts_with(kPassthrough)) url.erase(0, kPassthrough.size());
   RETURN_IF_ERROR(CheckRemoteAddress(url));
   settings.url = std::move(url);
   if (const std::string force = Lower(GetEnv("FORCENOTLS")); !force.empty()) {

@@ -14,7 +14,7 @@ using Ids = google::protobuf::RepeatedPtrField<std::string>;
 // Visits the jobs that exist, each with its id as it was asked for.
 Status ForEachJob(const Backend& backend, const Ids& ids,
                   absl::FunctionRef<Status(ViewReader&, const std::string&, const JobRow&)> visit) {
-  RETURN_IF_ERROR(CheckCount(ids));
+  RETURN_IF_ERROR(CheckIdCount(ids.size()));
   return backend.views.Read([&](ViewReader& views) {
     for (const std::string& id : ids) {
       ASSIGN_OR_RETURN(const std::optional<JobRow> job, views.FindJob(id));
