@@ -68,6 +68,11 @@ class Planner {
  private:
   using Name = std::tuple<std::string_view, std::string_view, std::string_view>;
 
+  struct SetNames {
+    int asked = 0;
+    std::map<std::string, std::vector<JobLinkRow>> jobs;
+  };
+
   static std::optional<JobProblem> Refusal(std::size_t subject, const Dependency& dependency,
                                            std::string_view message) {
     return JobProblem{subject, *InAnnotation(dependency.annotation, Refuse("", "{}", message))};
@@ -121,7 +126,7 @@ class Planner {
 
   Status AddByName(const HoldSubject& subject, Source& source) {
     ASSIGN_OR_RETURN(const auto sets, views_.FindJobSets(subject.queue, subject.job_set));
-    if (!sets.empty()) RETURN_IF_ERROR(AddAll(views_.LinksOfName(sets[0].id, source.text), source));
+    if (!sets.empty()) RETURN_IF_ERROR(AddAll(Named(sets[0].id, source.text), source));
     if (!source.earlier.empty()) return OkStatus();
     if (source.text == subject.name) {
       return NotFound("'{}' is this job, which cannot come after itself; name another",
@@ -131,6 +136,27 @@ class Planner {
         "'{}' is neither a job's id nor the name of a job in job set '{}' of queue '{}'; check its "
         "spelling and job set, or submit that job first",
         Excerpt(source.text), Excerpt(subject.job_set), Excerpt(subject.queue));
+  }
+
+  // Each query reads the whole set, so a submit with many names reads it once for all of them.
+  StatusOr<std::vector<JobLinkRow>> Named(JobSetId set, const std::string& name) {
+    constexpr int kNamesAskedSingly = 8;
+    SetNames& names = names_of_sets_[set];
+    if (++names.asked <= kNamesAskedSingly) return views_.LinksOfName(set, name);
+    if (names.asked > kNamesAskedSingly + 1) return names.jobs[name];
+    std::map<SpecId, std::vector<JobLinkRow>*> by_spec;
+    for (int state = api::JobState_MIN; state <= api::JobState_MAX; ++state) {
+      ASSIGN_OR_RETURN(const auto jobs, views_.LinksOfSet(set, static_cast<api::JobState>(state)));
+      for (const JobLinkRow& job : jobs) {
+        std::vector<JobLinkRow>*& alike = by_spec[job.spec];
+        if (alike == nullptr) {
+          ASSIGN_OR_RETURN(const JobRow row, views_.Job(job.number));
+          alike = &names.jobs[row.name];
+        }
+        alike->push_back(job);
+      }
+    }
+    return names.jobs[name];
   }
 
   static Status AddAll(const StatusOr<std::vector<JobLinkRow>>& jobs, Source& source) {
@@ -214,6 +240,7 @@ class Planner {
   const bool any_queue_;
   std::map<Name, std::vector<std::size_t>> bearers_;
   std::map<std::pair<Name, bool>, std::size_t> source_indexes_;
+  std::map<JobSetId, SetNames> names_of_sets_;
   std::deque<Source> sources_;
   std::vector<std::vector<std::size_t>> parents_of_;  // Each subject's sources.
   std::size_t parent_count_ = 0;

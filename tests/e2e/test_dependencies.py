@@ -242,6 +242,16 @@ def test_a_long_chain_in_any_order_is_skipped_and_rerun_whole(armada_once):
     assert len(rerun(armada, "--job-set", "default", "--failed")) == 5001
 
 
+def test_many_names_of_earlier_jobs_each_find_their_own(armada_once):
+    armada = armada_once
+    armada.submit_jobs([step(f"p{i}", f"exit {i % 2}") for i in range(20)])
+
+    armada.submit_jobs([step(f"c{i}", after=f"p{i}") for i in range(20)])
+
+    armada("wait", "--job-set", "default", code=1)
+    assert [verdicts(armada)[f"c{i}"] for i in range(20)] == [RUN, FAILED] * 10
+
+
 # Reruns
 
 

@@ -103,6 +103,7 @@ def open_port(armada):
 
 def test_a_job_sent_to_a_port_gets_nothing_of_the_submitter(armada):
     url = f"localhost:{open_port(armada)}"
+    armada("--armadaUrl", f"passthrough:///{url}", "get", "queues")
     client = {"ARMADAURL": url, "ARMADA_HOME": armada.root / "unused", "TOKEN": "hunter2"}
 
     result = armada("run", "--env", "ASKED=yes", "--", "sh", "-c", "pwd; env", env=client)
