@@ -108,6 +108,11 @@ Status AddJobsOrSets(const NameQuery& query, Candidates& found) {
   RETURN_IF_ERROR(Ask<v1::JobPage>(
       query.target, "/armadad.v1.Batch/ListJobs", request, [&](const v1::JobPage& page) {
         for (const v1::JobSummary& job : page.jobs()) {
+          if (query.kind == Kind::kJobNames) {
+            // One with a space is most likely a command line, which nobody would want to type.
+            if (job.name().find(' ') == std::string::npos) found.push_back({job.name(), "by name"});
+            continue;
+          }
           found.push_back(
               query.kind == Kind::kJobSets
                   ? Candidate{job.job_set(), "in " + job.queue()}

@@ -21,6 +21,7 @@ struct NameQuery {
     kQueues,
     kRetryPolicies,
     kJobSets,
+    kJobNames,
     kJobs,
     kLiveJobs,
     kEndedJobs,

@@ -73,7 +73,14 @@ NameQuery QueryFor(Names kind, const Cursor& cursor) {
                              .context = ValueOf(cursor.root_values, "--context"),
                              .config = ValueOf(cursor.root_values, "--config")}};
   if (query.target.config.starts_with("~/")) query.target.config.replace(0, 1, UserFolder());
-  // Where a new job goes says nothing of the jobs that it may follow.
+  if (kind == Names::kJobNames) {
+    query.queue = ValueOf(cursor.values, "--queue");
+    query.job_set = ValueOf(cursor.values, "--job-set");
+    if (query.queue.empty()) query.queue = "default";
+    if (query.job_set.empty()) query.job_set = "default";
+    return query;
+  }
+  // Where a new job goes says nothing of the ids that it may follow.
   if (cursor.command.takes_command && kind != Names::kJobSets) return query;
   query.queue = ValueOf(cursor.values, "--queue");
   if (kind != Names::kJobSets) query.job_set = ValueOf(cursor.values, "--job-set");
@@ -122,6 +129,10 @@ Offer OfferValues(const Cursor& cursor, std::string lead, std::string_view parti
   if (jobs && !argument && partial.substr(lead.size()).starts_with("array:")) lead += "array:";
 
   Candidates values = names ? FindNames(QueryFor(*names, cursor)) : Candidates();
+  if (jobs && cursor.command.takes_command && !lead.ends_with("array:")) {
+    const Candidates named = FindNames(QueryFor(Names::kJobNames, cursor));
+    values.insert(values.begin(), named.begin(), named.end());
+  }
   for (std::string& value : FixedValues(parameter)) values.push_back({std::move(value)});
   Offer offer;
   for (Candidate& value : values) {

@@ -94,7 +94,7 @@ std::vector<std::string> Table::Lines(std::optional<std::size_t> width) const {
 
 void PrintField(std::string_view label, std::string_view value, Colour colour) {
   if (value.empty()) return;
-  PrintLine("{:<14}{}", fmt::format("{}:", label),
+  PrintLine("{:<13} {}", fmt::format("{}:", label),
             Paint(Displayable(value), colour, STDOUT_FILENO));
 }
 

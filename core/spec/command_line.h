@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/base/text.h"
+#include "core/spec/array.h"
 #include "core/spec/expansion.h"
 #include "core/spec/job_spec.h"
 
@@ -12,11 +13,12 @@ namespace armada {
 inline std::string CommandLineOf(const k8s::Container& container) {
   // With no variables, expansion only undoes the escapes.
   const VariableLookup none = [](std::string_view) { return std::nullopt; };
+  const std::string item = fmt::format("$({})", kArrayItemVariable);
   std::string line;
   for (const auto* words : {&container.command(), &container.args()}) {
     for (const std::string& word : *words) {
       if (!line.empty()) line += ' ';
-      line += ShellQuote(ExpandReferences(word, none));
+      line += word == item ? "{}" : ShellQuote(ExpandReferences(word, none));
     }
   }
   return line;

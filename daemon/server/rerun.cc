@@ -93,6 +93,7 @@ class Rerun {
       added.set_supersedes(job.number);
       writer.Add(set->queue, set->name, spec->logged, spec->shape, std::move(added));
 
+      if (job.skip != v1::SKIP_UNSPECIFIED) skipped_.try_emplace(job.hold, job.id);
       const bool goes_on = before != nullptr && job.array != 0 && job.array == before->array &&
                            (job.hold == 0) == (before->hold == 0);
       if (!goes_on) before = &job;
@@ -216,6 +217,12 @@ class Rerun {
       OwnRanges own;
       for (const logv1::JobRange& range : condition.parents()) {
         ASSIGN_OR_RETURN(auto parents, views_.Links(range.first(), range.count()));
+        if (parents.size() < range.count() && skipped_.contains(old_hold)) {
+          return FailedPrecondition(
+              "job {} was skipped, and a job that it comes after has since been pruned, so whether "
+              "it may run is not known; submit it anew",
+              skipped_.at(old_hold).Ulid());
+        }
         for (JobLinkRow& parent : parents) {
           if (parent.superseded_by != 0) {
             ASSIGN_OR_RETURN(parent, views_.LatestOf(parent.superseded_by));
@@ -228,7 +235,7 @@ class Rerun {
           }
         }
       }
-      // Parents that have left the history no longer count.
+      // A job that did run had met its conditions, so parents that are pruned no longer count.
       if (earlier.empty() && own.empty()) continue;
       *hold.add_conditions() = MakeCondition(condition.rule(), std::move(earlier), std::move(own));
     }
@@ -260,6 +267,7 @@ class Rerun {
   const Caller& caller_;
   std::vector<JobLinkRow> jobs_;
   absl::flat_hash_map<JobNumber, JobNumber> new_numbers_;  // Has a key for each of those.
+  std::map<JobNumber, Id> skipped_;  // One such job for each hold that has any.
   std::map<SpecId, Spec> specs_;
   std::map<JobSetId, JobSetRow> sets_;
 };

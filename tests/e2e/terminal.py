@@ -1,5 +1,6 @@
 """A real terminal: a shell in tmux, whose screen can be read."""
 
+import re
 import time
 import unicodedata
 
@@ -70,6 +71,6 @@ class Terminal:
 
     def finish(self, code=0):
         """The screen once the command has ended, without the lines that came after it."""
-        screen = self.await_screen(lambda s: s.endswith(PROMPT) and "exit=" in s.split("\n")[-2])
+        screen = self.await_screen(lambda s: re.search(rf"exit=\d+\n{re.escape(PROMPT)}\Z", s))
         assert screen.split("\n")[-2].endswith(f"exit={code}"), screen
         return screen.rpartition("exit=")[0]

@@ -63,6 +63,7 @@ def test_run_takes_lines_from_standard_input_and_prints_each_output(armada_once,
 
     assert "got ä\n" in result.stdout
     assert "got b\n" in result.stdout
+    assert armada_once.jobs()[0]["name"] == "echo got {}"
 
 
 def test_run_of_an_array_fails_if_an_element_does(armada_once):

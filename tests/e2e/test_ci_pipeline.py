@@ -52,7 +52,7 @@ def test_the_pipeline_with_a_flaky_a_failing_and_a_binary_shard(armada, script):
     sound = dict.fromkeys(range(1, 21), ("SUCCEEDED", 1))
     assert ends == {**sound, 3: ("SUCCEEDED", 2), 7: ("FAILED", 3)}
     assert armada.logs(report["id"]) == "report of 19 shards\n"
-    assert (result.stdout.count("sees old"), result.stdout.count("sees new")) == (20, 0)
+    assert re.findall(r"^\[.*\] shard \d+ sees (\w+)$", result.stdout, re.MULTILINE) == ["old"] * 20
     assert "flaky" in result.stdout + result.stderr
     assert "a flake" in armada("logs", "--attempt", "1", shards[2]["id"]).stderr
     assert b"caf\xe9 \0" in armada("logs", shards[8]["id"]).raw_stdout

@@ -237,6 +237,14 @@ def test_every_offered_state_and_rule_is_accepted(armada_once):
         armada_once.submit("true", "--after", parent, "--run-if", rule)
 
 
+def test_a_parent_is_offered_by_its_name_in_the_job_set(armada_once):
+    armada_once.submit("true", "--job-set", "ci", "--name", "shard", "--array", "1-3")
+    armada_once.submit("true", "--name", "shed")
+
+    assert offered(armada_once, "submit --job-set ci --after sh") == ["shard"]
+    assert offered(armada_once, "run --after-any sh") == ["shed"]
+
+
 def test_the_newest_ids_are_shown_and_older_ones_are_reached_by_typing(armada_once):
     armada_once("create", "queue", "default", "--cordon")
     ids = armada_once.submit_jobs([job()] * 60)

@@ -320,3 +320,15 @@ def test_a_rerun_keeps_an_arrays_limit_and_a_gang_whole(armada_once):
     armada.await_state("RUNNING", ids[1])
     [again] = rerun(armada, ids[0])
     assert "waits for 2 of 2 jobs" in armada("describe", "job", again["id"]).stdout
+
+
+def test_pruning_a_failed_parent_does_not_let_its_dependant_run(armada_once):
+    armada = armada_once
+    parent = armada.submit("false", "--job-set", "old")
+    skipped, ran = (armada.submit("true", flag, parent) for flag in ("--after", "--after-any"))
+    armada("wait", skipped, ran, code=1)
+
+    armada("prune", "--job-set", "old")
+
+    assert "has since been pruned" in armada("rerun", skipped, code=1).stderr
+    armada("wait", rerun(armada, ran)[0]["id"])

@@ -51,7 +51,11 @@ Status DecodeJson(std::string text, pb::Message& message, Diagnostics& diagnosti
   if (field != nullptr) stream.key = field->json_name();
   stream.on_item = [&](const YamlNode::Ptr& list, std::size_t index, const YamlNode::Ptr& item) {
     if (std::exchange(streamed_list, list) != list) streamed->Clear();
-    if (item->kind == YamlNode::Kind::kNull) return OkStatus();
+    if (item->kind == YamlNode::Kind::kNull) {
+      return diagnostics.Error(
+          item->line, fmt::format("{}[{}]: this item is null; give it a value, or remove it",
+                                  stream.key, index));
+    }
     return decoder.Decode(*item, *reflection.AddMessage(streamed.get(), field),
                           fmt::format("{}[{}]", stream.key, index));
   };
