@@ -55,6 +55,15 @@ DriverResult Lost(std::string_view why) {
   return Ending(v1::CAUSE_LOST, kSignalExitBase + SIGKILL, fmt::format("lost: {}", why));
 }
 
+// podman downloads into TMPDIR, and leaves the layers there if it is stopped. Rootless and with no
+// XDG_RUNTIME_DIR it also looks there for its state and its logins, so then it cannot be moved.
+bool MayMoveDownloads(const supervisor::Engine& engine) {
+  const auto has = [&](std::string_view name) {
+    return Mentions('\0' + engine.environment(), fmt::format("{}{}=", '\0', name));
+  };
+  return engine.podman() && !has("TMPDIR") && (geteuid() == 0 || has("XDG_RUNTIME_DIR"));
+}
+
 // What `inspect` says.
 struct ContainerState {
   std::string status;
@@ -73,7 +82,7 @@ struct ContainerState {
 class Drive {
  public:
   Drive(const supervisor::Engine& engine, const supervisor::ContainerSpec& spec)
-      : client_(engine), spec_(spec), image_(spec.image()) {}
+      : engine_(engine), client_(engine), spec_(spec), image_(spec.image()) {}
 
   DriverResult Run() {
     const Status created = Create();
@@ -97,7 +106,14 @@ class Drive {
   }
 
   Status Pull() {
+    std::string environment;
+    if (MayMoveDownloads(engine_)) {
+      const std::string folder = spec_.folder() + "-downloads";  // Removed with the run.
+      RETURN_IF_ERROR(MakeFolders(folder));
+      environment = "TMPDIR=" + folder + '\0';
+    }
     const Reply reply = client_.Call({.words = {"pull", "--quiet", "--", image_.reference()},
+                                      .environment = environment,
                                       .slow = true,
                                       .patience = std::chrono::seconds(0)});
     if (reply.ok) return OkStatus();
@@ -288,6 +304,7 @@ class Drive {
                   state.exit_code == 0 ? "" : fmt::format("exited with code {}", state.exit_code));
   }
 
+  const supervisor::Engine& engine_;
   EngineClient client_;
   const supervisor::ContainerSpec& spec_;
   const Image& image_;

@@ -53,6 +53,8 @@ def armada(podman, armada_once):
         podman("rm", "--all", "--force", "--depend")
     assert left == []
     await_no_scratch(armada_once)
+    # Where an account's scratch folder is, and by default podman's downloads.
+    until(lambda: not armada_once.execute("ls", "/var/tmp").stdout, "/var/tmp is empty")
 
 
 @pytest.fixture
@@ -413,6 +415,7 @@ def test_images_are_pulled_as_the_policy_says(armada, podman):
 
     stalled = armada.submit("true", "--image", "127.0.0.1:5000/stalled", "--grace-period", "1h")
     registry.await_output("/stalled/")
+    assert list(armada.home.glob("scratch/*/*-downloads/*"))
     armada("cancel", "job", stalled)
     assert armada.ended(stalled)["state"] == "CANCELLED"
 
@@ -643,7 +646,6 @@ def test_a_job_under_an_account_owns_its_checkout(armada):
     assert shown.stdout == "65534\n"
     armada("get", "outputs", armada.jobs()[0]["id"], "--to", armada.work / "kept")
     assert armada.lines("kept/out") == ["one"]
-    until(lambda: not armada.execute("ls", "/var/tmp").stdout, "its scratch folder is gone")
 
 
 def test_a_queued_job_is_judged_again_when_it_starts(armada):
