@@ -140,6 +140,13 @@ Status ContainerPlanner::AddVariables(const ContainerCommand& command, Spec& spe
   for (const auto& [name, whole] : command.variables) {
     // A label can hold a NUL.
     const std::string_view value = std::string_view(whole).substr(0, whole.find('\0'));
+    // The job's own text was checked at submit. Anything else reaches an argument only from here.
+    if (!IsUtf8(value)) {
+      return InvalidArgument(
+          "the value of {} is not UTF-8, so podman or docker would alter it; convert it, or encode "
+          "it, as with base64",
+          Excerpt(name));
+    }
     if (FitsOnALine(value)) {
       image.mutable_variables()->append(fmt::format("{}={}\n", name, value));
       continue;

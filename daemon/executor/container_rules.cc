@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::size_t kMaxImageBytes = 512;
 constexpr std::int64_t kMaxId = 2147483647;
+constexpr std::string_view kNotUtf8 =
+    "is not UTF-8, so podman or docker would alter it; convert it, or encode it, as with base64";
 
 // podman reads what follows one of these and a colon as a path, or as another store's image.
 constexpr std::array<std::string_view, 10> kTransports = {"atomic",        "containers-storage",
@@ -42,8 +44,15 @@ bool IsMadeOf(std::string_view text, std::string_view punctuation) {
 
 bool HasParentPart(std::string_view path) { return std::ranges::count(Split(path, '/'), "..") > 0; }
 
+// An engine keeps a container's settings as JSON, which turns other bytes into U+FFFD.
+Verdict CheckText(std::string_view field, std::string_view text) {
+  if (IsUtf8(text)) return std::nullopt;
+  return Refuse(field, "'{}' {}", Excerpt(text), kNotUtf8);
+}
+
 // An engine takes a mount as SOURCE:TARGET:OPTIONS.
 Verdict CheckMountText(std::string_view field, std::string_view path) {
+  RETURN_IF_PROBLEM(CheckText(field, path));
   if (path.find_first_of(std::string_view(":\0", 2)) == std::string_view::npos) return std::nullopt;
   return Refuse(field, "'{}' has a colon or a NUL, which podman and docker cannot mount; rename it",
                 Excerpt(path));
@@ -214,6 +223,9 @@ class Checker {
                     "'-'",
                     Excerpt(variable.name()));
     }
+    if (!IsUtf8(variable.value())) {  // Not quoted, since it may be a secret.
+      return Refuse("value", "the value of {} {}", Excerpt(variable.name()), kNotUtf8);
+    }
     if (!FitsOnALine(variable.value())) {
       RETURN_IF_PROBLEM(Inside("value", CheckEngineVariable(variable.name(), rights_)));
     }
@@ -230,6 +242,10 @@ class Checker {
     if (!container.command().empty() && container.command(0).empty()) {
       return Refuse("command[0]", "the program's name is empty; give one, or remove command");
     }
+    const auto word = [](const std::string& text) { return CheckText("", text); };
+    RETURN_IF_PROBLEM(CheckEach("command", container.command(), word));
+    RETURN_IF_PROBLEM(CheckEach("args", container.args(), word));
+    RETURN_IF_PROBLEM(CheckText("workingDir", container.workingdir()));
     RETURN_IF_PROBLEM(Inside("securityContext", ContainerSecurity(container.securitycontext())));
     RETURN_IF_PROBLEM(CheckEach("env", container.env(),
                                 [this](const k8s::EnvVar& entry) { return Variable(entry); }));
@@ -289,8 +305,7 @@ std::optional<Problem> CheckContainerJob(const api::JobSubmitRequestItem& job,
 
 bool FitsOnALine(std::string_view value) {
   constexpr std::size_t kLongest = 60'000;  // Both engines stop at a line of 64 KiB.
-  return value.size() <= kLongest && value.find_first_of("\n\r") == std::string_view::npos &&
-         IsUtf8(value);
+  return value.size() <= kLongest && value.find_first_of("\n\r") == std::string_view::npos;
 }
 
 std::optional<Problem> CheckEngineVariable(std::string_view name, const ContainerRights& rights) {

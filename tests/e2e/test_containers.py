@@ -571,6 +571,29 @@ def test_text_that_an_engine_would_misread_is_refused(armada):
     assert armada.jobs() == []
 
 
+def test_bytes_that_an_engine_would_alter_are_refused(armada):
+    cases = {
+        r"command\[1\]: 'b\\xff' is not UTF-8": ["--", "echo", b"b\xff"],
+        "the value of KEY is not UTF-8": [b"--env=KEY=b\xff", "--", "true"],
+    }
+
+    for problem, words in cases.items():
+        assert re.search(problem, armada("submit", "--image", BUSYBOX, *words, code=2).stderr)
+
+    assert armada.jobs() == []
+
+
+def test_an_array_item_that_an_engine_would_alter_fails_to_start(armada):
+    words = ["--image", BUSYBOX, "--each-line", "-", "--", "echo", "{}"]
+
+    submitted = armada("submit", "-o", "id", *words, stdin="bö\n".encode() + b"b\xff\n")
+
+    good, bad = map(armada.ended, submitted.stdout.split())
+    assert (good["state"], armada.logs(good["id"])) == ("SUCCEEDED", "bö\n")
+    assert outcome(bad)[:2] == ("FAILED", "FailedToStart")
+    assert "ARMADA_ARRAY_ITEM is not UTF-8" in described(armada, bad)
+
+
 def test_one_notice_names_what_a_container_is_not_given(armada):
     probed = box("true", livenessProbe={"exec": {"command": ["true"]}})
     spec = boxed(probed, shareProcessNamespace=True, securityContext={"runAsUser": 1})
