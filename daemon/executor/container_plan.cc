@@ -50,6 +50,19 @@ std::string JsonListOf(std::string_view word) {
   return json + "\"]";
 }
 
+// With no ".", ".." or doubled slash, and a slash after every name.
+std::string PlainFolder(std::string_view path) {
+  std::string plain = "/";
+  for (const std::string_view part : Split(path, '/')) {
+    if (part == "..") {
+      if (plain.size() > 1) plain.resize(plain.rfind('/', plain.size() - 2) + 1);
+    } else if (!part.empty() && part != ".") {
+      plain.append(part) += '/';
+    }
+  }
+  return plain;
+}
+
 std::string OwnEnvironment() {
   std::string environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -225,10 +238,20 @@ void ContainerPlanner::AddWorkingFolder(const k8s::Container& container, Image& 
                                                        : start_ + "/" + stated;
   if (folder.empty()) return;
   image.add_options("--workdir=" + folder);
-  const bool mounted = std::ranges::any_of(image.mounts(), [&](const Mount& mount) {
-    return (folder + "/").starts_with(mount.target() + "/");
-  });
-  if (!mounted) image.set_working_folder(folder);
+  const std::string plain = PlainFolder(folder);
+  Mount* innermost = nullptr;
+  std::size_t length = 0;
+  for (Mount& mount : *image.mutable_mounts()) {
+    const std::string target = PlainFolder(mount.target());
+    if (target.size() <= length || !plain.starts_with(target)) continue;
+    innermost = &mount;
+    length = target.size();
+  }
+  if (innermost == nullptr) {
+    image.set_working_folder(folder);
+  } else if (innermost->kind() == Mount::EMPTY_DIR) {
+    innermost->set_working_folder(plain.substr(length));  // An engine would make it root's.
+  }
 }
 
 void ContainerPlanner::AddIdentity(const k8s::SecurityContext& own, Image& image) const {

@@ -1,5 +1,6 @@
 #include "daemon/supervisor/mounts.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "core/base/folders.h"
 #include "core/base/text.h"
 
 namespace armada {
@@ -19,6 +21,16 @@ using supervisor::Mount;
 void MakeFolder(const std::string& path, mode_t mode) {
   const mode_t mask = umask(0);
   mkdir(path.c_str(), mode);
+  umask(mask);
+}
+
+// A link on the way means something else inside the container, so it is left to the engine, which
+// also says what is wrong with a folder that cannot be made.
+void MakeWorkingFolder(const std::string& top, const std::string& folder) {
+  const StatusOr<Fd> opened = OpenFile(top, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (!opened.ok()) return;
+  const mode_t mask = umask(0);
+  MakeFolderIn(opened->get(), folder).IgnoreError();
   umask(mask);
 }
 
@@ -76,6 +88,7 @@ StatusOr<std::string> PrepareMount(const Mount& mount) {
     return InvalidArgument("cannot mount {}: an engine takes no path with a colon; rename it",
                            Excerpt(path, 200));
   }
+  if (!mount.working_folder().empty()) MakeWorkingFolder(path, mount.working_folder());
   // z lets containers use it under SELinux. It relabels, so it is not for the user's own files.
   return fmt::format("--volume={}:{}:{}{}", path, mount.target(), mount.read_only() ? "ro" : "rw",
                      mount.kind() == Mount::EMPTY_DIR ? ",z" : "");

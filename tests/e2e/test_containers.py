@@ -353,6 +353,40 @@ def test_a_checkout_is_the_working_folder_and_outputs_are_kept_from_it(armada):
     assert armada.lines("first/out/user") + armada.lines("second/out") == ["1234", "kept"]
 
 
+def keeping(outputs, spec):
+    return {**spec, "annotations": {**spec["annotations"], "armadactl/outputs": outputs}}
+
+
+def test_any_user_can_write_to_a_working_folder_in_the_jobs_own_folders(armada):
+    def touch(name, folder, **fields):
+        return box("echo $PWD > x", name, image=DRESSED, workingDir=folder, **fields)
+
+    others = [
+        touch("full", "/armada//a/b/"),
+        touch("upward", "a/../c"),
+        touch("volume", "/v/d", volumeMounts=mounts(v="/v/")),
+    ]
+    volumes = [{"name": "v", "emptyDir": {}}]
+    spec = boxed(touch("main", "build"), initContainers=others, volumes=volumes)
+
+    item = armada.run_job(keeping("build/x", spec))
+
+    assert item["state"] == "SUCCEEDED", armada("logs", item["id"])
+    armada("get", "outputs", item["id"], "--to", armada.work / "kept")
+    assert armada.lines("kept/build/x") == ["/armada/build"]
+
+
+def test_a_working_folder_is_not_made_through_a_link(armada):
+    outside = armada.folder("outside")
+    link = box(f"ln -s {outside} build", "link")
+    spec = boxed(box("true", workingDir="build/sub"), initContainers=[link])
+
+    item = armada.run_job(keeping("x", spec))
+
+    assert re.search(r"link:.*\b0\b", described(armada, item))
+    assert list(outside.iterdir()) == []
+
+
 def test_gpus_are_given_as_devices(armada):
     armada.configure("node: {gpus: 2}\n")
     show = 'echo /dev/nvidia* "[$CUDA_VISIBLE_DEVICES]" $NVIDIA_VISIBLE_DEVICES'
@@ -669,6 +703,15 @@ def test_a_job_under_an_account_owns_its_checkout(armada):
     assert shown.stdout == "65534\n"
     armada("get", "outputs", armada.jobs()[0]["id"], "--to", armada.work / "kept")
     assert armada.lines("kept/out") == ["one"]
+
+
+def test_a_job_under_an_account_can_write_to_its_working_folder(armada):
+    port = serve(armada, process=AS_NOBODY, container={"accountImages": ["*"]})
+    spec = keeping("a/b/x", boxed(box("touch x", workingDir="a/b")))
+
+    armada("submit", "-", "--wait", stdin=job_file([spec]), **port)
+
+    assert outcome(armada.jobs()[0]) == ("SUCCEEDED", "Exited", 0)
 
 
 def test_a_queued_job_is_judged_again_when_it_starts(armada):
