@@ -100,13 +100,14 @@ void ContainerPlanner::Begin(std::string_view part, Spec& spec) const {
   spec.set_folder(fmt::format("{}/engine-{}", scratch_, part));
   Image& image = *spec.mutable_image();
   image.set_container(NameOf(part));
+  // The daemon's proxy settings can hold a password. The last of an option counts.
+  if (engine_.podman) image.add_options("--http-proxy=false");
   for (const std::string& word : options_.extra_arguments) image.add_options(word);
   image.add_options("--label=armadactl/job=" + facts_.job_id);
   if (!rights_.confined_to) return;
   image.add_options("--cap-drop=ALL");
   image.add_options("--security-opt=no-new-privileges");
-  // The daemon's proxy settings can hold a password.
-  if (engine_.podman) image.add_options("--http-proxy=false");
+  if (engine_.podman) image.add_options("--http-proxy=false");  // Whatever extraArgs says.
 }
 
 void ContainerPlanner::AddNetwork(Image& image) const {

@@ -209,6 +209,20 @@ def test_variables_arrive_whole_and_on_no_command_line(armada):
     assert "secret" not in "".join(armada.lines("calls"))
 
 
+def test_the_daemons_proxy_reaches_a_container_only_if_configured_to(armada):
+    armada.env["HTTPS_PROXY"] = proxy = "http://user:secret@127.0.0.1:1"
+    show = 'echo "[$HTTPS_PROXY]"'
+    assert run(armada, show).stdout == "[]\n"
+    assert run(armada, show, "--env=HTTPS_PROXY=own").stdout == "[own]\n"
+    armada("daemon", "stop")
+
+    settings = {"extraArgs": ["--http-proxy=true"], "accountImages": ["*"]}
+    port = serve(armada, process=AS_NOBODY, container=settings)
+
+    assert run(armada, show).stdout == f"[{proxy}]\n"
+    assert run(armada, show, **port).stdout == "[]\n"
+
+
 def test_limits_are_the_containers_and_out_of_memory_is_told_from_its_exit_code(armada):
     limits = {"limits": {"memory": "32Mi", "cpu": "500m"}}
     files = "memory.max memory/memory.limit_in_bytes cpu.max cpu/cpu.cfs_quota_us"
