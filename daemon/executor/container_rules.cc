@@ -45,14 +45,14 @@ bool IsMadeOf(std::string_view text, std::string_view punctuation) {
 bool HasParentPart(std::string_view path) { return std::ranges::count(Split(path, '/'), "..") > 0; }
 
 // An engine keeps a container's settings as JSON, which turns other bytes into U+FFFD.
-Verdict CheckText(std::string_view field, std::string_view text) {
+Verdict CheckText(std::string_view field, std::string_view noun, std::string_view text) {
   if (IsUtf8(text)) return std::nullopt;
-  return Refuse(field, "'{}' {}", Excerpt(text), kNotUtf8);
+  return Refuse(field, "the {} '{}' {}", noun, Excerpt(text), kNotUtf8);
 }
 
 // An engine takes a mount as SOURCE:TARGET:OPTIONS.
 Verdict CheckMountText(std::string_view field, std::string_view path) {
-  RETURN_IF_PROBLEM(CheckText(field, path));
+  RETURN_IF_PROBLEM(CheckText(field, "path", path));
   if (path.find_first_of(std::string_view(":\0", 2)) == std::string_view::npos) return std::nullopt;
   return Refuse(field, "'{}' has a colon or a NUL, which podman and docker cannot mount; rename it",
                 Excerpt(path));
@@ -242,10 +242,10 @@ class Checker {
     if (!container.command().empty() && container.command(0).empty()) {
       return Refuse("command[0]", "the program's name is empty; give one, or remove command");
     }
-    const auto word = [](const std::string& text) { return CheckText("", text); };
+    const auto word = [](const std::string& text) { return CheckText("", "argument", text); };
     RETURN_IF_PROBLEM(CheckEach("command", container.command(), word));
     RETURN_IF_PROBLEM(CheckEach("args", container.args(), word));
-    RETURN_IF_PROBLEM(CheckText("workingDir", container.workingdir()));
+    RETURN_IF_PROBLEM(CheckText("workingDir", "path", container.workingdir()));
     RETURN_IF_PROBLEM(Inside("securityContext", ContainerSecurity(container.securitycontext())));
     RETURN_IF_PROBLEM(CheckEach("env", container.env(),
                                 [this](const k8s::EnvVar& entry) { return Variable(entry); }));

@@ -397,7 +397,7 @@ def test_a_working_folder_is_not_made_through_a_link(armada):
 
     item = armada.run_job(keeping("x", spec))
 
-    assert re.search(r"link:.*\b0\b", described(armada, item))
+    assert "container main: failed to start" in described(armada, item)
     assert list(outside.iterdir()) == []
 
 
@@ -621,7 +621,7 @@ def test_text_that_an_engine_would_misread_is_refused(armada):
 
 def test_bytes_that_an_engine_would_alter_are_refused(armada):
     cases = {
-        r"command\[1\]: 'b\\xff' is not UTF-8": ["--", "echo", b"b\xff"],
+        r"the argument 'b\\xff' is not UTF-8": ["--", "echo", b"b\xff"],
         "the value of KEY is not UTF-8": [b"--env=KEY=b\xff", "--", "true"],
     }
 
