@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <map>
+#include <set>
 
 #include "cli/cli.h"
 #include "cli/ui/job_text.h"
@@ -65,6 +66,17 @@ StatusOr<std::vector<std::string>> EndedJobs(Client& client, const OutputsFlags&
   return ids;
 }
 
+// Each once, in the order given.
+std::vector<std::string> NamedJobs(const OutputsFlags& flags) {
+  std::vector<std::string> ids;
+  std::set<std::string> seen;
+  for (const std::string& word : flags.ids) {
+    std::string id = Lower(Printable(Trim(word)));
+    if (seen.insert(id).second) ids.push_back(std::move(id));
+  }
+  return ids;
+}
+
 StatusOr<std::vector<JobOutputs>> FindOutputs(Client& client, const OutputsFlags& flags) {
   v1::ListOutputsRequest request;
   if (!flags.attempt.empty()) {
@@ -76,10 +88,10 @@ StatusOr<std::vector<JobOutputs>> FindOutputs(Client& client, const OutputsFlags
   }
   const bool whole_set = flags.ids.empty();
   ASSIGN_OR_RETURN(const std::vector<std::string> ids,
-                   whole_set ? EndedJobs(client, flags) : flags.ids);
+                   whole_set ? EndedJobs(client, flags) : NamedJobs(flags));
   std::vector<JobOutputs> jobs;
   for (const std::string& id : ids) {
-    request.set_id(Lower(Printable(Trim(id))));
+    request.set_id(id);
     auto outputs = client.Call<v1::Outputs>("/armadad.v1.Files/ListOutputs", request);
     if (whole_set && absl::IsNotFound(outputs.status())) {
       if (Message(outputs.status()).find("declares no outputs") == std::string_view::npos) {
@@ -99,25 +111,64 @@ StatusOr<std::vector<JobOutputs>> FindOutputs(Client& client, const OutputsFlags
                   Excerpt(flags.job_set));
 }
 
+// The paths inside --to that are to be written. --force replaces a file or a link with another,
+// but never with a folder, nor a folder with either.
+class Targets {
+ public:
+  explicit Targets(const OutputsFlags& flags) : flags_(flags) {}
+
+  Status Add(std::string_view job, const std::string& path) {
+    for (std::size_t end = path.find('/'); end != std::string::npos;
+         end = path.find('/', end + 1)) {
+      RETURN_IF_ERROR(Claim({job, /*folder=*/true}, path.substr(0, end)));
+    }
+    return Claim({job, /*folder=*/false}, path);
+  }
+
+ private:
+  struct Use {
+    std::string_view job;
+    bool folder;
+  };
+
+  Status Claim(const Use& use, const std::string& path) {
+    const bool may_exist = use.folder || flags_.force;
+    if (const auto [other, added] = uses_.emplace(path, use); !added) {
+      if (other->second.folder != use.folder) {
+        return InvalidArgument(
+            "jobs {} and {} both left {}, but only one as a folder; leave out --merge",
+            other->second.job, use.job, Printable(path));
+      }
+      if (may_exist) return OkStatus();
+      return InvalidArgument("jobs {} and {} both left {}; leave out --merge, or add --force",
+                             other->second.job, use.job, Printable(path));
+    }
+    const std::string whole = JoinPath(flags_.to, path);
+    struct stat info{};
+    if (lstat(whole.c_str(), &info) != 0) return OkStatus();
+    if (S_ISDIR(info.st_mode) != use.folder) {
+      return InvalidArgument("{} is {}a folder, unlike job {}'s; remove it, or choose another --to",
+                             Printable(whole), use.folder ? "not " : "", use.job);
+    }
+    if (may_exist) return OkStatus();
+    return InvalidArgument("{} exists; choose another folder, or replace it with --force",
+                           Printable(whole));
+  }
+
+  const OutputsFlags& flags_;
+  std::map<std::string, Use> uses_;
+};
+
 // Before anything is written.
 Status CheckTargets(const std::vector<JobOutputs>& jobs, const OutputsFlags& flags) {
-  std::map<std::string, std::string_view> writers;
+  Targets targets(flags);
   for (const JobOutputs& job : jobs) {
     for (const v1::Outputs::File& file : job.outputs.files()) {
       if (!StaysInside(file.path())) {
         return FailedPrecondition("job {} names the output {}, which would lie outside {}", job.id,
                                   Excerpt(file.path()), Printable(flags.to));
       }
-      if (flags.force) continue;
-      const std::string path = JoinPath(JoinPath(flags.to, job.folder), file.path());
-      if (const auto [other, added] = writers.emplace(path, job.id); !added) {
-        return InvalidArgument("jobs {} and {} both left {}; leave out --merge, or add --force",
-                               other->second, job.id, Printable(file.path()));
-      }
-      if (struct stat info{}; lstat(path.c_str(), &info) == 0) {
-        return InvalidArgument("{} exists; choose another folder, or replace it with --force",
-                               Printable(path));
-      }
+      RETURN_IF_ERROR(targets.Add(job.id, JoinPath(job.folder, file.path())));
     }
   }
   return OkStatus();

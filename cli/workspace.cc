@@ -72,12 +72,24 @@ void Set(Job& job, std::string_view key, const std::string& value) {
   }
 }
 
+struct Located {
+  Remote remote;
+  std::string folder;  // The one that a path names, from the top of its repository.
+};
+
 // A path is made absolute, so that it means the same from any folder.
-StatusOr<Remote> RemoteAt(const std::string& url) {
-  if (url.find(':') < url.find('/')) return Remote{url, WithoutCredentials(url)};
+StatusOr<Located> Locate(const std::string& url) {
+  if (url.find(':') < url.find('/')) return Located{{url, WithoutCredentials(url)}, ""};
   const std::unique_ptr<char, decltype(&std::free)> path(realpath(url.c_str(), nullptr), std::free);
   if (path == nullptr) return NotFound("there is no repository at {}", Printable(url));
-  return Remote{path.get(), Printable(path.get())};
+  const std::string named = path.get();
+  // Any other folder that is no repository may be a submodule that was never fetched, and the
+  // repository around that is not what was meant.
+  const bool around_here = (CurrentFolder().value_or("") + "/").starts_with(named + "/");
+  const std::string top = around_here ? TopAround(named) : named;
+  std::string folder = named.substr(top.size());
+  if (folder.starts_with('/')) folder.erase(0, 1);
+  return Located{{top, Printable(top)}, std::move(folder)};
 }
 
 struct Pinned {
@@ -88,21 +100,23 @@ struct Pinned {
 StatusOr<Pinned> Pin(const JobSource& source, PartStore& store) {
   Pinned pinned;
   if (source.address) {
-    ASSIGN_OR_RETURN(const Remote remote, RemoteAt(source.address->url));
+    ASSIGN_OR_RETURN(const Located located, Locate(source.address->url));
     const std::string& ref = source.commit.empty() ? source.address->ref : source.commit;
-    ASSIGN_OR_RETURN(pinned.frozen, FreezeRemote(remote, ref, store));
-    pinned.address = remote.public_url + "@" + source.address->ref;
+    ASSIGN_OR_RETURN(pinned.frozen, FreezeRemote(located.remote, ref, store));
+    pinned.frozen.folder = located.folder;
+    pinned.address = located.remote.public_url + "@" + source.address->ref;
   } else {
     ASSIGN_OR_RETURN(const std::string folder, CurrentFolder());
     // In CI it often lies in the tree. It holds every submitter's environment.
     const StatusOr<Home> home = Home::Locate();
-    ASSIGN_OR_RETURN(
-        pinned.frozen,
-        FreezeWorkingTree(folder, {.left_out = home.ok() ? home->folder() : ""}, store));
-    if (!IsUtf8(pinned.frozen.folder)) {
-      return InvalidArgument("the name of the folder {} is not UTF-8; submit from one above it",
-                             Printable(pinned.frozen.folder));
-    }
+    ASSIGN_OR_RETURN(pinned.frozen, FreezeWorkingTree(folder,
+                                                      {.left_out = home.ok() ? home->folder() : "",
+                                                       .heed_environment = true},
+                                                      store));
+  }
+  if (!IsUtf8(pinned.frozen.folder)) {
+    return InvalidArgument("the name of the folder {} is not UTF-8; submit from one above it",
+                           Printable(pinned.frozen.folder));
   }
   for (const std::string& warning : pinned.frozen.warnings) Warn(warning);
   return pinned;

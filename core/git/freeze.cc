@@ -14,6 +14,7 @@
 
 #include "core/base/folders.h"
 #include "core/base/text.h"
+#include "core/git/environment.h"
 #include "core/git/packer.h"
 #include "core/git/programs.h"
 #include "core/os/system.h"
@@ -85,7 +86,7 @@ bool SameTime(const git_index_time& indexed, const timespec& actual) {
 
 bool LooksAsIndexed(const git_index_entry& entry, const struct stat& info) {
   return SameTime(entry.mtime, info.st_mtim) && SameTime(entry.ctime, info.st_ctim) &&
-         entry.file_size == static_cast<std::uint32_t>(info.st_size) &&
+         std::cmp_equal(entry.file_size, static_cast<std::uint32_t>(info.st_size)) &&
          entry.ino == static_cast<std::uint32_t>(info.st_ino) &&
          (entry.flags_extended & GIT_INDEX_ENTRY_INTENT_TO_ADD) == 0;
 }
@@ -111,7 +112,8 @@ class WorkTree {
         prefix_(std::move(prefix)),
         depth_(depth) {}
 
-  Status Freeze() {
+  // `index_file`, if not empty, stands in for the repository's own.
+  Status Freeze(const std::string& index_file) {
     const std::string scratch =
         fmt::format("{}/{}", all_.temporary, all_.snapshot.repositories_size());
     v1::Snapshot::Repository& frozen = *all_.snapshot.add_repositories();
@@ -119,7 +121,8 @@ class WorkTree {
     ASSIGN_OR_RETURN(Packer packer, Packer::Create(scratch, repository_, all_.store));
     packer_.emplace(std::move(packer));
     RETURN_IF_ERROR(ReadHead(frozen));
-    RETURN_IF_ERROR(ReadIndex());
+    RETURN_IF_ERROR(ReadIndex(index_file));
+    RETURN_IF_ERROR(AdoptGitsRuleFiles(repository_, scratch + ".config"));
     NoteFiltersOutsideTheTree();
 
     ASSIGN_OR_RETURN(const Fd top, OpenFile(top_, O_RDONLY | O_DIRECTORY));
@@ -159,8 +162,17 @@ class WorkTree {
     return OkStatus();
   }
 
-  Status ReadIndex() {
-    if (git.repository_index(index_.out(), repository_) < 0) {
+  Status ReadIndex(const std::string& file) {
+    if (!file.empty()) {
+      const std::string path = file.starts_with('/') ? file : top_ + file;
+      if (git.index_open(index_.out(), path.c_str()) == 0) {
+        RETURN_IF_ERROR(
+            GitStatus(git.repository_set_index(repository_, index_.get()), "GIT_INDEX_FILE"));
+      }
+    } else {
+      git.repository_index(index_.out(), repository_);
+    }
+    if (index_.get() == nullptr) {
       RETURN_IF_ERROR(UseHeadAsIndex());
     } else if (struct stat info{}; stat(git.index_path(index_.get()), &info) == 0) {
       indexed_at_ = info.st_mtim;
@@ -269,7 +281,7 @@ class WorkTree {
   Status AddRepository(const Item& item, git_repository* repository) {
     const int depth = depth_ + 1 + static_cast<int>(std::ranges::count(item.path, '/'));
     WorkTree inner(all_, repository, JoinPath(prefix_, item.path), depth);
-    RETURN_IF_ERROR(inner.Freeze());
+    RETURN_IF_ERROR(inner.Freeze(""));
     all_.dirty |=
         item.tracked == nullptr || !inner.head_ || !SameOid(*inner.head_, item.tracked->id);
     return OkStatus();
@@ -346,7 +358,7 @@ class WorkTree {
 
   bool HoldsBlob(const git_oid& id, off_t size) const {
     std::size_t stored = 0;
-    git_object_t type{};
+    git_object_t type = GIT_OBJECT_INVALID;
     return git.odb_read_header(&stored, &type, packer_->objects(), &id) == 0 &&
            type == GIT_OBJECT_BLOB && std::cmp_equal(stored, size);
   }
@@ -405,7 +417,7 @@ class WorkTree {
       return ignored != 0;
     }
     const StatusOr<GitResult> answer =
-        RunGit(top_, {"check-ignore", "--quiet", "--no-index", "--", "./" + item.path});
+        RunGitIn(repository_, {"check-ignore", "--quiet", "--no-index", "--", "./" + item.path});
     if (!answer.ok() || answer->exit_code != 1) return true;
     // libgit2 will take all that is in such a folder for ignored, too.
     if (S_ISDIR(item.info.st_mode)) excepted_.push_back(item.path + "/");
@@ -479,7 +491,9 @@ StatusOr<std::string> StoreSnapshot(const Freezing& all, std::string id) {
 
 StatusOr<Frozen> FreezeWorkingTree(const std::string& folder, const FreezeOptions& options,
                                    PartStore& store) {
-  const StatusOr<GitRepository> repository = OpenRepository(folder, /*search=*/true);
+  const StatusOr<GitRepository> repository = options.heed_environment
+                                                 ? OpenUsersRepository(folder)
+                                                 : OpenRepository(folder, /*search=*/true);
   if (absl::IsNotFound(repository.status())) {
     return NotFound("{}; submit from one, or run `git init`", Message(repository.status()));
   }
@@ -499,7 +513,8 @@ StatusOr<Frozen> FreezeWorkingTree(const std::string& folder, const FreezeOption
       all.left_out.emplace(info.st_dev, info.st_ino);
     }
   }
-  RETURN_IF_ERROR(WorkTree(all, repository->get(), "", 0).Freeze());
+  RETURN_IF_ERROR(WorkTree(all, repository->get(), "", 0)
+                      .Freeze(options.heed_environment ? GetEnv("GIT_INDEX_FILE") : ""));
 
   Frozen frozen{.commit = all.snapshot.repositories(0).commit(),
                 .folder = folder.substr(std::min(folder.size(), std::strlen(top))),

@@ -14,6 +14,8 @@ struct FreezeOptions {
   std::string id;
   // A folder to leave out, wherever in the tree it is.
   std::string left_out;
+  // Whether GIT_DIR, GIT_WORK_TREE and GIT_INDEX_FILE apply to the outermost repository.
+  bool heed_environment = false;
 };
 
 struct Frozen {

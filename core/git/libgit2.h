@@ -16,21 +16,22 @@
 // clang-format off
 #define ARMADA_GIT_FUNCTIONS(F) \
   F(attr_get) F(attr_value) F(blob_free) F(blob_lookup) F(blob_rawcontent) F(blob_rawsize) \
-  F(commit_free) F(commit_lookup) F(commit_tree_id) F(config_entry_free) F(config_free) \
-  F(config_get_entry) F(config_set_int32) F(error_last) F(ignore_path_is_ignored) F(index_add) \
-  F(index_entrycount) F(index_free) F(index_get_byindex) F(index_get_bypath) F(index_new) \
-  F(index_path) F(index_read_tree) F(index_write) F(index_write_tree_to) F(libgit2_init) \
-  F(libgit2_opts) F(object_free) F(object_id) F(odb_add_disk_alternate) F(odb_exists_ext) \
-  F(odb_free) F(odb_hash) F(odb_read_header) F(odb_write) F(oid_fromstr) F(oid_tostr_s) \
-  F(packbuilder_free) F(packbuilder_insert) F(packbuilder_name) F(packbuilder_new) \
-  F(packbuilder_write) F(reference_create) F(reference_free) F(reference_lookup) \
-  F(reference_name_to_id) F(reference_symbolic_target) F(repository_commondir) \
-  F(repository_config) F(repository_free) F(repository_index) F(repository_init) \
-  F(repository_odb) F(repository_open_ext) F(repository_set_head) \
-  F(repository_set_head_detached) F(repository_set_index) F(repository_workdir) \
-  F(revparse_single) F(tree_entry_byindex) F(tree_entry_filemode) F(tree_entry_id) \
-  F(tree_entry_name) F(tree_entrycount) F(tree_free) F(tree_lookup) F(treebuilder_entrycount) \
-  F(treebuilder_free) F(treebuilder_insert) F(treebuilder_new) F(treebuilder_write)
+  F(commit_free) F(commit_lookup) F(commit_tree_id) F(config_add_file_ondisk) F(config_entry_free) \
+  F(config_free) F(config_get_entry) F(config_set_int32) F(config_set_string) F(error_last) \
+  F(ignore_path_is_ignored) F(index_add) F(index_entrycount) F(index_free) F(index_get_byindex) \
+  F(index_get_bypath) F(index_new) F(index_open) F(index_path) F(index_read_tree) F(index_write) \
+  F(index_write_tree_to) F(libgit2_init) F(libgit2_opts) F(object_free) F(object_id) \
+  F(odb_add_disk_alternate) F(odb_exists_ext) F(odb_free) F(odb_hash) F(odb_read_header) \
+  F(odb_write) F(oid_fromstr) F(oid_tostr_s) F(packbuilder_free) F(packbuilder_insert) \
+  F(packbuilder_name) F(packbuilder_new) F(packbuilder_write) F(reference_create) \
+  F(reference_free) F(reference_lookup) F(reference_name_to_id) F(reference_symbolic_target) \
+  F(repository_commondir) F(repository_config) F(repository_free) F(repository_index) \
+  F(repository_init) F(repository_odb) F(repository_open_ext) F(repository_path) \
+  F(repository_set_head) F(repository_set_head_detached) F(repository_set_index) \
+  F(repository_set_workdir) F(repository_workdir) F(revparse_single) F(tree_entry_byindex) \
+  F(tree_entry_filemode) F(tree_entry_id) F(tree_entry_name) F(tree_entrycount) F(tree_free) \
+  F(tree_lookup) F(treebuilder_entrycount) F(treebuilder_free) F(treebuilder_insert) \
+  F(treebuilder_new) F(treebuilder_write)
 // clang-format on
 
 namespace armada {

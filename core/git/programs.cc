@@ -32,7 +32,9 @@ int Launch(const std::vector<std::string>& words, const std::array<int, 3>& file
   std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!NamesARepository(text.substr(0, text.find('=')))) environment.push_back(*entry);
+    const std::string_view name = text.substr(0, text.find('='));
+    // GIT_CONFIG would have `git config` read another file than every other command does.
+    if (!NamesARepository(name) && name != "GIT_CONFIG") environment.push_back(*entry);
   }
   environment.push_back(nullptr);
 

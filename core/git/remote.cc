@@ -1,5 +1,6 @@
 #include "core/git/remote.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -105,6 +106,16 @@ StatusOr<std::string> Resolve(const Remote& remote, const std::string& ref) {
 }
 
 }  // namespace
+
+std::string TopAround(const std::string& folder) {
+  const StatusOr<GitRepository> around = OpenRepository(folder, /*search=*/true);
+  const char* top = around.ok() ? git.repository_workdir(around->get()) : nullptr;
+  if (top == nullptr || !folder.starts_with(top) ||
+      (folder + "/").starts_with(git.repository_path(around->get()))) {
+    return folder;
+  }
+  return {top, std::max<std::size_t>(std::strlen(top) - 1, 1)};
+}
 
 StatusOr<std::string> CloneCommit(const Remote& remote, const std::string& commit,
                                   const std::string& folder) {

@@ -14,6 +14,9 @@ struct Remote {
   std::string public_url;  // The same without credentials, for ids and messages.
 };
 
+// The top of the working tree that `folder`, a real path, lies below. Else `folder` itself.
+std::string TopAround(const std::string& folder);
+
 // Makes the empty `folder` a checkout of the commit, with its submodules and LFS files.
 // Returns the commit's whole id. kNotFound if the repository lacks it.
 StatusOr<std::string> CloneCommit(const Remote& remote, const std::string& commit,

@@ -68,10 +68,20 @@ class Checkout {
       ASSIGN_OR_RETURN(const git_oid files, ParseOid(frozen_.files()));
       RETURN_IF_ERROR(WriteTree(files, folder, "", 0));
     }
+    RETURN_IF_ERROR(RegisterSubmodules());
     return GitStatus(git.index_write(index_.get()), kCannotWrite);
   }
 
  private:
+  // As `git clone --recurse-submodules` does.
+  Status RegisterSubmodules() {
+    if (git.index_get_bypath(index_.get(), ".gitmodules", 0) == nullptr) return OkStatus();
+    GitConfig config;
+    RETURN_IF_ERROR(
+        GitStatus(git.repository_config(config.out(), repository_.get()), kCannotWrite));
+    return GitStatus(git.config_set_string(config.get(), "submodule.active", "."), kCannotWrite);
+  }
+
   Status MakeRepository(int folder, const std::string& path) {
     if (mkdirat(folder, ".git", 0777) != 0) return SystemError(errno, kCannotWrite);
     ASSIGN_OR_RETURN(const Fd packs, MakeFolderIn(folder, ".git/objects/pack"));

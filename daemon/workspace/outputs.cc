@@ -25,7 +25,8 @@ constexpr std::uint64_t kMaxListBytes = std::uint64_t{32} << 20U;
 // Walks the folder once, following every pattern at the same time.
 class Collector {
  public:
-  Collector(const std::vector<std::string>& patterns, int blob) : patterns_(patterns), blob_(blob) {
+  Collector(const std::vector<std::string>& patterns, FolderIdentity left_out, int blob)
+      : patterns_(patterns), left_out_(left_out), blob_(blob) {
     steps_.reserve(patterns.size());
     for (const std::string& pattern : patterns) {
       std::vector<std::string>& steps = steps_.emplace_back();
@@ -87,6 +88,9 @@ class Collector {
   }
 
   Status AddFolder(int folder, const std::string& path, const Progress& progress) {
+    struct stat info{};
+    if (fstat(folder, &info) != 0) return SystemError(errno, "cannot read a folder");
+    if (info.st_dev == left_out_.device && info.st_ino == left_out_.inode) return OkStatus();
     const StatusOr<std::vector<std::string>> names = ListFolder(folder);
     RETURN_IF_ERROR(WithContext(names.status(), Excerpt(path, 200)));
     for (const std::string& name : *names) {
@@ -140,6 +144,7 @@ class Collector {
   }
 
   const std::vector<std::string>& patterns_;
+  const FolderIdentity left_out_;
   const int blob_;
   std::vector<std::vector<std::string>> steps_;
   std::set<std::size_t> matched_;
@@ -154,8 +159,8 @@ std::string OutputsKey(std::uint64_t job, Id id, std::uint32_t attempt) {
 }
 
 Status PackOutputs(const std::string& top, const std::string& folder,
-                   const std::vector<std::string>& patterns, int blob) {
-  return Collector(patterns, blob).Collect(top, folder);
+                   const std::vector<std::string>& patterns, FolderIdentity left_out, int blob) {
+  return Collector(patterns, left_out, blob).Collect(top, folder);
 }
 
 StatusOr<v1::Outputs> ListOutputs(int blob) {

@@ -38,6 +38,10 @@ Status PlanProcess(const Step& step, const std::string& home, const std::string&
   return OkStatus();
 }
 
+std::string StateFolderOf(const WorkspaceFacts& facts) {
+  return facts.scratch.substr(0, facts.scratch.rfind("/scratch/") + 1);
+}
+
 void MoveInto(const std::string& folder, v1::SubmitterContext& context) {
   v1::SubmitterContext moved;
   for (const std::string& entry : context.environment()) {
@@ -102,6 +106,8 @@ Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts&
   collect.mutable_patterns()->Assign(patterns.begin(), patterns.end());
   ASSIGN_OR_RETURN(*collect.mutable_blob(),
                    blobs.FileFor(OutputsKey(facts.job_number, facts.job, facts.attempt)));
+  plan.mutable_collect()->mutable_environment()->append(
+      fmt::format("{}={}", kStateFolderVariable, StateFolderOf(facts))) += '\0';
   return PlanProcess(step, "/", log, *plan.mutable_collect());
 }
 

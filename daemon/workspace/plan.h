@@ -18,7 +18,8 @@ struct WorkspaceFacts {
   std::uint32_t attempt = 0;
   std::string owner;
   bool from_network = false;
-  std::string scratch;  // For a run that needs a folder and has none yet.
+  // For a run that needs a folder and has none yet: scratch/RUN in the state folder.
+  std::string scratch;
 };
 
 // Adds the steps that the job's checkout and outputs need, if any, to a plan that has its account

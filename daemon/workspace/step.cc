@@ -79,9 +79,17 @@ Status Collect(const Step& step) {
   ASSIGN_OR_RETURN(const Fd blob, OpenFile(collect.blob(), O_WRONLY | O_CREAT | O_TRUNC));
   // The files may have no other copy by the time that the job is said to have ended.
   RETURN_IF_ERROR(Publish(blob.get(), collect.blob(), collect.blob()));
+  // In CI it often lies in the job's folder. It holds other jobs' logs and secrets. A run that an
+  // older daemon planned names none.
+  struct stat state{};
+  if (const std::string path = GetEnv(kStateFolderVariable);
+      !path.empty() && stat(path.c_str(), &state) != 0) {
+    return SystemError(errno, "cannot find the state folder");
+  }
   RETURN_IF_ERROR(TakeOnAccount(step));
   Status status = PackOutputs(collect.top(), collect.folder(),
-                              {collect.patterns().begin(), collect.patterns().end()}, blob.get());
+                              {collect.patterns().begin(), collect.patterns().end()},
+                              {state.st_dev, state.st_ino}, blob.get());
   if (status.ok() && fsync(blob.get()) != 0) status = SystemError(errno, "cannot write");
   if (!status.ok() && ftruncate(blob.get(), 0) != 0) return WithContext(status, "half written");
   return status;

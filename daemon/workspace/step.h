@@ -14,6 +14,9 @@ inline constexpr std::string_view kStepName = "armadad-step";
 // Holds a supervisor::Step, in base 64. Unlike arguments, the environment is private.
 inline constexpr const char* kStepVariable = "ARMADA_STEP";
 
+// Names the state folder, which is never among a job's outputs.
+inline constexpr const char* kStateFolderVariable = "ARMADA_HOME";
+
 // Opens the blobs that the step needs, then takes on the job's account before it touches anything
 // of the job's.
 Status RunStep();

@@ -79,6 +79,23 @@ def test_git_in_the_job_says_what_it_said_at_the_submit(armada, app):
     assert app.run(f"{ask}; git fsck --no-dangling").stdout.strip() == app(ask)
 
 
+@pytest.mark.parametrize(
+    ("make", "here", "there"),
+    [
+        ("git sparse-checkout set --no-cone /.none", "", " D a.txt"),
+        ("git update-index --skip-worktree a.txt; echo other > a.txt", "", " M a.txt"),
+        ("git update-index --assume-unchanged a.txt; echo other > a.txt", "", " M a.txt"),
+        ("git config core.autocrlf true; rm a.txt; git checkout -q a.txt", "", " M a.txt"),
+        ("git config core.fileMode false; chmod +x a.txt", "", " M a.txt"),
+        ("echo new > new; git add -N new", "A new", "AM new"),
+    ],
+)
+def test_where_git_status_differs_as_the_manual_says(app_once, make, here, there):
+    app_once(make)
+
+    assert (app_once("git status -s"), app_once.run("git status -s").stdout) == (here, there + "\n")
+
+
 def test_describe_shows_the_commit(armada, app):
     clean = app.submit("true")
     app("echo two > a.txt")
@@ -184,6 +201,45 @@ def test_the_same_files_are_ignored_as_by_git(app_once):
 
 
 @pytest.mark.parametrize(
+    ("make", "left"),
+    [
+        ("export GIT_CONFIG_GLOBAL=~/other", "usual"),
+        ("export GIT_CONFIG_GLOBAL=~/other GIT_CONFIG=/dev/null", "usual"),
+        (
+            "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile"
+            " GIT_CONFIG_VALUE_0=~/rules",
+            "usual",
+        ),
+        (
+            "git config extensions.worktreeConfig true;"
+            " git config --worktree core.excludesFile ~/rules",
+            "usual",
+        ),
+        (
+            "git remote add origin /srv/app;"
+            " git config --global 'includeIf.hasconfig:remote.*.url:/srv/**.path' ~/other",
+            "usual",
+        ),
+        (r"""cp ~/rules '.git/a "\b'; git config core.excludesFile '.git/a "\b'""", "usual"),
+        ("cp ~/other ~/.gitconfig; export GIT_CONFIG_GLOBAL=/dev/null", "secret"),
+        ("git config core.excludesFile ''", "secret usual"),
+    ],
+    ids=["global", "config", "count", "worktree", "hasconfig", "relative", "unset", "empty"],
+)
+def test_the_excludes_file_is_the_one_that_git_uses(app_once, make, left):
+    seen = app_once(
+        f"""
+        mkdir -p ~/.config/git; echo usual > ~/.config/git/ignore; echo secret > ~/rules
+        git config -f ~/other core.excludesFile '~/rules'; touch secret usual
+        {make}
+        git ls-files -co --exclude-standard | sort; armadactl run --git-snapshot -- ls
+        """
+    )
+
+    assert seen.split() == ["a.txt", *left.split()] * 2
+
+
+@pytest.mark.parametrize(
     "make",
     [
         "git clone -q --depth 1 URL ../tree",
@@ -260,6 +316,9 @@ def test_submodules_come_with_their_changes(app_once):
     )
     assert app_once.run("git status -s").stdout == ""
     assert not source_of(armada)["dirty"]
+    ask = "git submodule status --recursive | cut -d'(' -f1; git submodule -q foreach 'echo $name'"
+    update = "git submodule -q update --init --recursive"
+    assert app_once.run(f"{ask}; {update}").stdout.strip() == app_once(ask)
 
     app_once("echo edited > deps/lib/inner/i.txt; touch deps/lib/new")
     assert_same_tree(app_once)
@@ -344,6 +403,48 @@ def test_a_submit_from_a_git_hook_does_not_reach_the_users_repository(app):
     app.run("touch new; git add new; git commit -qm new", env=hook)
 
     assert (app.head, app("git status -s")) == (head, "")
+
+
+@pytest.mark.parametrize(
+    "commit", ["git add a.txt; git commit", "git commit -a", "git commit a.txt"]
+)
+@pytest.mark.parametrize("where", [".", "../linked"])
+def test_a_job_from_a_pre_commit_hook_sees_what_is_being_committed(app_once, where, commit):
+    app_once.commit("mkdir sub; touch sub/b.txt")
+    seen = app_once.armada.work / "seen"
+    hook = f"cd sub; armadactl run --git-snapshot -- git status -s --porcelain > {seen}"
+    app_once(
+        f"""
+        git worktree add -q ../linked
+        printf '#!/bin/sh\\n%s\\n' '{hook}' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+        cd {where}; echo two > a.txt; {commit} -qm two
+        """
+    )
+
+    assert seen.read_text() == "M  a.txt\n"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "export GIT_DIR=../apart",
+        "export GIT_DIR=$PWD/../apart; git config core.worktree $PWD; cd sub",
+        "export GIT_DIR=$PWD/../apart GIT_WORK_TREE=..; git config core.bare true; cd sub",
+    ],
+)
+def test_a_repository_that_the_environment_names(app_once, make):
+    head = app_once.commit("mkdir sub; touch sub/b.txt")
+    app_once("mv .git ../apart; echo two > a.txt")
+
+    ask = "git rev-parse HEAD; git status --porcelain"
+    assert app_once(f"{make}; armadactl run --git-snapshot -- sh -c '{ask}'") == f"{head}\n M a.txt"
+
+
+@pytest.mark.parametrize("variable", ["GIT_DIR", "GIT_WORK_TREE"])
+def test_a_variable_that_names_nothing_is_refused(app_once, variable):
+    assert f"{variable}: " in app_once.run("true", env={variable: "gone"}, code=2).stderr
+    # These are about the working tree alone.
+    app_once.ctl("run", "--git", app_once.url, "--", "true", env={variable: "gone"})
 
 
 def test_a_state_folder_in_the_tree_is_left_out(app_once):

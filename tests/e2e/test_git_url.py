@@ -6,6 +6,7 @@ import os
 import pwd
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,30 @@ def test_every_way_to_name_a_commit(app):
     }
 
     assert {address: run(app.armada, address).stdout.split() for address in expected} == expected
+
+
+def test_a_path_to_the_current_folder_may_lie_below_the_top(app):
+    head = app.commit("mkdir -p src/lib; touch src/lib/b.txt")
+    app("echo uncommitted > a.txt")
+    where = "git rev-parse --show-prefix HEAD; cat $(git rev-parse --show-cdup)a.txt"
+
+    for path, prefix in [(".", ["src/lib/"]), ("..", ["src/"]), ("../..", [])]:
+        result = run(app.armada, f"{path}@HEAD", where, cwd=app.path / "src/lib")
+        assert result.stdout.split() == [*prefix, head, "one"]
+        assert source_of(app.armada)["url"] == str(app.path)
+    assert "not appear to be a git" in run(app.armada, "src@HEAD", cwd=app.path, code=2).stderr
+
+
+def test_the_job_file_in_the_manual_runs(app):
+    manual = (Path(__file__).parents[2] / "docs/git.md").read_text()
+    example = manual.split("```yaml\n")[1].split("```")[0]
+    app.commit("mkdir -p services/api; echo 'echo built > dist' > services/api/build.sh")
+
+    file = example.replace("https://example.com/app.git", app.url)
+    job_id = app.armada("submit", "-", "--wait", "-o", "id", stdin=file).stdout.strip()
+
+    app.armada("get", "outputs", job_id, "--to", "got")
+    assert app.armada.lines("got/dist") == ["built"]
 
 
 def test_a_shallow_clone_and_a_path_with_an_at_sign(app):

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from api_client import Client
-from harness import FOREVER, UNKNOWN_ID, alive, job, until
+from harness import FOREVER, UNKNOWN_ID, alive, job, job_file, until
 from recorder import Recorder
 from repositories import Repository, await_no_checkout
 
@@ -181,9 +181,65 @@ def test_a_link_of_one_job_does_not_lead_anothers_files_astray(armada):
     first = keep(armada, f"ln -s {elsewhere} out", "out")
     second = keep(armada, "rm out; mkdir out; touch out/file", "out")
 
-    armada("get", "outputs", first, second, "--to", "m", "--merge", "--force", code=1)
+    armada("get", "outputs", first, second, "--to", "m", "--merge", "--force", code=2)
 
     assert list(elsewhere.iterdir()) == []
+
+
+@pytest.mark.parametrize("make", ["ln -s a z", "touch z"])
+def test_a_folder_and_a_file_of_one_name_are_refused_before_anything_is_written(armada_once, make):
+    armada = armada_once
+    plain = keep(armada, f"touch a; {make}", "a", "z")
+    folder = keep(armada, "rm z; mkdir z; touch b z/p", "b", "z")
+    armada("get", "outputs", plain, "--to", "plain")
+    armada("get", "outputs", folder, "--to", "folder")
+    before = tree(armada.work)
+
+    for force in ([], ["--force"]):
+        for arguments, said in [
+            ([plain, folder, "--merge", "--to", "m"], "both left z, but only one as a folder"),
+            ([folder, plain, "--merge", "--to", "m"], "both left z, but only one as a folder"),
+            ([folder, "--to", "plain"], "plain/z is not a folder"),
+            ([plain, "--to", "folder"], "folder/z is a folder"),
+        ]:
+            assert said in armada("get", "outputs", *arguments, *force, code=2).stderr
+    assert tree(armada.work) == before
+
+
+def test_a_job_that_is_named_twice_counts_once(armada_once):
+    job_id = keep(armada_once, "echo 1 > a", "a")
+
+    for folder, flags in [("plain", []), ("merged", ["--merge"])]:
+        armada_once("get", "outputs", job_id, job_id.upper(), "--to", folder, *flags)
+        assert tree(armada_once.work / folder) == {"a": b"1\n"}
+
+
+@pytest.mark.parametrize("parent", [".", "../alias"])
+def test_the_state_folder_is_never_kept(armada_once, parent):
+    armada = armada_once
+    (armada.work / "../alias").symlink_to(armada.work)
+    armada.env["ARMADA_HOME"] = os.path.normpath(armada.work / parent / ".armada")
+    armada.start()
+
+    job_id = keep(armada, "test -f .armada/log.db && touch own", "**", ".armada/log.db")
+
+    assert listed(armada, job_id) == ["own"]
+
+
+def test_patterns_start_from_the_jobs_folder_whatever_its_working_dir(armada_once):
+    app = Repository.create(armada_once)
+    annotations = {
+        "armadactl/gitSnapshot": "true",
+        "armadactl/gitFolder": "sub",
+        "armadactl/outputs": "w/x.txt\ny.txt",
+    }
+    spec = job("touch x.txt y.txt", annotations=annotations)
+    spec["podSpec"]["containers"][0]["workingDir"] = "w"
+
+    job_id = app.ctl("submit", "-", "--wait", "-o", "id", stdin=job_file([spec])).stdout.strip()
+
+    assert listed(armada_once, job_id) == ["w/x.txt"]
+    assert "no file that matches y.txt" in armada_once("get", "outputs", job_id).stderr
 
 
 def test_any_client_can_declare_outputs(armada):
