@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "cli/cli.h"
 #include "cli/ui/job_text.h"
@@ -81,7 +82,7 @@ StatusOr<std::vector<JobOutputs>> FindOutputs(Client& client, const OutputsFlags
   v1::ListOutputsRequest request;
   if (!flags.attempt.empty()) {
     const std::int64_t attempt = ParseInt(flags.attempt).value_or(0);
-    if (attempt < 1 || attempt > UINT32_MAX) {
+    if (attempt < 1 || std::cmp_greater(attempt, UINT32_MAX)) {
       return InvalidArgument("--attempt: '{}' is not a number from 1", Excerpt(flags.attempt));
     }
     request.set_attempt(attempt);

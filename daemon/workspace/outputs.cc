@@ -74,13 +74,11 @@ class Collector {
     Progress inside;
     for (const auto& [pattern, step] : outside) {
       const std::vector<std::string>& steps = steps_[pattern];
-      if (step < steps.size() && steps[step] == name) {
-        Reach(pattern, step + 1, inside);
-      } else if (name == ".git") {
-        continue;  // Only if it is asked for by name.
-      } else if (step == steps.size() || steps[step] == "**") {
+      const bool named = step < steps.size() && steps[step] == name;
+      if (name == ".git" && !named) continue;
+      if (step == steps.size() || steps[step] == "**") {
         Reach(pattern, step, inside);
-      } else if (fnmatch(steps[step].c_str(), name.c_str(), 0) == 0) {
+      } else if (named || fnmatch(steps[step].c_str(), name.c_str(), 0) == 0) {
         Reach(pattern, step + 1, inside);
       }
     }
