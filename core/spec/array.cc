@@ -127,10 +127,11 @@ void Array::Visit(absl::FunctionRef<void(std::uint32_t, std::string_view)> visit
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view rest = lines_;
   if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+  const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   for (std::uint32_t number = 1; !rest.empty(); ++number) {
-    auto [line, after] = Cut(rest, '\n');
+    auto [line, after] = Cut(rest, line_end);
     if (line.ends_with('\r')) line.remove_suffix(1);
-    if (!line.empty()) visit(number, line);
+    if (!Trim(line).empty()) visit(number, line);
     rest = after.value_or("");
   }
 }

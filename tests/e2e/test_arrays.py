@@ -40,7 +40,7 @@ def test_each_element_is_a_job_that_sees_its_index(armada_once, ranges, indexes)
 
 def test_lines_reach_the_job_as_data(armada):
     items = [b"two words", b"$(touch pwned) `x` $HOME $$ *", b"-rf", b" caf\xe9 ", b"{}"]
-    armada.write("items", b"\xef\xbb\xbf" + b"\r\n".join([items[0], b"", *items[1:]]))
+    armada.write("items", b"\xef\xbb\xbf" + b"\r\n".join([items[0], b" \t", *items[1:]]))
     script = 'printf "%s|" "$ARMADA_ARRAY_INDEX" "$ARMADA_ARRAY_ITEM" "$@"'
     command = ["sh", "-c", script, "sh", "{}", "a{}", "{{}}"]
 
@@ -55,10 +55,8 @@ def test_lines_reach_the_job_as_data(armada):
     assert "[two words] sh" in armada("get", "jobs").stdout
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_run_takes_lines_from_standard_input_and_prints_each_output(armada_once, encoding):
-    lines = "ä\nb\n".encode(encoding)
-
+@pytest.mark.parametrize("lines", ["ä\n\nb\n".encode(), "ä\nb".encode("utf-16"), "ä\rb\r".encode()])
+def test_run_takes_lines_from_standard_input_and_prints_each_output(armada_once, lines):
     result = armada_once("run", "--each-line", "-", "--", "echo", "got", "{}", stdin=lines)
 
     assert "got ä\n" in result.stdout
