@@ -29,7 +29,7 @@ struct HelpFlags {
 // False if there is no pager to run.
 bool Page(const std::string& text) {
   constexpr int kNotFound = 127;
-  // NOLINTNEXTLINE(cert-env33-c): by custom, $PAGER is a shell command.
+  // NOLINTNEXTLINE(bugprone-command-processor): by custom, $PAGER is a shell command.
   FILE* pager = popen(R"(eval "${PAGER:-less}" 2>/dev/null)", "w");
   if (pager == nullptr) return false;
   std::signal(SIGPIPE, SIG_IGN);  // The reader may quit before the end.

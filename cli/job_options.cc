@@ -181,7 +181,7 @@ StatusOr<std::string> ReadArrayItems(const JobOptions& options) {
                                            : ReadFile(path, kMaxJobFileBytes);
   if (!text.ok()) return InvalidArgument("--each-line: {}", Message(text.status()));
   if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
-    ASSIGN_OR_RETURN(*text, NormalizeText(*std::move(text), Diagnostics(path, /*strict=*/false)));
+    ASSIGN_OR_RETURN(*text, NormalizeText(*text, Diagnostics(path, /*strict=*/false)));
   }
   RETURN_IF_ERROR(WithContext(Array::FromLines(*text).status(), "--each-line " + Excerpt(path)));
   return text;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <limits>
+#include <utility>
 
 #include "cli/cli.h"
 #include "cli/job_output.h"
@@ -63,7 +63,7 @@ StatusOr<int> Logs(Client& client, const LogsFlags& flags) {
   request.set_follow(flags.follow);
   if (!flags.attempt.empty()) {
     const std::int64_t attempt = ParseInt(flags.attempt).value_or(0);
-    if (attempt < 1 || attempt > std::numeric_limits<std::uint32_t>::max()) {
+    if (attempt < 1 || !std::in_range<std::uint32_t>(attempt)) {
       return InvalidArgument("--attempt: '{}' is not an attempt; they count from 1",
                              Excerpt(flags.attempt));
     }

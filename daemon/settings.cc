@@ -104,8 +104,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
 
 Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
   if (text.empty()) return OkStatus();
-  StatusOr<std::string> address = ParseListenAddress(text);
-  if (address.ok()) port.address = *std::move(address);
+  const StatusOr<std::string> address = ParseListenAddress(text);
+  if (address.ok()) port.address = *address;
   return WithContext(address.status(), flag);
 }
 

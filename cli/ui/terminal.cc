@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kBufferBytes = 65536;
 std::mutex output_mutex;
 std::string pending;
-Status output_status;
+Status output_status;  // NOLINT(bugprone-throwing-static-initialization): OK needs no memory.
 
 void WritePending() {
   if (output_status.ok()) output_status = WriteAll(STDOUT_FILENO, pending);

@@ -104,7 +104,7 @@ std::string HumanBytes(std::int64_t bytes) {
   constexpr std::array kUnits = {"B", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"};
   auto value = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (; unit + 1 < kUnits.size() && value >= 1024; ++unit) value /= 1024;
   std::string number = fmt::format("{:.1f}", value);
   if (number.ends_with(".0")) number.resize(number.size() - 2);
   return number + kUnits.at(unit);

@@ -1,6 +1,6 @@
 #include "core/spec/gang.h"
 
-#include <limits>
+#include <utility>
 
 #include "core/base/text.h"
 #include "core/spec/annotations.h"
@@ -14,7 +14,7 @@ std::string AnnotationField(std::string_view key) { return fmt::format("annotati
 std::optional<std::uint32_t> ParseCardinality(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   const std::optional<std::int64_t> number = ParseInt(text);
-  if (!number || *number < 1 || *number > std::numeric_limits<std::uint32_t>::max()) {
+  if (!number || *number < 1 || !std::in_range<std::uint32_t>(*number)) {
     return std::nullopt;
   }
   return static_cast<std::uint32_t>(*number);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 namespace armada {
 namespace {
@@ -63,7 +64,7 @@ bool WaitingRoom::MustLeave(Place place) {
 }
 
 bool WaitingRoom::MayStart(Place place) {
-  return static_cast<std::size_t>(std::distance(line_.begin(), place)) < options_.at_once;
+  return std::cmp_less(std::distance(line_.begin(), place), options_.at_once);
 }
 
 void WaitingRoom::Leave(Place place) {

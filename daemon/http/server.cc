@@ -189,6 +189,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     EnableKeepAlive(socket_.native_handle());
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer never fails.
   ~Connection() {
     HoldBody(0);
     Close();

@@ -79,7 +79,7 @@ OpenedStream ListSelected(const Backend& backend, const Caller&,
 StatusOr<std::uint64_t> FindSize(BlobStore& blobs, const std::string& key, std::uint64_t known) {
   bool passed = false;
   for (std::uint64_t step = std::bit_ceil(known); step > 0; step = passed ? step / 2 : step * 2) {
-    const Status status = blobs.Read(key, known + step, 0).status();
+    Status status = blobs.Read(key, known + step, 0).status();
     if (!status.ok() && !absl::IsOutOfRange(status)) return status;
     if (status.ok()) known += step;
     passed = passed || !status.ok();

@@ -44,7 +44,7 @@ TEST(Display, TamesALine) {
 TEST(Display, NoTextBreaksATable) {
   const std::vector<std::string> pieces = {"\x1b", "[", "2J", "\n",   "\r",     "\xff",
                                            "漢",   "a", "\t", "\xe2", "\u0301", "🙂"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto text = [&] {
     std::string made;
     for (std::size_t left = random() % 12; left > 0; --left)

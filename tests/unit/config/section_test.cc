@@ -105,27 +105,29 @@ struct FaultCase {
   std::string want;
 };
 
-const std::vector<FaultCase> kFaultCases = {
-    {"SlipIsNamedBeforeTheKeyThatItLeavesMissing", "jobs:\n- nmae: a\n",
-     "f.yaml:2: jobs[0].nmae: unknown key; did you mean 'name'?"},
-    {"StrangeKeyListsTheKnownOnes", "jobs:\n- zzzzzzzz: a\n",
-     "f.yaml:2: jobs[0].zzzzzzzz: unknown key; use one of name, count, part, flag"},
-    {"MissingKey", "jobs:\n- name: a\n- count: 1\n",
-     "f.yaml:3: jobs[1]: 'name' is missing; add it"},
-    {"KeyTwice", "jobs:\n- name: a\n  Name: b\n",
-     "f.yaml:3: jobs[0].Name: the key is given twice; keep one"},
-    {"MapForList", "jobs: {name: a}\n", "f.yaml:1: jobs: found a map; write a list"},
-    {"ScalarForMap", "jobs: [a]\n", "f.yaml:1: jobs[0]: found 'a'; write a map"},
-    {"EmptyItem", "jobs: [~]\n", "f.yaml:1: jobs[0]: the item is empty; fill it in or remove it"},
-    {"EmptyName", "jobs: [{name: ''}]\n",
-     "f.yaml:1: jobs[0].name: '' is not a name; write 1 to 253 printable characters"},
-    {"OutOfRange", "jobs:\n- name: a\n  count: 10\n",
-     "f.yaml:3: jobs[0].count: found '10'; write a whole number from 1 to 9"},
-    {"NotANumber", "jobs: [{name: a, part: .nan}]\n",
-     "f.yaml:1: jobs[0].part: found '.nan'; write a number, 0 or more"},
-    {"FirstFaultIsKept", "jobs:\n- {name: a, flag: maybe}\n- {}\n",
-     "f.yaml:2: jobs[0].flag: found 'maybe'; write true or false"},
-};
+std::vector<FaultCase> FaultCases() {
+  return {
+      {"SlipIsNamedBeforeTheKeyThatItLeavesMissing", "jobs:\n- nmae: a\n",
+       "f.yaml:2: jobs[0].nmae: unknown key; did you mean 'name'?"},
+      {"StrangeKeyListsTheKnownOnes", "jobs:\n- zzzzzzzz: a\n",
+       "f.yaml:2: jobs[0].zzzzzzzz: unknown key; use one of name, count, part, flag"},
+      {"MissingKey", "jobs:\n- name: a\n- count: 1\n",
+       "f.yaml:3: jobs[1]: 'name' is missing; add it"},
+      {"KeyTwice", "jobs:\n- name: a\n  Name: b\n",
+       "f.yaml:3: jobs[0].Name: the key is given twice; keep one"},
+      {"MapForList", "jobs: {name: a}\n", "f.yaml:1: jobs: found a map; write a list"},
+      {"ScalarForMap", "jobs: [a]\n", "f.yaml:1: jobs[0]: found 'a'; write a map"},
+      {"EmptyItem", "jobs: [~]\n", "f.yaml:1: jobs[0]: the item is empty; fill it in or remove it"},
+      {"EmptyName", "jobs: [{name: ''}]\n",
+       "f.yaml:1: jobs[0].name: '' is not a name; write 1 to 253 printable characters"},
+      {"OutOfRange", "jobs:\n- name: a\n  count: 10\n",
+       "f.yaml:3: jobs[0].count: found '10'; write a whole number from 1 to 9"},
+      {"NotANumber", "jobs: [{name: a, part: .nan}]\n",
+       "f.yaml:1: jobs[0].part: found '.nan'; write a number, 0 or more"},
+      {"FirstFaultIsKept", "jobs:\n- {name: a, flag: maybe}\n- {}\n",
+       "f.yaml:2: jobs[0].flag: found 'maybe'; write true or false"},
+  };
+}
 
 class Fault : public testing::TestWithParam<FaultCase> {};
 
@@ -144,7 +146,7 @@ TEST_P(Fault, NamesLinePathAndFix) {
   EXPECT_EQ(file.error(), GetParam().want);
 }
 
-INSTANTIATE_TEST_SUITE_P(Section, Fault, testing::ValuesIn(kFaultCases),
+INSTANTIATE_TEST_SUITE_P(Section, Fault, testing::ValuesIn(FaultCases()),
                          [](const auto& row) { return row.param.name; });
 
 }  // namespace

@@ -35,7 +35,7 @@ Inventory InventoryOf(const std::vector<TestJob>& jobs) {
   return inventory;
 }
 
-const std::vector<TestJob> kFourAlone = {{9, 0}, {3, 1}, {6, 2}, {0, 3}};
+std::vector<TestJob> FourAlone() { return {{9, 0}, {3, 1}, {6, 2}, {0, 3}}; }
 
 struct ChoiceCase {
   std::string name;
@@ -46,30 +46,35 @@ struct ChoiceCase {
   double fill = 1;
 };
 
-const std::vector<ChoiceCase> kChoiceCases = {
-    {"NoLimits", kFourAlone, {}, {}},
-    {"AgeIsFromTheEnd", kFourAlone, {.history = {days(6)}}, {1, 3}},
-    {"NoAgeTakesTheFutureToo", {{-1, 0}}, {.history = {days(0)}}, {1}},
-    {"SizeTakesTheOldest", kFourAlone, {.history = {{}, 25}}, {1, 3}},
-    {"ExactlyFullIsNotOver", kFourAlone, {.history = {{}, 40}}, {}, {}, 0.5},
-    {"OverIsCutToTheFill", kFourAlone, {.history = {{}, 39}}, {1, 2, 3}, {}, 0.5},
-    {"SizeMayCountLogs", kFourAlone, {.history = {{}, 330}, .history_counts_logs = true}, {1}},
-    {"SizeSparesTheRecent", kFourAlone, {.history = {{}, 0}, .keep_at_least = days(4)}, {1, 3}},
-    {"AgeSparesNothing", kFourAlone, {.history = {days(2)}, .keep_at_least = days(4)}, {1, 2, 3}},
-    {"AGroupIsAsOldAsItsLast", {{9, 0}, {1, 0}, {8, 1}}, {.history = {days(5)}}, {3}},
-    {"AGroupGoesWhole", {{9, 0}, {8, 0}, {1, 1}}, {.history = {{}, 29}}, {1, 2}},
-    {"ALiveJobKeepsItsGroupButNotItsLogs",
-     {{9, 0}, {9, 0, true}},
-     {.history = {days(0)}, .logs = {days(5)}},
-     {},
-     {1}},
-    {"LiveGroupsTakeNoRoomFromOthers", {{9, 0}, {9, 1}, {9, 1, true}}, {.history = {{}, 10}}, {}},
-    {"LogsThatGoWithTheirJobCountAsGone",
-     kFourAlone,
-     {.history = {days(7)}, .logs = {{}, 200}},
-     {1},
-     {3}},
-};
+std::vector<ChoiceCase> ChoiceCases() {
+  return {
+      {"NoLimits", FourAlone(), {}, {}},
+      {"AgeIsFromTheEnd", FourAlone(), {.history = {days(6)}}, {1, 3}},
+      {"NoAgeTakesTheFutureToo", {{-1, 0}}, {.history = {days(0)}}, {1}},
+      {"SizeTakesTheOldest", FourAlone(), {.history = {{}, 25}}, {1, 3}},
+      {"ExactlyFullIsNotOver", FourAlone(), {.history = {{}, 40}}, {}, {}, 0.5},
+      {"OverIsCutToTheFill", FourAlone(), {.history = {{}, 39}}, {1, 2, 3}, {}, 0.5},
+      {"SizeMayCountLogs", FourAlone(), {.history = {{}, 330}, .history_counts_logs = true}, {1}},
+      {"SizeSparesTheRecent", FourAlone(), {.history = {{}, 0}, .keep_at_least = days(4)}, {1, 3}},
+      {"AgeSparesNothing",
+       FourAlone(),
+       {.history = {days(2)}, .keep_at_least = days(4)},
+       {1, 2, 3}},
+      {"AGroupIsAsOldAsItsLast", {{9, 0}, {1, 0}, {8, 1}}, {.history = {days(5)}}, {3}},
+      {"AGroupGoesWhole", {{9, 0}, {8, 0}, {1, 1}}, {.history = {{}, 29}}, {1, 2}},
+      {"ALiveJobKeepsItsGroupButNotItsLogs",
+       {{9, 0}, {9, 0, true}},
+       {.history = {days(0)}, .logs = {days(5)}},
+       {},
+       {1}},
+      {"LiveGroupsTakeNoRoomFromOthers", {{9, 0}, {9, 1}, {9, 1, true}}, {.history = {{}, 10}}, {}},
+      {"LogsThatGoWithTheirJobCountAsGone",
+       FourAlone(),
+       {.history = {days(7)}, .logs = {{}, 200}},
+       {1},
+       {3}},
+  };
+}
 
 class Choosing : public testing::TestWithParam<ChoiceCase> {};
 
@@ -83,7 +88,7 @@ TEST_P(Choosing, TakesWhatIsPastALimit) {
   EXPECT_EQ(logs, c.want_logs);
 }
 
-INSTANTIATE_TEST_SUITE_P(Retention, Choosing, testing::ValuesIn(kChoiceCases),
+INSTANTIATE_TEST_SUITE_P(Retention, Choosing, testing::ValuesIn(ChoiceCases()),
                          [](const auto& row) { return row.param.name; });
 
 TEST(SnapshotParts, StayForJobsThatStayAndForSubmitsUnderWay) {
@@ -111,7 +116,7 @@ TEST(SnapshotParts, StayForJobsThatStayAndForSubmitsUnderWay) {
 }
 
 TEST(DueTimes, AreALittleAfterTheOldestPassesALimit) {
-  const Inventory inventory = InventoryOf(kFourAlone);
+  const Inventory inventory = InventoryOf(FourAlone());
   const DueTimes by_age = FindDueTimes(inventory, {.history = {days(20)}, .logs = {{}, 400}});
   EXPECT_EQ(by_age.history, kNow + days(21 - 9));
   EXPECT_EQ(by_age.logs, std::nullopt);

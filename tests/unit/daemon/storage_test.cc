@@ -303,7 +303,7 @@ class TrimmedLog : public Host {
            "UPDATE base0 SET crc = 0 WHERE kind = 1; UPDATE base1 SET crc = 0 WHERE kind = 1");
   }
 
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
 };
 
 TEST_F(TrimmedLog, RebuildsTheSameViewsAndState) {
@@ -353,7 +353,7 @@ TEST_F(TrimmedLog, HoldsNoTraceOfAPrunedEnvironment) {
     for (const std::string name : {"log", "views"}) {
       // By another process, since closing a file drops all of this one's locks on it.
       const std::string copy = fmt::format("cat {0} {0}-wal > {0}.copy", folder / name);
-      ASSERT_EQ(std::system(copy.c_str()), 0);
+      ASSERT_EQ(std::system(copy.c_str()), 0);  // NOLINT(bugprone-command-processor)
       const std::string bytes = ReadFile(folder / (name + ".copy"), 1U << 30U).value();
       for (const JobNumber job : going)
         EXPECT_EQ(bytes.find(Secret(job)), std::string::npos) << name;
