@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 
@@ -99,7 +100,7 @@ class Checker {
   Verdict Identity(std::string_view field, std::int64_t id, bool group) const {
     if (id < 0 || id > kMaxId) return Refuse(field, "{} is not an id; use 0 to {}", id, kMaxId);
     const std::optional<SystemAccount>& account = rights_.confined_to;
-    if (!account || id == (group ? account->gid : account->uid) ||
+    if (!account || std::cmp_equal(id, group ? account->gid : account->uid) ||
         (group && std::ranges::count(account->groups, id) > 0)) {
       return std::nullopt;
     }
