@@ -30,7 +30,7 @@ class FairScheduler final : public Scheduler {
     const bool keep_lent = PlaceAwaited(view, tables, plan);
     plan.unfinished = !plan.placements.empty();
     if (plan.unfinished) return plan;
-    tables.room.Refresh(view, /*with_lent=*/!keep_lent);
+    tables.room.Refresh(view, keep_lent ? Room::Lent::kNone : Room::Lent::kAllButGpus);
     return PlanRound(view, tables.fleet, tables.room, memory_);
   }
 
@@ -126,7 +126,7 @@ class FairScheduler final : public Scheduler {
 
   Situation SituationOf(const View& view) {
     Tables& tables = TablesOf(view.db);
-    tables.room.Refresh(view, /*with_lent=*/true);
+    tables.room.Refresh(view, Room::Lent::kAllButGpus);
     return {view, tables.fleet, tables.room, tables.empty, memory_};
   }
 
@@ -174,7 +174,7 @@ class FairScheduler final : public Scheduler {
     for (const JobNumber job : view.awaited) {
       const Shape* shape = WaitingShape(view.db, job);
       if (shape == nullptr || view.db.queues()[view.db.jobs().at(job).queue].cordoned) continue;
-      if (!std::exchange(ready, true)) tables.room.Refresh(view, /*with_lent=*/true);
+      if (!std::exchange(ready, true)) tables.room.Refresh(view, Room::Lent::kAll);
       if (PlaceOnLentRoom(view, tables, job, *shape, plan)) return true;
     }
     return ready;

@@ -30,7 +30,7 @@ Room::Room(const Fleet& fleet)
   }
 }
 
-void Room::Refresh(const View& view, bool with_lent) {
+void Room::Refresh(const View& view, Lent lent) {
   const JobDb& db = view.db;
   std::vector<std::int64_t> row(width_);
   for (NodeId id = 0; id < usable_.size(); ++id) {
@@ -47,9 +47,13 @@ void Room::Refresh(const View& view, bool with_lent) {
     usable_[id] = now_usable ? 1 : 0;
     if (now_usable) Insert(id);
   }
-  if (!with_lent) return;
+  if (lent == Lent::kNone) return;
   for (const JobNumber lender : view.lenders) {
-    Give(db.runs().at(lender).node, db.shape(db.jobs().at(lender).shape).requests);
+    Resources loan = db.shape(db.jobs().at(lender).shape).requests;
+    for (ResourceId id = 0; lent == Lent::kAllButGpus && id < loan.size(); ++id) {
+      if (db.resource_names()[id] == "nvidia.com/gpu") loan.Set(id, 0);
+    }
+    Give(db.runs().at(lender).node, loan);
   }
 }
 

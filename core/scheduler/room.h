@@ -32,8 +32,12 @@ class Room {
   // With nothing running, and every node that is present usable. The fleet must outlive this.
   explicit Room(const Fleet& fleet);
 
+  // What counts as free of the room that lenders hold. A GPU is a device that its lender may still
+  // have open, so only a job that the lender waits for may have it.
+  enum class Lent : std::uint8_t { kNone, kAllButGpus, kAll };
+
   // Brings this to what is free in `view`, at a cost only for the nodes that differ.
-  void Refresh(const View& view, bool with_lent);
+  void Refresh(const View& view, Lent lent);
 
   bool usable(NodeId node) const { return usable_[node] != 0; }
   const std::int64_t* free(NodeId node) const { return &free_[node * width_]; }

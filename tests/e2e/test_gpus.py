@@ -193,16 +193,13 @@ def test_a_waiting_job_lends_its_gpu_to_no_other(armada):
     armada.configure("node: {gpus: 1}\n")
     armada.start(cpus=4)
     gate = armada.gate()
-    armada.submit(f"armadactl run -- {gate.wait}; echo lender >> order", "--gpu", "1")
+    lender = f"armadactl run -- {gate.wait}; armadactl run --gpu 1 -- true; echo lender >> order"
+    armada.submit(lender, "--gpu", "1")
     until(lambda: [item["state"] for item in armada.jobs()] == ["RUNNING"] * 2, "the job waits")
 
-    cancelled = armada.submit("echo cancelled >> order", "--gpu", "1")
-    until(lambda: armada.states(cancelled) != ["QUEUED"], "the scheduler counts the GPU as free")
-    armada("cancel", "job", cancelled)
-    assert armada.ended(cancelled)["state"] == "CANCELLED"
     other = armada.submit("echo other >> order", "--gpu", "1")
-    until(lambda: armada.states(other) != ["QUEUED"], "the scheduler counts the GPU as free")
-    armada("run", "--", "true")  # By now the supervisor has the other's order.
+    armada("run", "--", "true")  # By now the scheduler has passed over the other.
+    assert "lacks nvidia.com/gpu" in armada("describe", "job", other).stdout
     gate.open()
 
     assert armada.ended(other)["state"] == "SUCCEEDED"
