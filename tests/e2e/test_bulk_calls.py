@@ -112,6 +112,7 @@ def test_a_preemption_outlasts_a_crash_and_holds_back_the_next_job(armada, api):
     victim = preemptible(script, {"armadactl/retries": "1"}, terminationGracePeriodSeconds=300)
     [victim_id, *_, waiting] = api.submit(victim, job(FOREVER), job(FOREVER), job())
     armada.await_lines("steps")
+    armada.await_state("RUNNING", victim_id)
 
     api("Submit.PreemptJobs", **SCOPE, jobIds=[victim_id], reason="why")
     armada.await_lines("steps", 2)
