@@ -6,11 +6,14 @@
 namespace armada {
 namespace {
 
+auto NodesFor(const Party::Member& member, const Terms& terms) {
+  return terms.guest_way ? &member.reach->guest[*terms.guest_way].nodes : &member.reach->home;
+}
+
 bool PlaceOne(Room& room, const Terms& terms, Room::Search search, Evictor* evictor,
               Party::Member& member) {
   search.request = member.requests->amounts();
-  search.nodes =
-      terms.guest_way ? &member.reach->guest[*terms.guest_way].nodes : &member.reach->home;
+  search.nodes = NodesFor(member, terms);
   if (!search.nodes->pools[terms.pool]) return false;
   std::optional<NodeId> node = room.Find(search);
   if (!node && evictor != nullptr) node = evictor->MakeRoom(search, terms.claim);
@@ -74,8 +77,15 @@ bool Place(Fleet& fleet, Room& room, const Terms& terms, Party& party) {
   if (party.uniformity_label.empty()) return PlaceAll(room, terms, search, terms.evictor, party);
 
   search.groups = &fleet.GroupsOf(terms.pool, party.uniformity_label);
+  // In a full cluster, this rules most groups out without a look at their nodes.
+  const Resources* largest = party.members.front().requests;
+  search.request = largest->amounts();
+  search.nodes = NodesFor(party.members.front(), terms);
+  const std::vector<std::int64_t> fits = room.CountByGroup(search);
+  const std::int64_t alike = std::ranges::count(party.members, largest, &Party::Member::requests);
   const auto in_some_group = [&](Evictor* evictor) {
     for (search.group = 0; search.group < search.groups->groups.size(); ++search.group) {
+      if (evictor == nullptr && !fits.empty() && fits[search.group] < alike) continue;
       if (PlaceAll(room, terms, search, evictor, party)) return true;
     }
     return false;

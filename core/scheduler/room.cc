@@ -1,6 +1,7 @@
 #include "core/scheduler/room.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace armada {
@@ -9,6 +10,7 @@ namespace {
 constexpr std::size_t kMostInBlock = 64;
 // A group of up to this many nodes is searched directly, and not through its pool's order.
 constexpr std::size_t kSmallGroup = 256;
+constexpr std::size_t kMostCounted = 1024;
 constexpr std::uint64_t kChanged = ~std::uint64_t{0};
 
 }  // namespace
@@ -67,10 +69,7 @@ bool Room::Fits(const Search& search, NodeId node, const std::int64_t* free) {
   return true;
 }
 
-std::optional<NodeId> Room::Find(const Search& search) {
-  if (search.groups != nullptr && search.groups->groups[search.group].size() <= kSmallGroup) {
-    return FindAmong(search, search.groups->groups[search.group]);
-  }
+void Room::FollowTags() {
   if (tags_version_ != fleet_->tags_version()) {
     tags_version_ = fleet_->tags_version();
     for (std::vector<Block>& blocks : blocks_) {
@@ -80,7 +79,13 @@ std::optional<NodeId> Room::Find(const Search& search) {
       }
     }
   }
+}
 
+std::optional<NodeId> Room::Find(const Search& search) {
+  if (search.groups != nullptr && search.groups->groups[search.group].size() <= kSmallGroup) {
+    return FindAmong(search, search.groups->groups[search.group]);
+  }
+  FollowTags();
   std::vector<Block>& blocks = blocks_[search.pool];
   auto block = std::ranges::partition_point(
       blocks, [&](const Block& before) { return TooFull(before.nodes.back(), search.request); });
@@ -97,6 +102,33 @@ std::optional<NodeId> Room::Find(const Search& search) {
     if (!block->exact) Tighten(*block);
   }
   return std::nullopt;
+}
+
+std::vector<std::int64_t> Room::CountByGroup(const Search& search) {
+  std::vector<std::int64_t> counts(search.groups->groups.size());
+  std::size_t counted = 0;
+  FollowTags();
+  std::vector<Block>& blocks = blocks_[search.pool];
+  auto block = std::ranges::partition_point(
+      blocks, [&](const Block& before) { return TooFull(before.nodes.back(), search.request); });
+  for (; block != blocks.end(); ++block) {
+    if (!Covers(block->most.data(), search.request) || (block->tags & search.nodes->tag) == 0)
+      continue;
+    for (const NodeId node : block->nodes) {
+      const std::uint32_t group = search.groups->group_of[node];
+      if (group == NodeGroups::kNone || !search.nodes->nodes[node] ||
+          !Fits(search, node, free(node)))
+        continue;
+      if (++counted > kMostCounted) return {};
+      std::int64_t times = std::numeric_limits<std::uint32_t>::max();
+      for (ResourceId id = 0; id < search.request.size(); ++id) {
+        if (search.request[id] > 0) times = std::min(times, free(node)[id] / search.request[id]);
+      }
+      counts[group] += times;
+    }
+    if (!block->exact) Tighten(*block);
+  }
+  return counts;
 }
 
 std::optional<NodeId> Room::FindAmong(const Search& search, std::span<const NodeId> nodes) const {

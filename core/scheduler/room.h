@@ -55,6 +55,10 @@ class Room {
   // The fullest node that the request fits.
   std::optional<NodeId> Find(const Search& search);
 
+  // For each of the search's groups, a bound on how often its request fits its `nodes` there. Empty
+  // if the request fits so many nodes that counting would cost more than it saves.
+  std::vector<std::int64_t> CountByGroup(const Search& search);
+
   void Take(NodeId node, const Resources& request) { Change(node, request, -1); }
   void Give(NodeId node, const Resources& request) { Change(node, request, 1); }
 
@@ -77,6 +81,7 @@ class Room {
   };
 
   void Change(NodeId node, const Resources& request, int sign);
+  void FollowTags();
   bool Fuller(NodeId a, NodeId b) const;
   bool TooFull(NodeId node, Amounts request) const;
   std::optional<NodeId> FindAmong(const Search& search, std::span<const NodeId> nodes) const;
