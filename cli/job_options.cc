@@ -1,15 +1,13 @@
 #include "cli/job_options.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <chrono>
 #include <utility>
 
+#include "cli/input.h"
 #include "cli/priority.h"
 #include "cli/ui/terminal.h"
 #include "core/api/codec/unicode.h"
-#include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/base/time.h"
 #include "core/spec/annotations.h"
@@ -177,8 +175,7 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
 StatusOr<std::string> ReadArrayItems(const JobOptions& options) {
   const std::string& path = options.each_line;
   if (path.empty()) return "";
-  StatusOr<std::string> text = path == "-" ? ReadAll(STDIN_FILENO, "<stdin>", kMaxJobFileBytes)
-                                           : ReadFile(path, kMaxJobFileBytes);
+  StatusOr<std::string> text = ReadInput(path, kMaxJobFileBytes);
   if (!text.ok()) return InvalidArgument("--each-line: {}", Message(text.status()));
   if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
     ASSIGN_OR_RETURN(*text, NormalizeText(*text, Diagnostics(path, /*strict=*/false)));

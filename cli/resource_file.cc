@@ -1,7 +1,5 @@
 #include "cli/resource_file.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,12 +7,12 @@
 #include <optional>
 #include <utility>
 
+#include "cli/input.h"
 #include "core/api/codec/decode.h"
 #include "core/api/codec/encode.h"
 #include "core/api/codec/schema.h"
 #include "core/api/codec/unicode.h"
 #include "core/api/codec/yaml_reader.h"
-#include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/spec/field_path.h"
 #include "core/spec/job_spec.h"
@@ -188,9 +186,8 @@ class Reader {
 }  // namespace
 
 StatusOr<Resources> ReadResources(const std::string& path) {
-  const std::string name = path == "-" ? "<stdin>" : path;
-  StatusOr<std::string> bytes = path == "-" ? ReadAll(STDIN_FILENO, name, kMaxResourceFileBytes)
-                                            : ReadFile(path, kMaxResourceFileBytes);
+  const std::string name = InputName(path);
+  StatusOr<std::string> bytes = ReadInput(path, kMaxResourceFileBytes);
   if (bytes.ok()) return Reader(name).Read(*std::move(bytes));
   return InvalidArgument("{}; {}", Message(bytes.status()),
                          absl::IsOutOfRange(bytes.status())

@@ -9,6 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "cli/cli.h"
+#include "cli/input.h"
 #include "cli/job_options.h"
 #include "cli/junit.h"
 #include "cli/signals.h"
@@ -45,9 +46,8 @@ StatusOr<SubmitPlan> PlanCommand(const SubmitFlags& flags) {
 
 StatusOr<SubmitPlan> PlanFile(const SubmitFlags& flags) {
   const std::string& path = flags.files.front();
-  const std::string name = path == "-" ? "<stdin>" : path;
-  StatusOr<std::string> text = path == "-" ? ReadAll(STDIN_FILENO, name, kMaxJobFileBytes)
-                                           : ReadFile(path, kMaxJobFileBytes);
+  const std::string name = InputName(path);
+  StatusOr<std::string> text = ReadInput(path, kMaxJobFileBytes);
   if (!text.ok()) {
     return InvalidArgument("{}; {}", Message(text.status()),
                            absl::IsOutOfRange(text.status())

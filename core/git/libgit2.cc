@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "core/base/symbols.h"
 #include "core/base/text.h"
 #include "core/git/programs.h"
 
@@ -12,15 +13,9 @@ namespace {
 
 Libgit2 functions;
 
-template <typename Function>
-bool Find(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
-
 Status Load() {
   void* library = dlopen(ARMADA_LIBGIT2, RTLD_LAZY | RTLD_LOCAL);
-#define ARMADA_GIT_FIND(name) &&Find(library, "git_" #name, functions.name)
+#define ARMADA_GIT_FIND(name) &&FindSymbol(library, "git_" #name, functions.name)
   const bool found = library != nullptr ARMADA_GIT_FUNCTIONS(ARMADA_GIT_FIND);
 #undef ARMADA_GIT_FIND
   if (!found) {
