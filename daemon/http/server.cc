@@ -1,5 +1,4 @@
-// The only file that includes Asio and Beast. Each connection is one coroutine on the I/O thread,
-// with one operation outstanding at a time.
+// Each connection is one coroutine on the I/O thread, with one operation outstanding at a time.
 
 #include "daemon/http/server.h"
 
@@ -7,12 +6,10 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/ssl/stream.hpp>
@@ -20,15 +17,11 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
 #include <chrono>
-#include <ctime>
 #include <list>
 #include <optional>
-#include <sstream>
 #include <thread>
 #include <utility>
 
@@ -36,8 +29,9 @@
 
 #include "core/base/text.h"
 #include "daemon/http/browser_guard.h"
+#include "daemon/http/heads.h"
+#include "daemon/http/listening.h"
 #include "daemon/http/tls.h"
-#include "daemon/http/url.h"
 #include "daemon/http/worker_pool.h"
 #include "daemon/rpc/gzip.h"
 
@@ -94,50 +88,12 @@ void EnableKeepAlive(int socket) {
   set(IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
 
-std::string HttpDate() {
-  const std::time_t now = std::time(nullptr);
-  std::tm fields{};
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::strftime(text.data(), text.size(), "%a, %d %b %Y %T GMT", gmtime_r(&now, &fields))};
-}
-
 void Report(const std::exception_ptr& failure) {
   try {
     if (failure) std::rethrow_exception(failure);
   } catch (const std::exception& error) {
     spdlog::error("internal error in the HTTP server: {}", error.what());
   }
-}
-
-// The request as handlers see it, unless its head breaks a rule that Beast does not check.
-StatusOr<HttpRequest> ToRequest(const http::request_header<>& head) {
-  const std::size_t hosts = head.count(http::field::host);
-  if (hosts > 1 || (hosts == 0 && head.version() >= 11)) {
-    return InvalidArgument("the request must have one Host header");
-  }
-  for (const auto name : {http::field::authorization, http::field::origin,
-                          http::field::content_encoding, http::field::transfer_encoding}) {
-    if (head.count(name) <= 1) continue;
-    return InvalidArgument("the request has more than one {} header; send one",
-                           std::string_view(http::to_string(name)));
-  }
-  // A proxy could see the end of such a body elsewhere than we do.
-  if (head.count(http::field::transfer_encoding) > 0 &&
-      (head.version() < 11 ||
-       !EqualsIgnoringCase(head[http::field::transfer_encoding], "chunked"))) {
-    return InvalidArgument("the only Transfer-Encoding taken is chunked, in HTTP/1.1");
-  }
-
-  ASSIGN_OR_RETURN(HttpTarget target, ParseTarget(head.target()));
-  HttpRequest request{.method = head.method_string(),
-                      .path = std::move(target.path),
-                      .query = std::move(target.query)};
-  if (!target.authority.empty()) request.headers.emplace_back("host", target.authority);
-  for (const auto& field : head) {
-    request.headers.emplace_back(Lower(field.name_string()), field.value());
-  }
-  return request;
 }
 
 class Connection;
@@ -208,14 +164,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
  private:
-  // What the request settles about the form of its response.
-  struct Terms {
-    unsigned version = 11;
-    bool head_only = false;
-    bool keep_alive = false;
-    HttpFields headers;
-  };
-
   awaitable<void> Serve() {
     SetDeadline(hub_.request_timeout);
     bool open = true;
@@ -403,7 +351,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (response.stream || (streamed && terms_.version < 11) || hub_.stopping) {
       terms_.keep_alive = false;
     }
-    std::string text = FormatHead(response, streamed);
+    std::string text = FormatHead(response, terms_, streamed);
     const std::unique_ptr<HttpStream> stream =
         terms_.head_only ? nullptr : std::move(response.stream);
     if (!terms_.head_only) {
@@ -416,30 +364,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
     co_await Write(text);
     std::string().swap(text);
     if (stream) co_await Relay(*stream);
-  }
-
-  std::string FormatHead(const HttpResponse& response, bool streamed) const {
-    http::response<http::empty_body> head(static_cast<http::status>(response.status),
-                                          terms_.version);
-    head.set(http::field::date, HttpDate());
-    if (streamed || !response.body.empty()) {
-      head.set(http::field::content_type, response.content_type);
-      head.set("X-Content-Type-Options", "nosniff");
-    }
-    if (streamed) {
-      head.chunked(terms_.version >= 11);
-      head.set("X-Accel-Buffering", "no");  // Or nginx would hold events back.
-    } else if (head.result() != http::status::no_content) {
-      head.content_length(response.body.size());
-    }
-    head.keep_alive(terms_.keep_alive);
-    for (const auto& [name, value] : terms_.headers) head.insert(name, value);
-    for (const auto& [name, value] : response.headers) head.insert(name, value);
-    if (head.count(http::field::cache_control) == 0)
-      head.set(http::field::cache_control, "no-store");
-    std::ostringstream text;
-    text << head.base();
-    return text.str();
   }
 
   std::string Frame(const std::string& piece, bool last) const {
@@ -593,7 +517,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::optional<Parser> parser_;
   std::size_t held_body_bytes_ = 0;
-  Terms terms_;
+  ResponseTerms terms_;
   const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
 
   std::list<Connection*>* list_;  // Null once closed.
@@ -617,7 +541,7 @@ class Server final : public HttpServer {
     if (port.tls) {
       ASSIGN_OR_RETURN(hub_.tls, TlsContext::Load(*port.tls));
     }
-    if (const error_code error = Bind(port)) {
+    if (const error_code error = ListenAtPort(port, hub_.io, acceptors_)) {
       return Unavailable("cannot listen at {}: {}; choose another address", port.address,
                          error.message());
     }
@@ -630,40 +554,6 @@ class Server final : public HttpServer {
   const std::string& address() const override { return address_; }
 
  private:
-  // At each address of the host that this machine has.
-  error_code Bind(const Port& port) {
-    std::string host = port.host();
-    const std::string number = port.address.substr(host.size() + 1);
-    if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
-    error_code error;
-    const auto found =
-        tcp::resolver(hub_.io).resolve(host, number, tcp::resolver::numeric_service, error);
-    for (const auto& entry : found) {
-      error = Bind(entry.endpoint());
-      if (error == asio::error::address_family_not_supported && host == "::") {
-        error = Bind(tcp::endpoint(tcp::v4(), entry.endpoint().port()));
-      }
-      if (error == asio::error::address_in_use) return error;
-    }
-    return acceptors_.empty() ? error : error_code();
-  }
-
-  error_code Bind(tcp::endpoint endpoint) {
-    if (!acceptors_.empty()) endpoint.port(acceptors_.front().local_endpoint().port());
-    for (const tcp::acceptor& other : acceptors_) {
-      if (other.local_endpoint() == endpoint) return {};
-    }
-    tcp::acceptor acceptor(hub_.io);
-    error_code error;
-    acceptor.open(endpoint.protocol(), error);
-    if (!error) acceptor.set_option(tcp::acceptor::reuse_address(true), error);
-    if (!error && endpoint.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false), error);
-    if (!error) acceptor.bind(endpoint, error);
-    if (!error) acceptor.listen(tcp::acceptor::max_listen_connections, error);
-    if (!error) acceptors_.push_back(std::move(acceptor));
-    return error;
-  }
-
   awaitable<void> Accept(tcp::acceptor& acceptor) {
     error_code error;
     auto token = asio::redirect_error(asio::use_awaitable, error);
