@@ -21,6 +21,9 @@ export KUBERNETES_VERSION=1.34.3
 export ETCD_VERSION=3.4.16
 export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION"
 
+# Debian's containerd, unpacked. Installing it would start a service, or displace Docker's.
+export CONTAINERD_FOLDER="$CACHE/containerd"
+
 # venv_of SUITE: the folder for the packages that tests/compat/SUITE/requirements.txt pins.
 venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"
