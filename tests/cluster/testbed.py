@@ -256,6 +256,9 @@ class Cluster:
         left = self.leftovers()
         for item in left + self._made[::-1]:
             self.delete(*item)
+        for resource, name, namespace in left:
+            unheld = {"metadata": {"finalizers": None}}
+            self.call("PATCH", url_of(resource, name, namespace), unheld, (200, 404))
         self._made.clear()
         return left
 
