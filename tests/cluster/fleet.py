@@ -15,6 +15,8 @@ from testbed import POD_NETWORK
 
 ENDED = "SUCCEEDED", "FAILED", "CANCELLED", "PREEMPTED", "REJECTED"
 SMALL = {"cpu": "10m", "memory": "32Mi"}
+# Or a machine would use this one's own podman, and take jobs that are meant to be pods.
+NO_ENGINE = {"container": {"engine": "none"}}
 
 
 def pod_job(script="true", node=None, resources=SMALL, main=None, spec=None, **fields):
@@ -130,6 +132,8 @@ class Executor(Host):
     def wind_down(self):
         if self.running():
             self.stop()
+        elif self.command is None:  # The test has started it, with --detach.
+            self.execute("armadad", "executor", "stop", code=None)
 
 
 class Fleet:
@@ -160,7 +164,7 @@ class Fleet:
 
     def join_machine(self, *flags, name="plain", wait=True, **config):
         flags = "--share-own-account", *(flags or ("--cpus", 2))
-        return self._join(self.host(Executor), name, flags, config, wait)
+        return self._join(self.host(Executor), name, flags, NO_ENGINE | config, wait)
 
     def _join(self, executor, name, flags, config, wait):
         executor.join(self.plane or self.control_plane(), name, *flags, config=config)

@@ -89,11 +89,11 @@ class Cluster:
         self.net = Namespace(int((self.folder / "state/init").read_text().split()[0]), self.address)
         self._network.plug_in(self.net)
         self._tls = ssl.create_default_context(cafile=self.ca_path)
-        self._admin_token = (self.folder / "pki/admin.token").read_text()
-        self._grant_rights()
+        self.admin_token = (self.folder / "pki/admin.token").read_text()
+        self.grant_rights()
         return self
 
-    def _grant_rights(self):
+    def grant_rights(self):
         files = MANIFESTS / "namespace.yaml", MANIFESTS / "executor/rbac.yaml"
         self.kubectl("apply", *(f"--filename={path}" for path in files))
         for namespace in JOB_NAMESPACES:
@@ -151,7 +151,7 @@ class Cluster:
         )
         form = "merge-patch+json" if method == "PATCH" else "json"
         headers = {
-            "Authorization": f"Bearer {self._admin_token}",
+            "Authorization": f"Bearer {self.admin_token}",
             "Content-Type": f"application/{form}",
         }
         try:
@@ -194,6 +194,14 @@ class Cluster:
 
     def await_pod(self, job_id, namespace="default"):
         return until(lambda: self.pod_of(job_id, namespace), f"job {job_id} has a pod")
+
+    def endpoint(self, labels, namespace="default"):
+        """Where Kubernetes' own controller says that the service with these labels leads."""
+        for part in self.list("endpointslices", namespace, labels):
+            for target in part["endpoints"] or []:
+                if target["conditions"]["ready"]:
+                    return f"{target['addresses'][0]}:{part['ports'][0]['port']}"
+        return None
 
     # Nodes without a kubelet, whose part the test plays
 
