@@ -68,7 +68,11 @@ class Engine {
   // end as lost, and its cordons stay.
   void DeleteExecutor(const std::string& executor);
 
-  // Replaces an executor's nodes. Queued jobs that no longer fit anywhere stay, and say so.
+  void IssueJoinToken(logv1::JoinTokenIssued token);
+  void RevokeJoinToken(const std::string& id);
+
+  // Replaces an executor's nodes, and logs only what has changed. Queued jobs that no longer fit
+  // anywhere stay, and say so.
   void DeclareNodes(logv1::NodesDeclared nodes);
   // Rejects those jobs, for when the nodes are not going to grow again.
   void RejectWhatCannotFit() { Reject(Readmit(db(), *scheduler_)); }

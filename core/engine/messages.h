@@ -35,8 +35,11 @@ struct Order {
   std::uint64_t job = 0;
   std::uint32_t attempt = 0;
   std::uint32_t node = 0;
+  std::string node_key;
   std::uint32_t slot = 0;
   double memory_growth = 1;  // Multiplies the memory requests and limits that the spec has.
+  bool preemptible = false;
+  bool guest = false;  // It is let off the taints of its node.
 };
 
 struct RunReport {
@@ -44,6 +47,7 @@ struct RunReport {
   bool recalled = false;  // It has not started and never will.
   std::int64_t started_us = 0;
   std::optional<v1::Outcome> outcome;
+  std::optional<v1::RunDetail> detail;
 };
 
 struct ExecutorState {
@@ -51,6 +55,8 @@ struct ExecutorState {
   SessionId session = 0;
   std::string epoch;
   std::vector<RunReport> runs;  // Every run started in this epoch and not forgotten.
+  // Only for one that cannot be cut off, since cancels wait until it has answered a recall.
+  bool takes_leases_ahead = true;
 };
 
 }  // namespace armada

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/engine/journal.h"
+#include "core/engine/node_health.h"
 #include "core/engine/start_gate.h"
 #include "core/scheduler/scheduler.h"
 
@@ -38,6 +39,8 @@ class Runs {
   bool IsConnected(const std::string& executor) const { return sessions_.contains(executor); }
   // Ends the runs of an executor that is away as lost. If it returns, it is told to stop them.
   void Abandon(const std::string& executor);
+  // Likewise, for one that has been away for longer than its lease.
+  void Expire(const std::string& executor, Duration lease);
   void Report(SessionId session, std::span<const RunReport> reports);
 
   // Has a run stopped that is marked as cancelled or preempted. An executor that is away is told
@@ -55,8 +58,15 @@ class Runs {
   bool HasLeasesAhead() const { return leases_ahead_ > 0; }
   bool WaitsForRoom(JobNumber job) const { return gate_.Holds(job); }
   View view();
+  const NodeHealth& health() const { return health_; }
+  // Gives a node that was set aside another chance now.
+  void Pardon(NodeId node);
 
  private:
+  struct Session {
+    SessionId id = 0;
+    bool takes_leases_ahead = false;
+  };
   struct Pipeline {
     std::deque<JobNumber> ahead;  // In the executor's order.
     bool recalling = false;
@@ -64,10 +74,11 @@ class Runs {
   };
 
   const JobDb& db() const { return journal_.db(); }
-  std::optional<SessionId> SessionOf(NodeId node) const;
+  const Session* SessionOf(NodeId node) const;
   void Send(Order::Kind kind, JobNumber job);
 
   std::vector<JobNumber> JobsOn(const std::string& executor) const;
+  void EndRunsOf(const std::string& executor, const v1::Outcome& outcome);
 
   void RefreshOnline();
   void AddLoansToView();
@@ -78,7 +89,8 @@ class Runs {
   void Revoke(JobNumber job);
   void LeavePipeline(JobNumber job);
   void RefillPipeline(const View& view, NodeId node, bool allowed);
-  void Observe(SessionId session, const RunReport& report);
+  void Observe(const std::string& executor, SessionId session, const RunReport& report);
+  void NoteHealth(NodeId node, const v1::Outcome& outcome);
   void End(JobNumber job, v1::Outcome outcome);
   void RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome);
 
@@ -86,7 +98,7 @@ class Runs {
   Scheduler& scheduler_;
   IdSource& ids_;
   Time clock_;
-  std::map<std::string, SessionId> sessions_;
+  std::map<std::string, Session> sessions_;
   std::map<NodeId, Pipeline> pipelines_;
   std::size_t leases_ahead_ = 0;
   bool pacing_ = true;  // Whether the last round could lease ahead; if not, ends are not counted.
@@ -94,8 +106,10 @@ class Runs {
   std::vector<JobNumber> awaited_;
   std::vector<JobNumber> lenders_;
   std::vector<std::uint8_t> online_;
+  std::size_t connected_nodes_ = 0;
   std::optional<std::uint64_t> online_as_of_;  // A nodes_version; unset when sessions change.
   StartGate gate_;
+  NodeHealth health_;
   std::optional<Time> wake_at_;
   logv1::Event lease_event_;  // Kept, since there can be a million in a row.
 };

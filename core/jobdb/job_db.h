@@ -64,6 +64,10 @@ class JobDb {
     return executor_cordons_;
   }
   const std::map<NodeId, logv1::CordonChanged>& node_cordons() const { return node_cordons_; }
+  // By name, each executor that has ever connected and was not deleted.
+  const std::map<std::string, std::string>& epochs() const { return epochs_; }
+  // By id.
+  const std::map<std::string, logv1::JoinTokenIssued>& join_tokens() const { return join_tokens_; }
   // Changes whenever nodes are declared, cordoned or uncordoned.
   std::uint64_t nodes_version() const { return nodes_version_; }
   // By NodeId: changes whenever what is allocated there does.
@@ -139,6 +143,7 @@ class JobDb {
   std::map<std::string, logv1::CordonChanged> executor_cordons_;
   std::map<NodeId, logv1::CordonChanged> node_cordons_;
   std::map<std::string, logv1::RetryPolicyUpserted> retry_policies_;
+  std::map<std::string, logv1::JoinTokenIssued> join_tokens_;
 
   JobNumber last_job_ = 0;
   Id last_id_;

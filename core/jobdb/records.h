@@ -52,6 +52,7 @@ struct Run {
   std::int32_t level = 0;  // Its class's priority, or the one that it has as a guest.
   Phase phase = Phase::kLeased;
   bool away = false;
+  bool has_pod = false;  // So it may have started, though it is not known to.
   bool cancel_requested = false;
   bool preempted = false;  // It is stopping, and counts against neither its node nor its queue.
 };
@@ -165,7 +166,8 @@ struct Node {
   bool cordoned = false;  // By its definition, or by a request on it or on its executor.
   PoolId pool = 0;
   Resources allocated;
-  Resources capacity;
+  Resources capacity;  // Less `foreign`.
+  Resources foreign;
   Resources stopping;  // What preempted runs hold until they end.
   std::vector<Tenant> tenants;
   logv1::Node definition;

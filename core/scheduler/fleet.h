@@ -74,6 +74,8 @@ class Fleet {
 
   PoolId pool_of(NodeId node) const { return pool_of_[node]; }
   const std::int64_t* capacity(NodeId node) const { return &capacity_[node * width_]; }
+  // With what other pods hold for now.
+  const std::int64_t* whole(NodeId node) const { return &whole_[node * width_]; }
   std::uint64_t tags(NodeId node) const { return tags_[node]; }
   // Changes whenever some node gains a tag.
   std::uint64_t tags_version() const { return tags_version_; }
@@ -118,6 +120,7 @@ class Fleet {
   struct PoolFacts {
     std::vector<NodeId> nodes;
     Resources total;
+    Resources foreign;
     std::vector<std::pair<ResourceId, double>> fairness;
     PoolPolicy policy;
   };
@@ -134,6 +137,7 @@ class Fleet {
   std::size_t width_;
   std::vector<PoolId> pool_of_;
   std::vector<std::int64_t> capacity_;
+  std::vector<std::int64_t> whole_;
   std::vector<std::uint64_t> tags_;
   std::uint64_t tags_version_ = 0;
   std::vector<ResourceId> packing_;

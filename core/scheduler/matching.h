@@ -19,12 +19,16 @@ struct Allowance {
 };
 
 struct Mismatch {
-  enum class Kind : std::uint8_t { kNone, kSelector, kAffinity, kTaint, kAvoided };
+  enum class Kind : std::uint8_t { kNone, kAbility, kSelector, kAffinity, kTaint, kAvoided };
 
   Kind kind = Kind::kNone;
   const logv1::Label* label = nullptr;
   const logv1::Taint* taint = nullptr;
+  v1::Ability lacked = v1::ABILITY_NONE;
 };
+
+// What a node that has the ability can do, as in "run containers".
+const char* DescribeAbility(v1::Ability ability);
 
 // The first thing that keeps the shape off the node.
 Mismatch FindMismatch(const logv1::Shape& shape, const logv1::Node& node,

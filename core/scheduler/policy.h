@@ -64,6 +64,13 @@ struct ReservationPolicy {
   Duration hold = std::chrono::minutes(10);  // The first wait for jobs that have no time limit.
 };
 
+struct SetAsidePolicy {
+  bool enabled = true;
+  std::uint32_t failures = 8;  // In a row.
+  Duration period = std::chrono::minutes(10);
+  double most_nodes = 0.25;  // The fraction of those online that may be set aside at once.
+};
+
 struct RetryPolicy {
   struct Rule {
     bool retry = false;
@@ -97,6 +104,8 @@ struct RetrySettings {
   // Bounds every job's retries. If not set, policies have the bound above and a job's own count
   // stands.
   std::optional<std::uint32_t> most_retries;
+  // How often a job is placed again after its pod was tried on a node and could not start.
+  std::uint32_t most_returns = 5;
   std::string default_policy;
   std::map<std::string, RetryPolicy> policies;
   std::vector<CategoryRule> categories;  // The first that applies decides.
@@ -129,6 +138,7 @@ struct Policy {
 
   ReservationPolicy reservation;
   RetrySettings retries;
+  SetAsidePolicy set_aside;
 };
 
 }  // namespace armada

@@ -29,7 +29,8 @@ class Room {
     const std::vector<const Resources*>* reserved = nullptr;  // By NodeId: room to leave free.
   };
 
-  // With nothing running, and every node that is present usable. The fleet must outlive this.
+  // With nothing running, not even foreign pods, and every node that is present usable. The fleet
+  // must outlive this.
   explicit Room(const Fleet& fleet);
 
   // What counts as free of the room that lenders hold. A GPU is a device that its lender may still

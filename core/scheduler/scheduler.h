@@ -25,6 +25,7 @@ struct View {
   Time now;
   // Not while there are leases ahead, one of which could take the room of a run that is stopped.
   bool may_preempt = true;
+  std::span<const NodeId> set_aside;  // In order. They count as not online.
 };
 
 struct Plan {

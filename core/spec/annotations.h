@@ -16,7 +16,7 @@ inline constexpr std::string_view kExternalJobUri = "armadaproject.io/externalJo
 inline constexpr std::string_view kOwnPrefix = "armadactl/";
 // What to call the job in listings.
 inline constexpr std::string_view kName = "armadactl/name";
-// "process" or "container". Absent, the job takes whichever its node offers.
+// "process", "container" or "kubernetes". Absent, the job takes whichever its node offers.
 inline constexpr std::string_view kRuntime = "armadactl/runtime";
 // How many times to run the job again if it fails.
 inline constexpr std::string_view kRetries = "armadactl/retries";

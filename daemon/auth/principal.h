@@ -49,6 +49,9 @@ struct Principal {
   std::string user;                 // Printable UTF-8, and never empty.
   std::vector<std::string> groups;  // With kEveryoneGroup.
   Permissions permissions;
+  // Where a join token confines it to one executor's name, or one pool.
+  std::string only_executor;
+  std::string only_pool;
 
   bool Has(Permission permission) const {
     return permissions[static_cast<std::size_t>(permission)];

@@ -30,10 +30,12 @@ struct Peer {
   bool local = false;             // On the Unix socket, and so our own user.
   std::string authorization;      // The header's value.
   std::optional<Id> waiting_run;  // The run that the client says it is part of.
+  std::string address;            // For people to read. Empty if it is local.
 };
 
 struct Caller : Principal {
   bool local = false;
+  std::string address;
 };
 
 // Serialised messages, in order.

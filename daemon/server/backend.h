@@ -8,6 +8,7 @@
 namespace armada {
 
 class Claims;
+class ExecutorHub;
 struct ProcessRuntimeOptions;
 
 // What handlers work on: commands go to the engine, and reads to the views. Cheap to copy.
@@ -17,6 +18,7 @@ struct Backend {
   BlobStore& blobs;
   Claims& claims;
   const ProcessRuntimeOptions& runtime;
+  ExecutorHub& hub;
 };
 
 // Adds all of the groups below.
@@ -33,6 +35,7 @@ void AddArmadaQueues(Router& router, const Backend& backend);
 void AddArmadaReports(Router& router, const Backend& backend);
 void AddArmadaRetryPolicies(Router& router, const Backend& backend);
 // And ours:
+void AddLink(Router& router, const Backend& backend);
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchLogs(Router& router, const Backend& backend);
 void AddBatchQueries(Router& router, const Backend& backend);

@@ -52,6 +52,7 @@ class Projection {
   Status OnPreemptRequested(const logv1::PreemptRequested& event);
   Status OnRunLeased(const logv1::Lease& event);
   Status OnRunStarted(const logv1::RunStarted& event);
+  Status OnRunProgressed(const logv1::RunProgressed& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
   Status OnJobsPruned(const logv1::JobsPruned& event);
@@ -63,10 +64,11 @@ class Projection {
     JobSetId job_set = 0;
     std::uint32_t priority = 0;
     std::uint32_t attempts = 0;
+    api::JobState state = api::QUEUED;
   };
   StatusOr<JobFacts> LookUp(JobNumber job);
   Status AddEvent(JobSetId job_set, EventRow::Kind kind, JobNumber job, std::uint32_t value,
-                  std::string_view requestor = {});
+                  std::string_view requestor = {}, std::string_view detail = {});
   StatusOr<std::vector<std::string>> SaveJobSets();
 
   std::unique_ptr<sqlite::Database> db_;

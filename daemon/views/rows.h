@@ -67,6 +67,7 @@ struct RunRow {
   // If a person asked for it to be preempted:
   std::string preempt_user;
   std::string preempt_reason;
+  v1::RunDetail detail;
 };
 
 struct ActiveQueueRow {
@@ -104,6 +105,20 @@ struct JobRow {
   std::string array_item;
   std::optional<Id> supersedes;
   std::optional<Id> superseded_by;
+  // As `outcome`:
+  std::string executor;
+  std::string node;
+  std::string waiting;
+};
+
+// What an executor is told of a job, and thousands are read in a second.
+struct JobStartRow {
+  Id id;
+  JobSetId job_set = 0;
+  JobNumber submit = 0;
+  SpecId spec = 0;
+  std::optional<std::uint32_t> array_index;
+  std::string array_item;
 };
 
 // What dependencies and reruns need of a job, of which they may read millions.
@@ -140,13 +155,19 @@ struct EventRow {
   enum class Kind : std::uint8_t {
     kSubmitted,
     kLeased,
-    kStarted,
+    kStarted,  // With no kPending before it.
     kEnded,
     kCancelRequested,
     kReprioritized,
     kPriorityUnchanged,
     kRequeued,
     kPreemptRequested,
+    kPending,
+    kRunning,
+    // Each of these has a `detail`:
+    kWaiting,
+    kIngress,
+    kUsage,
   };
 
   EventNumber number = 0;
@@ -155,6 +176,7 @@ struct EventRow {
   std::int64_t time_us = 0;
   std::uint32_t value = 0;  // The priority, or the attempt, as the kind has it.
   std::string requestor;
+  std::string detail;  // A serialised v1::RunDetail.
 };
 
 }  // namespace armada

@@ -44,6 +44,7 @@ class ViewReader {
   StatusOr<std::string> NodeDefinition(std::uint32_t id);
 
   StatusOr<JobRow> Job(JobNumber number);
+  StatusOr<JobStartRow> JobStart(JobNumber number);
   // Nothing if `id` is unknown or malformed.
   StatusOr<std::optional<JobRow>> FindJob(std::string_view id);
   // The first job given this client id since `since_us`, of those numbered below `before`.
