@@ -1,5 +1,6 @@
 add_subdirectory(auth)
 add_subdirectory(blobs)
+add_subdirectory(cluster)
 add_subdirectory(executor)
 add_subdirectory(host)
 add_subdirectory(http)

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -106,7 +107,7 @@ class Daemon {
       : home_(home),
         flags_(flags),
         settings_(settings),
-        machine_(DescribeMachine(settings.node, home.folder())),
+        machine_(OwnNodes(settings.node)),
         gpus_(settings.node.gpus),
         reject_unfit_(settings.sized_by_flag),
         stop_(home, [this] { Reload().IgnoreError(); }) {}
@@ -116,7 +117,9 @@ class Daemon {
     http_server_.reset();
     server_.reset();
     retention_.reset();
-    if (executor_) executor_->Stop();  // It and the engine call each other.
+    // These and the engine call each other.
+    if (hub_) hub_->Stop();
+    if (executor_) executor_->Stop();
   }
 
   Status Start() {
@@ -151,7 +154,18 @@ class Daemon {
   }
 
  private:
+  logv1::NodesDeclared OwnNodes(const NodeOverrides& node) const {
+    logv1::NodesDeclared nodes = DescribeMachine(node, home_.folder());
+    if (!settings_.node_enabled) nodes.clear_nodes();
+    return nodes;
+  }
+
   void StartEngine(Recovered state) {
+    // Jobs that were started here before the node was disabled are seen to their end.
+    const bool runs_here =
+        settings_.node_enabled || std::ranges::any_of(state.db.runs(), [&](const auto& entry) {
+          return state.db.nodes()[entry.second.node].executor == kLocalExecutor;
+        });
     executor_.emplace(
         home_, settings_.runtime, *views_, *blobs_,
         LocalExecutor::Listeners{
@@ -172,15 +186,23 @@ class Daemon {
                 [this](SessionId session) {
                   engine_->Post([session](Engine& engine) { engine.runs().Disconnect(session); });
                 }});
-    engine_.emplace(
-        *log_, std::move(state),
-        EngineHost::Listeners{
-            .on_commit = [this](Position position) { views_->OnCommit(position); },
-            .on_orders = [this](const std::vector<Order>& orders) { executor_->Send(orders); },
-            .on_rebuild = [this] { executor_->Reconnect(); }},
-        settings_.policy);
+    engine_.emplace(*log_, std::move(state),
+                    EngineHost::Listeners{
+                        .on_commit = [this](Position position) { views_->OnCommit(position); },
+                        .on_orders =
+                            [this, runs_here](const std::vector<Order>& orders) {
+                              if (runs_here) executor_->Send(orders);
+                              hub_->Send(orders);
+                            },
+                        .on_rebuild =
+                            [this] {
+                              executor_->Reconnect();
+                              hub_->DismissAll();
+                            }},
+                    settings_.policy);
+    hub_.emplace(*engine_, settings_.leases);
     executor_->SetGpus(gpus_);
-    executor_->Start();
+    if (runs_here) executor_->Start();
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
   }
@@ -237,8 +259,7 @@ class Daemon {
       };
     };
     EngineHost::Command undo;
-    const auto adopt = put_in_force(settings.policy, DescribeMachine(settings.node, home_.folder()),
-                                    settings.node.gpus);
+    const auto adopt = put_in_force(settings.policy, OwnNodes(settings.node), settings.node.gpus);
     // Leases ahead were given under the old configuration.
     Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
       undo = put_in_force(engine.policy(), machine_, gpus_);
@@ -246,8 +267,9 @@ class Daemon {
       WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
-    if (status.ok()) retention_->SetPolicy(settings.retention);
     if (!status.ok()) return status;
+    retention_->SetPolicy(settings.retention);
+    hub_->SetTerms(settings.leases);
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
     authenticator_ = std::move(successor);
@@ -255,7 +277,7 @@ class Daemon {
   }
 
   Status StartServer() {
-    const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime};
+    const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime, *hub_};
     access_.emplace(*views_, Printable(UserName()));
     authenticator_ = Authenticator::Create(settings_.auth);
     access_->SetAuthenticator(authenticator_);
@@ -329,6 +351,7 @@ class Daemon {
   std::unique_ptr<Views> views_;
   std::unique_ptr<BlobStore> blobs_;
   std::optional<LocalExecutor> executor_;
+  std::optional<ExecutorHub> hub_;
   std::optional<EngineHost> engine_;
   Claims claims_;
   std::optional<Retention> retention_;

@@ -48,8 +48,9 @@ void ReadCapacity(const Setting& setting, const std::string& resource, const Dae
 }
 
 void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settings) {
-  const Section fields =
-      setting.Map({"cpus", "memory", "gpus", "resources", "labels", "taints", "pool", "cordoned"});
+  const Section fields = setting.Map(
+      {"enabled", "cpus", "memory", "gpus", "resources", "labels", "taints", "pool", "cordoned"});
+  settings.node_enabled = fields["enabled"].Bool(true);
   for (const Setting& resource : fields["resources"].Entries()) {
     ReadCapacity(resource, resource.key(), flags, settings);
   }
@@ -69,12 +70,27 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
   }
 }
 
+void ReadCluster(const Setting& setting, Settings& settings) {
+  const Section fields = setting.Map({"advertise", "lease", "silence", "pollingSilence"});
+  settings.advertised_address = fields["advertise"].Text();
+  const auto read = [&](const char* key, Duration& period) {
+    period = fields[key].Period(period);
+    if (period < std::chrono::seconds(1) || period > std::chrono::days(365)) {
+      fields[key].Refuse("this is out of range; give from 1s to 8760h");
+    }
+  };
+  read("lease", settings.leases.lease);
+  read("silence", settings.leases.silence);
+  read("pollingSilence", settings.leases.polling_silence);
+}
+
 Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& settings) {
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map(
-      {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention"});
+  const Section file =
+      reader.Root(*root).Map({"node", "runtime", "process", "container", "scheduling", "server",
+                              "auth", "retention", "cluster"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -82,6 +98,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadNode(file["node"], flags, settings);
+  ReadCluster(file["cluster"], settings);
   const Section process = file["process"].Map({"ignoreVolumeMounts", "accounts", "defaultAccount",
                                                "shareOwnAccount", "accountScratchFolder"});
   settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
@@ -92,12 +109,15 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
   for (const auto& [name, by_pool] : settings.policy.floating) {
     resources.push_back(name);
-    if (by_pool.contains(settings.node.pool)) continue;
+    if (!settings.node_enabled || by_pool.contains(settings.node.pool)) continue;
     file["scheduling"].Warn(
         fmt::format("floatingResources gives no {} to this machine's pool, '{}'; add that pool",
                     Excerpt(name), settings.node.pool));
   }
-  reader.WarnOfUnknownResources(std::move(resources));
+  // Executors bring resources that this file knows nothing of.
+  if (settings.node_enabled && !file["cluster"].present()) {
+    reader.WarnOfUnknownResources(std::move(resources));
+  }
   settings.warnings = diagnostics.Warnings();
   return reader.status();
 }
@@ -113,6 +133,7 @@ Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
 void ReviewAccounts(Settings& settings) {
   AccountRules& rules = settings.runtime.accounts;
   if (settings.auth.anonymous) rules.share_own_with = kAnonymousUser;
+  if (!settings.node_enabled) return;
   const bool has_port =
       !settings.server.grpc.address.empty() || !settings.server.http.address.empty();
   if (rules.share_own) {
@@ -182,6 +203,7 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
           "which account runs whose jobs (process.accounts and the keys beside it)");
   warn_if(running.runtime.container != wanted.runtime.container,
           "how containers run (runtime, and the keys under container)");
+  warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
   warn_if(running.server != wanted.server, "server");
   return warnings;
 }

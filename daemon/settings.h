@@ -5,6 +5,7 @@
 
 #include "core/os/home.h"
 #include "core/scheduler/policy.h"
+#include "daemon/cluster/hub.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
 #include "daemon/retention/keep_limits.h"
@@ -31,7 +32,10 @@ struct Settings {
   std::vector<std::string> warnings;
 
   Policy policy;
+  bool node_enabled = true;  // Whether this machine runs jobs.
   NodeOverrides node;
+  LeaseTerms leases;
+  std::string advertised_address;  // At which executors reach us, if it was given.
   ProcessRuntimeOptions runtime;
   ServerSettings server;
   AuthSettings auth;

@@ -47,17 +47,21 @@ std::optional<CategoryRule> ReadRule(const Setting& item, const std::string& cat
                     .container = fields["containerName"].Text()};
   ReadExitCodes(fields["onExitCodes"], rule);
   ReadPattern(fields["onTerminationMessage"], rule);
-  const std::vector<Setting> conditions = fields["onConditions"].Items();
-  for (const Setting& condition : conditions) {
+  if (const Setting error = fields["onPodError"]; error.present()) {
+    if (rule.message) error.Refuse("onTerminationMessage tests the same text; give one of the two");
+    ReadPattern(error, rule);
+    rule.container.clear();
+  }
+  for (const Setting& condition : fields["onConditions"].Items()) {
     const std::string_view name = condition.Choice({"OOMKilled", "DeadlineExceeded", "Evicted"});
     if (name == "OOMKilled") rule.causes.push_back(v1::CAUSE_OUT_OF_MEMORY);
     if (name == "DeadlineExceeded") rule.causes.push_back(v1::CAUSE_DEADLINE_EXCEEDED);
+    if (name == "Evicted") rule.causes.push_back(v1::CAUSE_EVICTED);
   }
 
   // Without the test that it cannot make, the rule would apply to too much.
-  if (fields["onPodError"].present() || fields["onPodEvents"].present() ||
-      (!conditions.empty() && rule.causes.empty())) {
-    item.Warn("the rule is skipped, since only Kubernetes has pod errors, events and evictions");
+  if (fields["onPodEvents"].present()) {
+    item.Warn("the rule is skipped, since a pod's events stay in its cluster; use onPodError");
     return std::nullopt;
   }
   if (rule.exit_codes.empty() && !rule.message && rule.causes.empty()) {

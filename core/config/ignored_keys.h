@@ -25,7 +25,6 @@ inline constexpr auto kIgnoredSchedulingKeys = std::to_array<std::string_view>({
     "maxNewJobSchedulingDuration",
     "maxNewJobSchedulingDurationPerQueue",
     "maxQueueLookback",
-    "maxRetries",
     "maxSchedulingDuration",
     "maxUnacknowledgedJobsPerExecutor",
     "nodeEvictionProbability",

@@ -118,18 +118,43 @@ ReservationPolicy ReadReservation(const Setting& setting) {
   return reservation;
 }
 
+SetAsidePolicy ReadSetAside(const Setting& setting) {
+  constexpr std::int64_t kMostFailures = 1'000'000;
+  const Section fields = setting.Map({"enabled", "failures", "period", "maximumFractionOfNodes"});
+  SetAsidePolicy policy;
+  policy.enabled = fields["enabled"].Bool(policy.enabled);
+  policy.failures =
+      static_cast<std::uint32_t>(fields["failures"].Integer(policy.failures, 1, kMostFailures));
+  policy.period = fields["period"].Period(policy.period);
+  policy.most_nodes = fields["maximumFractionOfNodes"].Number(policy.most_nodes, 0, 1);
+  return policy;
+}
+
 }  // namespace
 
 Policy ReadPolicy(const Setting& scheduling) {
-  const Section fields = scheduling.Map(
-      {"priorityClasses", "defaultPriorityClassName", "wellKnownNodeTypes", "pools",
-       "protectedFractionOfFairShare", "floatingResources",
-       "dominantResourceFairnessResourcesToConsider", "indexedResources", "respectNodePodLimits",
-       "maximumSchedulingRate", "maximumSchedulingBurst", "maximumPerQueueSchedulingRate",
-       "maximumPerQueueSchedulingBurst", "maximumResourceFractionToSchedule",
-       "maximumResourceFractionToScheduleByPool", "reservation", "retryPolicy", "retryPolicies",
-       "errorCategories"},
-      kIgnoredSchedulingKeys);
+  const Section fields = scheduling.Map({"priorityClasses",
+                                         "defaultPriorityClassName",
+                                         "wellKnownNodeTypes",
+                                         "pools",
+                                         "protectedFractionOfFairShare",
+                                         "floatingResources",
+                                         "dominantResourceFairnessResourcesToConsider",
+                                         "indexedResources",
+                                         "respectNodePodLimits",
+                                         "maximumSchedulingRate",
+                                         "maximumSchedulingBurst",
+                                         "maximumPerQueueSchedulingRate",
+                                         "maximumPerQueueSchedulingBurst",
+                                         "maximumResourceFractionToSchedule",
+                                         "maximumResourceFractionToScheduleByPool",
+                                         "reservation",
+                                         "retryPolicy",
+                                         "retryPolicies",
+                                         "errorCategories",
+                                         "setAside",
+                                         "maxRetries"},
+                                        kIgnoredSchedulingKeys);
   Policy policy;
   ReadClasses(fields, policy);
   policy.pools = ReadPools(fields["pools"]);
@@ -146,6 +171,10 @@ Policy ReadPolicy(const Setting& scheduling) {
   ReadRoundLimits(fields, policy);
   policy.reservation = ReadReservation(fields["reservation"]);
   policy.retries = ReadRetrySettings(fields);
+  constexpr std::int64_t kMostReturns = 1000;
+  policy.retries.most_returns = static_cast<std::uint32_t>(
+      fields["maxRetries"].Integer(policy.retries.most_returns, 0, kMostReturns));
+  policy.set_aside = ReadSetAside(fields["setAside"]);
   return policy;
 }
 

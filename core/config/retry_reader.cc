@@ -49,7 +49,8 @@ RetryPolicy::Rule ReadRule(const Setting& item, std::span<const std::string> cat
 }
 
 std::vector<std::string> CategoryNames(const RetrySettings& settings) {
-  std::vector<std::string> names = {"oom", "internal", "preempted", settings.default_category};
+  std::vector<std::string> names = {"oom", "internal", "preempted", "evicted",
+                                    settings.default_category};
   for (const CategoryRule& rule : settings.categories) names.push_back(rule.category);
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());

@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::size_t kMostWarnings = 10;
 
+// Jobs may be submitted before the first executor has joined.
+std::optional<std::string> WhyNever(const JobDb& db, Scheduler& scheduler, const Demand& demand) {
+  if (std::ranges::none_of(db.nodes(), &Node::present)) return std::nullopt;
+  return scheduler.WhyNever(db, demand);
+}
+
 struct Candidate {
   logv1::Gang definition;
   std::vector<JobNumber> members;
@@ -69,7 +75,7 @@ class GangSorter {
                          "same jobs",
                          Excerpt(gang.definition.id())),
              /*about_gang=*/true});
-      } else if (auto reason = scheduler.WhyNever(db_, gang.demand)) {
+      } else if (auto reason = WhyNever(db_, scheduler, gang.demand)) {
         admission.rejections.push_back({gang.members, *std::move(reason), /*about_gang=*/true});
       } else if (!IsComplete(gang) && admission.warnings.size() < kMostWarnings) {
         admission.warnings.push_back(fmt::format(
@@ -151,8 +157,8 @@ void AdmitGroup(const JobDb& db, Scheduler& scheduler, logv1::JobsSubmitted& gro
     if (faults[shape]) {
       admission.rejections.push_back(
           {.jobs = std::move(jobs), .reason = *faults[shape], .unknown_class = true});
-    } else if (auto reason = scheduler.WhyNever(
-                   db, {{&group.shapes(static_cast<int>(shape))}, "", group.queue()})) {
+    } else if (auto reason = WhyNever(
+                   db, scheduler, {{&group.shapes(static_cast<int>(shape))}, "", group.queue()})) {
       admission.rejections.push_back({std::move(jobs), *std::move(reason)});
     }
   }
@@ -200,6 +206,9 @@ Admission Admit(const JobDb& db, Scheduler& scheduler, Submission& submission) {
     AdmitGroup(db, scheduler, group, gangs, admission);
   }
   gangs.Judge(scheduler, held, admission);
+  if (std::ranges::none_of(db.nodes(), &Node::present)) {
+    admission.warnings.emplace_back("there are no nodes, so jobs wait until an executor joins");
+  }
   submission.opening.set_first_job(admission.first_job);
   submission.opening.set_job_count(next - admission.first_job);
   return admission;
@@ -219,14 +228,15 @@ std::vector<Admission::Rejection> Readmit(const JobDb& db, Scheduler& scheduler)
 
   std::vector<Admission::Rejection> rejections;
   for (auto& [line, jobs] : by_shape) {
-    if (auto reason = scheduler.WhyNever(
-            db, {{&db.shape(line.second).definition}, "", db.queues()[line.first].name})) {
+    if (auto reason =
+            WhyNever(db, scheduler,
+                     {{&db.shape(line.second).definition}, "", db.queues()[line.first].name})) {
       std::ranges::sort(jobs);
       rejections.push_back({std::move(jobs), *std::move(reason)});
     }
   }
   for (const auto& [number, gang] : gangs) {
-    if (auto reason = scheduler.WhyNever(db, CandidateOf(db, *gang).demand)) {
+    if (auto reason = WhyNever(db, scheduler, CandidateOf(db, *gang).demand)) {
       rejections.push_back({gang->members, *std::move(reason), /*about_gang=*/true});
     }
   }

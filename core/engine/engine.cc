@@ -8,6 +8,7 @@
 #include "core/base/check.h"
 #include "core/base/text.h"
 #include "core/engine/dependencies.h"
+#include "core/engine/node_changes.h"
 
 namespace armada {
 
@@ -213,34 +214,41 @@ void Engine::DeleteExecutor(const std::string& executor) {
   none.set_executor(executor);
   DeclareNodes(std::move(none));
   runs_.Abandon(executor);
+  if (!db().epochs().contains(executor)) return;
+  logv1::Event event;
+  event.mutable_epoch_started()->set_executor(executor);
+  journal_.Emit(event);
 }
 
 void Engine::DeclareNodes(logv1::NodesDeclared nodes) {
-  absl::flat_hash_map<std::string_view, const Node*> known;
-  int present = 0;
-  for (const Node& node : db().nodes()) {
-    if (node.executor != nodes.executor()) continue;
-    known.emplace(node.definition.key(), &node);
-    present += node.present ? 1 : 0;
+  NodeChanges changes = CompareNodes(db(), std::move(nodes));
+  if (changes.event) {
+    logv1::Event event;
+    *event.mutable_nodes_declared() = *std::move(changes.event);
+    journal_.Emit(event);
   }
-  NodeId next_id = db().nodes().size();
-  bool changed = nodes.nodes_size() != present;
-  for (logv1::Node& declared : *nodes.mutable_nodes()) {
-    const auto same = known.find(declared.key());
-    declared.set_id(same == known.end() ? next_id++ : same->second->definition.id());
-    changed = changed || same == known.end() || !same->second->present ||
-              same->second->definition.SerializeAsString() != declared.SerializeAsString();
-  }
-  if (!changed) return;
+  for (const auto& [node, foreign] : changes.loads) runs_.SetForeign(node, foreign);
+}
+
+void Engine::IssueJoinToken(logv1::JoinTokenIssued token) {
   logv1::Event event;
-  *event.mutable_nodes_declared() = std::move(nodes);
+  *event.mutable_join_token_issued() = std::move(token);
+  journal_.Emit(event);
+}
+
+void Engine::RevokeJoinToken(const std::string& id) {
+  if (!db().join_tokens().contains(id)) return;
+  logv1::Event event;
+  event.mutable_join_token_revoked()->set_id(id);
   journal_.Emit(event);
 }
 
 void Engine::AbandonJobs(const std::string& reason) {
   // With no record of any run, each executor's new epoch ends those that it had.
-  for (const Node& node : db().nodes()) {
-    runs_.Connect({.executor = node.executor, .epoch = ids_.NextUuid(journal_.now()).Bytes()});
+  std::set<std::string> executors;
+  for (const auto& [job, run] : db().runs()) executors.insert(db().nodes()[run.node].executor);
+  for (const std::string& executor : executors) {
+    runs_.Connect({.executor = executor, .epoch = ids_.NextUuid(journal_.now()).Bytes()});
   }
   std::vector<JobNumber> queued;
   for (const auto& [number, job] : db().jobs()) queued.push_back(number);

@@ -8,6 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "core/jobdb/records.h"
 #include "core/scheduler/policy.h"
 
 namespace armada {

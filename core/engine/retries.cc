@@ -42,7 +42,12 @@ std::pair<std::string, std::string> CategoryOf(const RetrySettings& settings,
   for (const CategoryRule& rule : settings.categories) {
     if (Applies(rule, outcome)) return {rule.category, rule.subcategory};
   }
+  if (!outcome.category().empty()) return {outcome.category(), outcome.subcategory()};
   switch (outcome.cause()) {
+    case v1::CAUSE_RETURNED:
+      return {"internal", "max-runs-exceeded"};
+    case v1::CAUSE_EVICTED:
+      return {"evicted", ""};
     case v1::CAUSE_OUT_OF_MEMORY:
       return {"oom", ""};
     case v1::CAUSE_DEADLINE_EXCEEDED:
@@ -78,13 +83,15 @@ const RetryPolicy::Rule* RuleFor(const RetryPolicy& policy, const v1::Outcome& o
   return rule == policy.rules.end() ? nullptr : &*rule;
 }
 
+void Avoid(NodeId node, Retry& retry) {
+  auto& avoided = *retry.shape.mutable_avoided_nodes();
+  avoided.Add(node);
+  std::sort(avoided.begin(), avoided.end());
+  retry.changed = true;
+}
+
 void Mutate(const RetryPolicy::Rule& rule, NodeId node, Retry& retry) {
-  if (rule.avoid_same_node) {
-    auto& avoided = *retry.shape.mutable_avoided_nodes();
-    avoided.Add(node);
-    std::sort(avoided.begin(), avoided.end());
-    retry.changed = true;
-  }
+  if (rule.avoid_same_node) Avoid(node, retry);
   for (logv1::Amount& request : *retry.shape.mutable_requests()) {
     if (request.resource() != "memory") continue;
     const auto before = static_cast<double>(request.amount());
@@ -157,6 +164,17 @@ std::optional<RetryPolicy> PolicyOf(const RetrySettings& settings, const JobDb& 
   const auto stored = db.retry_policies().find(name);
   if (stored != db.retry_policies().end()) return FromLog(stored->second);
   return std::nullopt;
+}
+
+std::optional<Retry> DecideReturn(const RetrySettings& settings, const logv1::Shape& shape,
+                                  NodeId node, const v1::Outcome& outcome) {
+  if (outcome.cause() != v1::CAUSE_RETURNED || shape.fail_fast()) return std::nullopt;
+  Retry retry{shape};
+  if (!outcome.attempted()) return retry;
+  if (shape.returns() >= settings.most_returns) return std::nullopt;
+  retry.shape.set_returns(shape.returns() + 1);
+  Avoid(node, retry);
+  return retry;
 }
 
 std::optional<Retry> DecideRetry(const RetrySettings& settings,

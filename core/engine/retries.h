@@ -36,4 +36,8 @@ std::optional<Retry> DecideRetry(const RetrySettings& settings,
                                  const logv1::Shape& shape, NodeId node,
                                  const v1::Outcome& outcome);
 
+// Whether a run that its executor gave back is placed again, which uses none of the job's retries.
+std::optional<Retry> DecideReturn(const RetrySettings& settings, const logv1::Shape& shape,
+                                  NodeId node, const v1::Outcome& outcome);
+
 }  // namespace armada

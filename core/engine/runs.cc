@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/base/check.h"
+#include "core/base/text.h"
 #include "core/engine/dependencies.h"
 #include "core/engine/retries.h"
 
@@ -26,11 +27,17 @@ void Describe(JobNumber job, Id run, NodeId node, std::uint32_t attempt, logv1::
   lease.set_attempt(attempt);
 }
 
-v1::Outcome Unobserved(v1::Cause cause, const char* message, Time now) {
+v1::Outcome Unobserved(v1::Cause cause, const std::string& message, Time now) {
   v1::Outcome outcome;
   outcome.set_cause(cause);
   outcome.set_message(message);
   outcome.set_ended_us(ToMicros(now));
+  return outcome;
+}
+
+v1::Outcome Lost(const std::string& message, bool elsewhere, Time now) {
+  v1::Outcome outcome = Unobserved(v1::CAUSE_LOST, message, now);
+  if (elsewhere) outcome.set_logs(v1::Outcome::LOGS_NOT_SENT);
   return outcome;
 }
 
@@ -58,11 +65,11 @@ Runs::Runs(Journal& journal, Scheduler& scheduler, IdSource& ids)
 }
 
 void Runs::Connect(const ExecutorState& state) {
-  sessions_[state.executor] = state.session;
+  sessions_[state.executor] = {state.session, state.takes_leases_ahead};
   online_as_of_.reset();
   absl::flat_hash_set<Id> observed;
   for (const RunReport& report : state.runs) observed.insert(report.run);
-  for (const RunReport& report : state.runs) Observe(state.session, report);
+  for (const RunReport& report : state.runs) Observe(state.executor, state.session, report);
 
   const bool same_epoch = db().EpochOf(state.executor) == state.epoch;
   for (const JobNumber job : JobsOn(state.executor)) {
@@ -71,11 +78,12 @@ void Runs::Connect(const ExecutorState& state) {
     if (gate_.Holds(job)) continue;  // No order to start it has gone out.
     if (observed.contains(run.id)) {
       if (unwanted) Stop(job);
-    } else if (!same_epoch || run.phase == Run::Phase::kRunning) {
+    } else if (!same_epoch || run.phase == Run::Phase::kRunning || run.has_pod) {
       if (run.phase == Run::Phase::kAhead) Lease({job, run.node});
-      End(job, Unobserved(v1::CAUSE_LOST,
-                          "lost: the machine restarted, or the record of its runs was destroyed",
-                          journal_.now()));
+      End(job, Lost(run.has_pod ? "lost: its pod was deleted while its executor was away"
+                                : "lost: the machine restarted, or the record of its runs was "
+                                  "destroyed",
+                    !state.takes_leases_ahead, journal_.now()));
     } else if (run.phase == Run::Phase::kAhead) {
       Revoke(job);
     } else if (unwanted) {
@@ -94,15 +102,28 @@ void Runs::Connect(const ExecutorState& state) {
 }
 
 void Runs::Disconnect(SessionId session) {
-  std::erase_if(sessions_, [&](const auto& entry) { return entry.second == session; });
+  std::erase_if(sessions_, [&](const auto& entry) { return entry.second.id == session; });
   online_as_of_.reset();
 }
 
 void Runs::Abandon(const std::string& executor) {
+  EndRunsOf(executor, Lost("lost: its executor was deleted", /*elsewhere=*/true, journal_.now()));
+}
+
+void Runs::Expire(const std::string& executor, Duration lease) {
+  v1::Outcome outcome =
+      Lost(fmt::format("lost: executor {} was silent for longer than its lease of {}", executor,
+                       HumanDuration(lease)),
+           /*elsewhere=*/true, journal_.now());
+  outcome.set_lease_expired(true);
+  EndRunsOf(executor, outcome);
+}
+
+void Runs::EndRunsOf(const std::string& executor, const v1::Outcome& outcome) {
   for (const JobNumber job : JobsOn(executor)) {
     const Run& run = db().runs().at(job);
     if (run.phase == Run::Phase::kAhead) Lease({job, run.node});
-    End(job, Unobserved(v1::CAUSE_LOST, "lost: its executor was deleted", journal_.now()));
+    End(job, outcome);
   }
   StartAdmitted();
 }
@@ -117,13 +138,19 @@ std::vector<JobNumber> Runs::JobsOn(const std::string& executor) const {
 }
 
 void Runs::Report(SessionId session, std::span<const RunReport> reports) {
-  if (std::ranges::none_of(sessions_, [&](const auto& e) { return e.second == session; })) return;
-  for (const RunReport& report : reports) Observe(session, report);
+  const auto reporter = std::ranges::find_if(
+      sessions_, [&](const auto& entry) { return entry.second.id == session; });
+  if (reporter == sessions_.end()) return;
+  for (const RunReport& report : reports) Observe(reporter->first, session, report);
   StartAdmitted();
 }
 
-void Runs::Observe(SessionId session, const RunReport& report) {
-  const std::optional<JobNumber> job = db().FindJobOfRun(report.run);
+void Runs::Observe(const std::string& executor, SessionId session, const RunReport& report) {
+  std::optional<JobNumber> job = db().FindJobOfRun(report.run);
+  // An executor has no say in another's runs, nor in one that it has not been told to start.
+  if (job && (db().nodes()[db().runs().at(*job).node].executor != executor || gate_.Holds(*job))) {
+    job.reset();
+  }
   if (report.outcome || (!job && !report.recalled)) {
     journal_.Send(
         {report.outcome ? Order::Kind::kForget : Order::Kind::kStop, session, report.run});
@@ -137,6 +164,12 @@ void Runs::Observe(SessionId session, const RunReport& report) {
     return;
   }
   if (run.phase == Run::Phase::kAhead) Lease({*job, run.node});
+  if (report.detail) {
+    logv1::Event event;
+    event.mutable_run_progressed()->set_job(*job);
+    *event.mutable_run_progressed()->mutable_detail() = *report.detail;
+    journal_.Emit(event);
+  }
   if (report.started_us != 0 && run.phase != Run::Phase::kRunning) {
     logv1::Event event;
     event.mutable_run_started()->set_job(*job);
@@ -150,6 +183,10 @@ void Runs::End(JobNumber job, v1::Outcome outcome) {
   const Run run = db().runs().at(job);
   // A job that finished its work before the order to stop reached it did succeed.
   const bool succeeded = outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0;
+  if (outcome.cause() == v1::CAUSE_RETURNED && run.phase == Run::Phase::kRunning) {
+    outcome.set_cause(v1::CAUSE_LOST);  // Whatever its executor says, it has run.
+  }
+  if (!run.cancel_requested && !run.preempted) NoteHealth(run.node, outcome);
   if (!succeeded && !run.cancel_requested) {
     if (run.preempted) {
       const Preemption& preemption = db().preemptions().at(job);
@@ -171,10 +208,47 @@ void Runs::End(JobNumber job, v1::Outcome outcome) {
     RetryOrEnd(job, run.node, event.run_ended().outcome());
   }
 
-  if (!pacing_) return;
+  const Session* session = pacing_ ? SessionOf(run.node) : nullptr;
+  if (session == nullptr || !session->takes_leases_ahead) return;
   std::deque<Time>& ends = pipelines_[run.node].recent_ends;
   ends.push_back(clock_);
   if (ends.size() > kMostAhead) ends.pop_front();
+}
+
+void Runs::NoteHealth(NodeId node, const v1::Outcome& outcome) {
+  switch (outcome.cause()) {
+    case v1::CAUSE_EXITED:
+    case v1::CAUSE_SIGNAL:
+    case v1::CAUSE_FAILED_TO_START:
+    case v1::CAUSE_EVICTED:
+      break;
+    case v1::CAUSE_RETURNED:
+      if (outcome.attempted()) break;
+      return;
+    default:
+      return;  // The job's own limits, or the loss of a whole executor, say nothing of a node.
+  }
+  const bool failed = outcome.cause() != v1::CAUSE_EXITED || outcome.exit_code() != 0;
+  if (health_.OnRunEnded(scheduler_.policy().set_aside, node, failed, connected_nodes_, clock_)) {
+    online_as_of_.reset();
+  }
+}
+
+void Runs::Pardon(NodeId node) {
+  if (health_.Pardon(node)) online_as_of_.reset();
+}
+
+void Runs::SetForeign(NodeId node, std::span<const logv1::Amount> amounts) {
+  Resources load;
+  for (const logv1::Amount& amount : amounts) {
+    const auto name = std::ranges::find(db().resource_names(), amount.resource());
+    if (name == db().resource_names().end()) continue;
+    load.Set(name - db().resource_names().begin(), amount.amount());
+  }
+  if (std::ranges::equal(load.amounts(), foreign(node).amounts())) return;
+  if (node >= foreign_.size()) foreign_.resize(node + 1);
+  foreign_[node] = std::move(load);
+  ++foreign_version_;
 }
 
 void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
@@ -186,8 +260,10 @@ void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
   const bool by_hand = preempted && outcome.preempting_job_id().empty();
   if (record.gang == 0 && !by_hand) {
     const RetrySettings& settings = scheduler_.policy().retries;
-    retry = DecideRetry(settings, PolicyOf(settings, db(), queue),
-                        db().shape(record.shape).definition, node, outcome);
+    const logv1::Shape& shape = db().shape(record.shape).definition;
+    retry = DecideReturn(settings, shape, node, outcome);
+    if (!retry)
+      retry = DecideRetry(settings, PolicyOf(settings, db(), queue), shape, node, outcome);
   }
   if (retry && retry->changed) {
     if (const auto never = scheduler_.WhyNever(db(), {{&retry->shape}, "", queue.name})) {
@@ -219,14 +295,27 @@ void Runs::Lend(std::uint64_t key, Loan loan) {
 }
 
 View Runs::view() {
+  if (health_.PardonDue(clock_)) online_as_of_.reset();
   if (online_as_of_ != db().nodes_version()) RefreshOnline();
   AddLoansToView();
-  return {db(), online_, awaited_, lenders_, journal_.now(), !HasLeasesAhead()};
+  return {db(),
+          online_,
+          awaited_,
+          lenders_,
+          journal_.now(),
+          !HasLeasesAhead(),
+          health_.nodes(),
+          foreign_,
+          foreign_version_};
 }
 
 void Runs::RefreshOnline() {
   online_.resize(db().nodes().size());
-  for (NodeId node = 0; node < online_.size(); ++node) online_[node] = SessionOf(node) ? 1 : 0;
+  for (NodeId node = 0; node < online_.size(); ++node) {
+    online_[node] = db().nodes()[node].present && SessionOf(node) != nullptr ? 1 : 0;
+  }
+  connected_nodes_ = std::ranges::count(online_, 1);
+  for (const NodeId node : health_.nodes()) online_[node] = 0;
   online_as_of_ = db().nodes_version();
 }
 
@@ -268,7 +357,7 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   pacing_ = may_lease_ahead;
   for (auto entry = pipelines_.begin(); entry != pipelines_.end();) {
     const auto& [node, pipeline] = *entry;
-    if (SessionOf(node)) RefillPipeline(current, node, may_lease && may_lease_ahead);
+    if (SessionOf(node) != nullptr) RefillPipeline(current, node, may_lease && may_lease_ahead);
     const bool idle = pipeline.ahead.empty() && pipeline.recent_ends.empty();
     entry = idle ? pipelines_.erase(entry) : std::next(entry);
   }
@@ -277,7 +366,10 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
 
 std::optional<Duration> Runs::NextRoundDelay() const {
   std::optional<Duration> delay;
-  if (wake_at_) delay = std::max(*wake_at_ - clock_, Duration::zero());
+  for (const std::optional<Time>& due : {wake_at_, health_.NextPardon()}) {
+    if (!due) continue;
+    delay = std::min(delay.value_or(Duration::max()), std::max(*due - clock_, Duration::zero()));
+  }
   return HasLeasesAhead() ? std::min(delay.value_or(kPaceWindow), kPaceWindow) : delay;
 }
 
@@ -296,7 +388,7 @@ void Runs::Preempt(const Plan::Preemption& preemption) {
 }
 
 void Runs::StartAdmitted() {
-  for (const JobNumber job : gate_.Admit(db())) Send(Order::Kind::kStart, job);
+  for (const JobNumber job : gate_.Admit(db(), foreign_)) Send(Order::Kind::kStart, job);
 }
 
 void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {
@@ -357,25 +449,28 @@ void Runs::LeavePipeline(JobNumber job) {
   if (pipeline.ahead.empty()) pipeline.recalling = false;
 }
 
-std::optional<SessionId> Runs::SessionOf(NodeId node) const {
+const Runs::Session* Runs::SessionOf(NodeId node) const {
   const auto session = sessions_.find(db().nodes()[node].executor);
-  return session == sessions_.end() ? std::nullopt : std::optional(session->second);
+  return session == sessions_.end() ? nullptr : &session->second;
 }
 
 void Runs::Send(Order::Kind kind, JobNumber job) {
   const Run& run = db().runs().at(job);
+  const Session* session = SessionOf(run.node);
+  if (session == nullptr) return;
   const Job& record = db().jobs().at(job);
-  if (const std::optional<SessionId> session = SessionOf(run.node)) {
-    journal_.Send(
-        {.kind = kind,
-         .session = *session,
-         .run = run.id,
-         .job = job,
-         .attempt = record.attempts + (run.phase == Run::Phase::kAhead ? 1 : 0),
-         .node = run.node,
-         .slot = record.shape + 1,
-         .memory_growth = std::max(1.0, db().shape(record.shape).definition.memory_growth())});
-  }
+  const Shape& shape = db().shape(record.shape);
+  journal_.Send({.kind = kind,
+                 .session = session->id,
+                 .run = run.id,
+                 .job = job,
+                 .attempt = record.attempts + (run.phase == Run::Phase::kAhead ? 1 : 0),
+                 .node = run.node,
+                 .node_key = db().nodes()[run.node].definition.key(),
+                 .slot = record.shape + 1,
+                 .memory_growth = std::max(1.0, shape.definition.memory_growth()),
+                 .preemptible = shape.preemptible,
+                 .guest = run.away});
 }
 
 }  // namespace armada

@@ -58,6 +58,12 @@ class Runs {
   bool HasLeasesAhead() const { return leases_ahead_ > 0; }
   bool WaitsForRoom(JobNumber job) const { return gate_.Holds(job); }
   View view();
+  // What pods that are not ours hold of a node, as its executor last said.
+  void SetForeign(NodeId node, std::span<const logv1::Amount> amounts);
+  Resources foreign(NodeId node) const {
+    return node < foreign_.size() ? foreign_[node] : Resources();
+  }
+
   const NodeHealth& health() const { return health_; }
   // Gives a node that was set aside another chance now.
   void Pardon(NodeId node);
@@ -107,6 +113,8 @@ class Runs {
   std::vector<JobNumber> lenders_;
   std::vector<std::uint8_t> online_;
   std::size_t connected_nodes_ = 0;
+  std::vector<Resources> foreign_;
+  std::uint64_t foreign_version_ = 0;
   std::optional<std::uint64_t> online_as_of_;  // A nodes_version; unset when sessions change.
   StartGate gate_;
   NodeHealth health_;

@@ -19,7 +19,7 @@ class StartGate {
   void OnRunEnded(JobNumber job, NodeId node);
 
   // The jobs that may start now, each once.
-  std::vector<JobNumber> Admit(const JobDb& db);
+  std::vector<JobNumber> Admit(const JobDb& db, std::span<const Resources> foreign);
 
   // Whether Admit has kept the job back, so that it certainly has not started.
   bool Holds(JobNumber job) const { return held_.contains(job); }

@@ -40,6 +40,17 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       return OnNodesDeclared(event.nodes_declared());
     case logv1::Event::kEpochStarted:
       epochs_[event.epoch_started().executor()] = event.epoch_started().epoch();
+      if (event.epoch_started().epoch().empty()) epochs_.erase(event.epoch_started().executor());
+      return;
+    case logv1::Event::kJoinTokenIssued:
+      join_tokens_[event.join_token_issued().id()] = event.join_token_issued();
+      return;
+    case logv1::Event::kJoinTokenRevoked:
+      join_tokens_.erase(event.join_token_revoked().id());
+      return;
+    case logv1::Event::kRunProgressed:
+      runs_.at(event.run_progressed().job()).has_pod |=
+          !event.run_progressed().detail().pod_uid().empty();
       return;
     case logv1::Event::kJobsSubmitted:
       return OnJobsSubmitted(event.jobs_submitted());
@@ -139,12 +150,21 @@ void JobDb::OnQueueUpserted(const logv1::QueueUpserted& event) {
 }
 
 void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
+  // Clusters that scale leave many nodes behind, and only their runs' history needs them.
+  const auto remove = [](Node& node) {
+    node.present = false;
+    google::protobuf::RepeatedPtrField<logv1::Label>().Swap(node.definition.mutable_labels());
+    google::protobuf::RepeatedPtrField<logv1::Taint>().Swap(node.definition.mutable_taints());
+  };
+  for (const NodeId id : event.removed()) remove(nodes_.at(id));
   for (Node& node : nodes_) {
-    if (node.executor == event.executor()) node.present = false;
+    if (!event.partial() && node.executor == event.executor()) remove(node);
   }
+  bool changed_pool = false;
   for (const logv1::Node& definition : event.nodes()) {
     if (definition.id() >= nodes_.size()) nodes_.resize(definition.id() + 1);
     Node& node = nodes_[definition.id()];
+    changed_pool |= !node.executor.empty() && node.definition.pool() != definition.pool();
     node.definition = definition;
     node.executor = event.executor();
     node.present = true;
@@ -152,7 +172,7 @@ void JobDb::OnNodesDeclared(const logv1::NodesDeclared& event) {
     node.pool = InternPool(definition.pool());
   }
   load_versions_.resize(nodes_.size());
-  FollowNodesToTheirPools();
+  if (changed_pool) FollowNodesToTheirPools();
   UpdateCordons();
 }
 

@@ -166,8 +166,7 @@ struct Node {
   bool cordoned = false;  // By its definition, or by a request on it or on its executor.
   PoolId pool = 0;
   Resources allocated;
-  Resources capacity;  // Less `foreign`.
-  Resources foreign;
+  Resources capacity;  // What foreign pods hold of it is not logged: see Runs::foreign.
   Resources stopping;  // What preempted runs hold until they end.
   std::vector<Tenant> tenants;
   logv1::Node definition;

@@ -39,6 +39,7 @@ logv1::Shape SelectionOf(const logv1::Shape& shape) {
   }
   selection.set_priority_class(shape.priority_class());
   selection.set_preemptible(shape.preemptible());
+  selection.set_needs(shape.needs());
   *selection.mutable_node_selector() = shape.node_selector();
   *selection.mutable_node_affinity() = shape.node_affinity();
   *selection.mutable_tolerations() = shape.tolerations();

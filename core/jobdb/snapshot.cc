@@ -78,6 +78,11 @@ void SaveRun(const JobDb& db, JobNumber number, const Run& run, logv1::SnapshotP
   lease.set_attempt(db.jobs().at(number).attempts + (ahead ? 1 : 0));
   lease.set_leased_us(ToMicros(run.leased));
   if (run.away) lease.set_away_priority(run.level);
+  if (run.has_pod) {
+    logv1::RunProgressed& progress = *part.add_events()->mutable_run_progressed();
+    progress.set_job(number);
+    progress.mutable_detail()->set_pod_uid("known");
+  }
   if (run.phase == Run::Phase::kRunning) part.add_events()->mutable_run_started()->set_job(number);
   if (run.cancel_requested) part.add_events()->mutable_cancel_requested()->add_jobs(number);
   if (!run.preempted) return;
@@ -101,6 +106,9 @@ std::vector<std::string> JobDb::Snapshot() const {
     logv1::EpochStarted& event = *first.add_events()->mutable_epoch_started();
     event.set_executor(executor);
     event.set_epoch(epoch);
+  }
+  for (const auto& [id, token] : join_tokens_) {
+    *first.add_events()->mutable_join_token_issued() = token;
   }
   for (logv1::JobsHeld& hold : holds_.Save()) {
     *first.add_events()->mutable_jobs_held() = std::move(hold);

@@ -26,6 +26,8 @@ Phrase DescribeMismatch(const Mismatch& mismatch) {
       return Say("lacks", "lack",
                  fmt::format("label {}={}", Excerpt(mismatch.label->key()),
                              Excerpt(mismatch.label->value())));
+    case Mismatch::Kind::kAbility:
+      return Say("cannot", "cannot", DescribeAbility(mismatch.lacked));
     case Mismatch::Kind::kTaint:
       return Say("has", "have", "taint " + Excerpt(mismatch.taint->key()));
     case Mismatch::Kind::kAvoided:
@@ -35,7 +37,8 @@ Phrase DescribeMismatch(const Mismatch& mismatch) {
   }
 }
 
-Phrase DescribeUnusable(const JobDb& db, NodeId id) {
+Phrase DescribeUnusable(const View& view, NodeId id) {
+  const JobDb& db = view.db;
   const Node& node = db.nodes()[id];
   if (const auto found = db.executor_cordons().find(node.executor);
       found != db.executor_cordons().end()) {
@@ -46,7 +49,13 @@ Phrase DescribeUnusable(const JobDb& db, NodeId id) {
   if (const auto found = db.node_cordons().find(id); found != db.node_cordons().end()) {
     return Say("is", "are", fmt::format("cordoned ({})", DescribeCordon(found->second)));
   }
-  return Say("is", "are", node.cordoned ? "cordoned" : "offline");
+  if (const std::string& reason = node.definition.cordon_reason(); node.cordoned) {
+    return Say("is", "are", reason.empty() ? "cordoned" : "cordoned (" + Excerpt(reason) + ")");
+  }
+  if (std::ranges::binary_search(view.set_aside, id)) {
+    return Say("is", "are", "set aside after repeated failures");
+  }
+  return Say("is", "are", "offline");
 }
 
 const Reservation* OthersReservation(const Situation& situation, JobNumber job, PoolId pool) {
@@ -80,7 +89,7 @@ std::string CountNodes(const Situation& situation, JobNumber job, PoolId pool) {
             [&](const Reach::Guest& way) -> bool { return way.nodes.nodes[id]; })) {
       ++counts[DescribeMismatch(mismatch)];
     } else if (!situation.room.usable(id)) {
-      ++counts[DescribeUnusable(db, id)];
+      ++counts[DescribeUnusable(situation.view, id)];
     } else if (lacks < shape.requests.size()) {
       auto& [nodes, most] = lacking[lacks];
       ++nodes;
@@ -244,8 +253,8 @@ std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber n
                        ShellQuote(queue.name));
   }
   if (std::ranges::count(situation.view.online, 1) == 0) {
-    return fmt::format("0 of {} online; `armadactl daemon logs` says why",
-                       Count(situation.view.online.size(), "node"));
+    return fmt::format("0 of {} online; see `armadactl get executors` and `armadactl daemon logs`",
+                       Count(std::ranges::count_if(db.nodes(), &Node::present), "node"));
   }
   return std::nullopt;
 }

@@ -25,7 +25,7 @@ class FairScheduler final : public Scheduler {
   }
 
   Plan Schedule(const View& view) override {
-    Tables& tables = TablesOf(view.db);
+    Tables& tables = TablesOf(view);
     Plan plan;
     const bool keep_lent = PlaceAwaited(view, tables, plan);
     plan.unfinished = !plan.placements.empty();
@@ -36,7 +36,7 @@ class FairScheduler final : public Scheduler {
 
   std::vector<JobNumber> NextInLine(const View& view, NodeId id, std::size_t limit) override {
     const JobDb& db = view.db;
-    Fleet& fleet = TablesOf(db).fleet;
+    Fleet& fleet = TablesOf(view).fleet;
     const Node& node = db.nodes()[id];
     if (fleet.pools().size() != 1 || fleet.nodes_of(fleet.pools().front()).size() != 1 ||
         std::ranges::count_if(db.queues(), Contends) != 1 || TokenBucket::Binds(policy_.rate) ||
@@ -86,7 +86,7 @@ class FairScheduler final : public Scheduler {
   }
 
   std::vector<QueueShare> Shares(const View& view) override {
-    Fleet& fleet = TablesOf(view.db).fleet;
+    Fleet& fleet = TablesOf(view).fleet;
     std::vector<QueueShare> all;
     for (const PoolId pool : fleet.pools()) {
       std::ranges::copy(ComputeShares(fleet, pool), std::back_inserter(all));
@@ -124,8 +124,14 @@ class FairScheduler final : public Scheduler {
     return *tables_;
   }
 
-  Situation SituationOf(const View& view) {
+  Tables& TablesOf(const View& view) {
     Tables& tables = TablesOf(view.db);
+    tables.fleet.SetForeign(view.foreign, view.foreign_version);
+    return tables;
+  }
+
+  Situation SituationOf(const View& view) {
+    Tables& tables = TablesOf(view);
     tables.room.Refresh(view, Room::Lent::kAllButGpus);
     return {view, tables.fleet, tables.room, tables.empty, memory_};
   }

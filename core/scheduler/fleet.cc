@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "core/scheduler/matching.h"
 
@@ -50,6 +51,7 @@ void Fleet::AddNodes() {
     facts_[node.pool].nodes.push_back(id);
     facts_[node.pool].total += node.capacity;
   }
+  whole_ = capacity_;
 }
 
 void Fleet::AddPools() {
@@ -66,15 +68,39 @@ void Fleet::AddPools() {
       const auto amount = by_pool.find(facts.policy.name);
       facts.total.Set(id, amount == by_pool.end() ? 0 : amount->second);
     }
-    for (const std::string& name : policy_->fairness_resources) {
-      const std::optional<ResourceId> id = FindResource(name);
-      if (id && facts.total[*id] > 0) facts.fairness.emplace_back(*id, facts.total[*id]);
-    }
+    facts.whole = facts.total;
+    WeighPool(facts);
   }
   std::ranges::sort(pools_, [&](PoolId a, PoolId b) {
     return listed(a) != listed(b) ? listed(a) < listed(b)
                                   : facts_[a].policy.name < facts_[b].policy.name;
   });
+}
+
+void Fleet::WeighPool(PoolFacts& facts) const {
+  facts.fairness.clear();
+  for (const std::string& name : policy_->fairness_resources) {
+    const std::optional<ResourceId> id = FindResource(name);
+    if (id && facts.total[*id] > 0) facts.fairness.emplace_back(*id, facts.total[*id]);
+  }
+}
+
+void Fleet::SetForeign(std::span<const Resources> foreign, std::uint64_t version) {
+  if (std::exchange(foreign_version_, version) == version) return;
+  capacity_ = whole_;
+  for (PoolFacts& facts : facts_) {
+    facts.total = facts.whole;
+    for (const NodeId node : facts.nodes) {
+      for (ResourceId id = 0; node < foreign.size() && id < foreign[node].size(); ++id) {
+        std::int64_t& capacity = capacity_[(node * width_) + id];
+        if (capacity == kPlenty) continue;
+        const std::int64_t held = std::min(foreign[node][id], capacity);
+        capacity -= held;
+        facts.total.Set(id, facts.total[id] - held);
+      }
+    }
+    WeighPool(facts);
+  }
 }
 
 bool Fleet::IsCurrent(const JobDb& db) const {
@@ -110,7 +136,7 @@ NodeSet Fleet::Collect(const logv1::Shape& shape, const Test& test) {
     const bool supplied = std::ranges::all_of(shape.requests(), [&](const logv1::Amount& request) {
       const std::optional<ResourceId> id = FindResource(request.resource());
       return policy_->floating.contains(request.resource()) ||
-             (id && (*id == kPodsId || facts_[pool].total[*id] > 0));
+             (id && (*id == kPodsId || facts_[pool].whole[*id] > 0));
     });
     for (const NodeId node : facts_[pool].nodes) {
       if (!test(node, db_->nodes()[node].definition)) continue;

@@ -64,6 +64,9 @@ class Fleet {
   Fleet(const JobDb& db, const Policy& policy);
 
   bool IsCurrent(const JobDb& db) const;
+  // Takes what foreign pods hold off capacities and totals. Far cheaper than a new Fleet.
+  void SetForeign(std::span<const Resources> foreign, std::uint64_t version);
+  std::uint64_t foreign_version() const { return foreign_version_; }
 
   const JobDb& db() const { return *db_; }
   const Policy& policy() const { return *policy_; }
@@ -74,7 +77,7 @@ class Fleet {
 
   PoolId pool_of(NodeId node) const { return pool_of_[node]; }
   const std::int64_t* capacity(NodeId node) const { return &capacity_[node * width_]; }
-  // With what other pods hold for now.
+  // With what foreign pods hold for now.
   const std::int64_t* whole(NodeId node) const { return &whole_[node * width_]; }
   std::uint64_t tags(NodeId node) const { return tags_[node]; }
   // Changes whenever some node gains a tag.
@@ -87,6 +90,7 @@ class Fleet {
   std::span<const PoolId> pools() const { return pools_; }
   std::span<const NodeId> nodes_of(PoolId pool) const { return facts_[pool].nodes; }
   const Resources& total(PoolId pool) const { return facts_[pool].total; }
+  const Resources& whole_total(PoolId pool) const { return facts_[pool].whole; }
   const PoolPolicy& policy_of(PoolId pool) const { return facts_[pool].policy; }
   bool has_guests() const { return has_guests_; }
 
@@ -120,13 +124,14 @@ class Fleet {
   struct PoolFacts {
     std::vector<NodeId> nodes;
     Resources total;
-    Resources foreign;
+    Resources whole;
     std::vector<std::pair<ResourceId, double>> fairness;
     PoolPolicy policy;
   };
 
   void AddNodes();
   void AddPools();
+  void WeighPool(PoolFacts& facts) const;
   template <typename Test>
   NodeSet Collect(const logv1::Shape& shape, const Test& test);
   Reach Survey(const logv1::Shape& shape);
@@ -134,6 +139,7 @@ class Fleet {
   const JobDb* db_;
   const Policy* policy_;
   std::uint64_t nodes_version_;
+  std::uint64_t foreign_version_ = 0;
   std::size_t width_;
   std::vector<PoolId> pool_of_;
   std::vector<std::int64_t> capacity_;

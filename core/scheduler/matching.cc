@@ -1,6 +1,7 @@
 #include "core/scheduler/matching.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/text.h"
 
@@ -47,6 +48,25 @@ const std::string* FindLabel(const logv1::Node& node, const std::string& key) {
   return label == node.labels().end() ? nullptr : &label->value();
 }
 
+const char* DescribeAbility(v1::Ability ability) {
+  switch (ability) {
+    case v1::ABILITY_PROCESSES:
+      return "run host processes";
+    case v1::ABILITY_CONTAINERS:
+      return "run containers";
+    case v1::ABILITY_KUBERNETES:
+      return "run Kubernetes pods";
+    case v1::ABILITY_CHECKOUTS:
+      return "check out git sources";
+    case v1::ABILITY_OUTPUTS:
+      return "send outputs back";
+    case v1::ABILITY_OTHER_USERS:
+      return "run the jobs of users on the network";
+    default:
+      return "run such a job";
+  }
+}
+
 Mismatch FindMismatch(const logv1::Shape& shape, const logv1::Node& node,
                       const Allowance& allowance) {
   const auto value_of = [&](const std::string& key) {
@@ -68,6 +88,11 @@ Mismatch FindMismatch(const logv1::Shape& shape, const logv1::Node& node,
   };
   if (!shape.node_affinity().empty() && std::ranges::none_of(shape.node_affinity(), holds)) {
     return {.kind = Mismatch::Kind::kAffinity};
+  }
+
+  if (const std::uint32_t lacked = shape.needs() & node.lacks(); lacked != 0) {
+    return {.kind = Mismatch::Kind::kAbility,
+            .lacked = static_cast<v1::Ability>(1U << std::countr_zero(lacked))};
   }
 
   for (const logv1::Taint& taint : node.taints()) {

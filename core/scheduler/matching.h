@@ -19,7 +19,7 @@ struct Allowance {
 };
 
 struct Mismatch {
-  enum class Kind : std::uint8_t { kNone, kAbility, kSelector, kAffinity, kTaint, kAvoided };
+  enum class Kind : std::uint8_t { kNone, kSelector, kAffinity, kAbility, kTaint, kAvoided };
 
   Kind kind = Kind::kNone;
   const logv1::Label* label = nullptr;

@@ -25,7 +25,7 @@ Room::Room(const Fleet& fleet)
       tags_version_(fleet.tags_version()) {
   for (const PoolId pool : fleet.pools()) {
     for (const NodeId node : fleet.nodes_of(pool)) {
-      std::copy_n(fleet.capacity(node), width_, &free_[node * width_]);
+      std::copy_n(fleet.whole(node), width_, &free_[node * width_]);
       usable_[node] = 1;
       Insert(node);
     }
@@ -34,6 +34,9 @@ Room::Room(const Fleet& fleet)
 
 void Room::Refresh(const View& view, Lent lent) {
   const JobDb& db = view.db;
+  if (std::exchange(foreign_version_, fleet_->foreign_version()) != fleet_->foreign_version()) {
+    std::ranges::fill(sources_, kChanged);
+  }
   std::vector<std::int64_t> row(width_);
   for (NodeId id = 0; id < usable_.size(); ++id) {
     const std::uint64_t source = (db.load_versions()[id] * 2) + view.online[id];

@@ -100,6 +100,7 @@ class Room {
   std::vector<std::uint64_t> sources_;
   std::vector<std::vector<Block>> blocks_;  // By PoolId.
   std::uint64_t tags_version_;
+  std::uint64_t foreign_version_ = 0;
   bool recording_ = false;
   std::vector<Step> steps_;
 };

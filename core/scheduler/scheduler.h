@@ -26,6 +26,9 @@ struct View {
   // Not while there are leases ahead, one of which could take the room of a run that is stopped.
   bool may_preempt = true;
   std::span<const NodeId> set_aside;  // In order. They count as not online.
+  // By NodeId, what pods that are not ours hold; those past the end have none. Not logged either.
+  std::span<const Resources> foreign;
+  std::uint64_t foreign_version = 0;  // Changes whenever that does.
 };
 
 struct Plan {

@@ -16,6 +16,21 @@
 namespace armada {
 namespace {
 
+const char* RemedyFor(v1::Ability lacked) {
+  switch (lacked) {
+    case v1::ABILITY_PROCESSES:
+      return "give the job an image, as with --image, or join a plain machine";
+    case v1::ABILITY_CONTAINERS:
+      return "install podman or docker on a machine, or join a Kubernetes cluster";
+    case v1::ABILITY_KUBERNETES:
+      return "join a Kubernetes cluster";
+    case v1::ABILITY_OTHER_USERS:
+      return "give a machine an account for them, with process.defaultAccount";
+    default:
+      return "join a plain machine, or do without";
+  }
+}
+
 // The demand may name resources that JobDb has never met, so this goes by their names.
 class Check {
  public:
@@ -38,7 +53,8 @@ class Check {
   }
 
   std::optional<std::string> Run() {
-    if (fleet_.pools().empty()) return "there are no nodes to run the job";
+    if (fleet_.pools().empty())
+      return "there are no nodes; `armadactl cluster join-command` says how to add some";
     for (const RateLimit& limit : {fleet_.policy().rate, fleet_.policy().rate_per_queue}) {
       if (TokenBucket::CanHold(limit, demand_.shapes.size())) continue;
       return fmt::format(
@@ -90,7 +106,7 @@ class Check {
       return amount == by_pool.end() ? 0 : amount->second;
     }
     const std::optional<ResourceId> id = fleet_.FindResource(resource);
-    return id ? fleet_.total(pool)[*id] : 0;
+    return id ? fleet_.whole_total(pool)[*id] : 0;
   }
 
   const char* Subject() const {
@@ -138,9 +154,17 @@ class Check {
     Mismatch nearest;
     for (const Node& node : db_.nodes()) {
       const Mismatch mismatch = node.present ? FindMismatch(shape, node.definition) : Mismatch();
-      if (mismatch.kind > nearest.kind) nearest = mismatch;
+      if (std::pair(mismatch.kind, mismatch.lacked) > std::pair(nearest.kind, nearest.lacked)) {
+        nearest = mismatch;
+      }
     }
     switch (nearest.kind) {
+      case Mismatch::Kind::kAbility:
+        return fmt::format("no node{} can {}; {}",
+                           shape.node_selector().empty() && shape.node_affinity().empty()
+                               ? ""
+                               : " that the job selects",
+                           DescribeAbility(nearest.lacked), RemedyFor(nearest.lacked));
       case Mismatch::Kind::kTaint:
         return fmt::format(
             "the job does not tolerate the taint {} of the nodes that it could use; add a "
@@ -173,8 +197,7 @@ class Check {
       if (IsFloating(request.resource())) continue;
       const std::optional<ResourceId> id = fleet_.FindResource(request.resource());
       std::int64_t largest = 0;
-      for (const NodeId node : nodes)
-        largest = std::max(largest, id ? fleet_.capacity(node)[*id] : 0);
+      for (const NodeId node : nodes) largest = std::max(largest, id ? fleet_.whole(node)[*id] : 0);
       if (request.amount() <= largest) continue;
       const char* which = all ? "" : " that it may use";
       return fmt::format("the job requests {}, but {}; lower the request or give the daemon more",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -28,6 +29,8 @@ struct LeaseTerms {
   Duration silence = std::chrono::seconds(30);
   // The same for one that polls.
   Duration polling_silence = std::chrono::minutes(10);
+
+  Duration heartbeat() const { return std::min(lease, silence) / 3; }
 
   bool operator==(const LeaseTerms&) const = default;
 };
@@ -70,11 +73,12 @@ class ExecutorHub {
     bool more = false;
   };
 
-  // `engine` must outlive this.
   ExecutorHub(EngineHost& engine, LeaseTerms terms);
-  ~ExecutorHub();
+  // It calls the engine no more, unless it is called itself.
+  void Stop();
 
   LeaseTerms terms();
+  // Executors hear of other terms by connecting again, which this makes them do.
   void SetTerms(LeaseTerms terms);
 
   // Begins a session, and returns once the log holds the nodes and what the executor said of its
@@ -115,6 +119,7 @@ class ExecutorHub {
     std::uint64_t instance = 0;
     Presence presence;
     Clock::time_point heard;
+    Duration lease{};  // The one that it was last told of.
     bool expired = false;
     Waker waker;
     std::deque<Order> orders;
@@ -127,7 +132,11 @@ class ExecutorHub {
   // These need mutex_.
   StatusOr<Member*> MemberOf(const Principal* caller, SessionId session);
   void EndSession(Member& member);
-  Clock::time_point LookAtLeases();
+  void LookAgain();
+  Duration SilenceOf(const Member& member) const;
+  static Clock::time_point ExpiryOf(const Member& member);
+  // Adds those whose lease has passed to `due`, and returns when to look next.
+  Clock::time_point LookAtLeases(std::vector<std::string>& due);
 
   void Watch(const std::stop_token& stop);
   void ExpireIfStillDue(Engine& engine, const std::string& executor);
@@ -137,6 +146,7 @@ class ExecutorHub {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   bool look_again_ = false;
+  bool stopped_ = false;
   LeaseTerms terms_;
   std::map<std::string, Member> members_;
   absl::flat_hash_map<SessionId, std::string> sessions_;

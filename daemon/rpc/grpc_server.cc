@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/str_replace.h>
 #include <grpc/grpc.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/generic/async_generic_service.h>
@@ -85,7 +86,12 @@ class Call {
   void OnArrival(bool ok) {
     if (!ok) return Delete();  // gRPC never reports a call that did not arrive as done.
     Expect(hub_);
-    peer_.local = context_.peer().starts_with("fd:");
+    const std::string address = context_.peer();  // As in ipv4:10.0.0.7:41234.
+    peer_.local = address.starts_with("fd:");
+    if (!peer_.local) {
+      peer_.address =
+          absl::StrReplaceAll(address.substr(address.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
+    }
     const auto& headers = context_.client_metadata();
     if (const auto given = headers.find("authorization"); given != headers.end()) {
       peer_.authorization.assign(given->second.data(), given->second.size());

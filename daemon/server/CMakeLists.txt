@@ -7,7 +7,8 @@ armada_library(daemon_server
     armada_control.cc armada_events.cc armada_forms.cc armada_queries.cc armada_queues.cc
     armada_reports.cc batch_control.cc batch_logs.cc batch_queries.cc batch_submit.cc
     daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
+    link_session.cc
     files.cc methods.cc summary.cc
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
-  PUBLIC control_protos daemon_executor daemon_host daemon_rpc
+  PUBLIC control_protos daemon_cluster daemon_executor daemon_host daemon_rpc
   PRIVATE admin_protos monitor_protos report_protos)

@@ -180,7 +180,7 @@ StatusOr<Caller> Access::Admit(const std::string& path, const Peer& peer) {
   const std::shared_ptr<Authenticator> authenticator = authenticator_;
   lock.unlock();
   ASSIGN_OR_RETURN(Principal principal, authenticator->Authenticate(peer.authorization));
-  Caller caller{std::move(principal)};
+  Caller caller{std::move(principal), /*local=*/false, peer.address};
   if (rule->kind == Kind::kSocketOnly) {
     return Denied("the daemon is managed on its local socket only");
   }

@@ -89,6 +89,9 @@ constexpr auto kRules = std::to_array<AccessRule>({
 
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
 
+    {"/armadad.link.v1.Link/Connect", kGlobal, kExecuteJobs},
+    {"/armadad.link.v1.Link/Report", kGlobal, kExecuteJobs},
+
     {"/armadad.v1.Retention/Prune", kSocketOnly},
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
     {"/armadad.v1.Daemon/Stop", kSocketOnly},

@@ -13,14 +13,20 @@ using Kind = EventRow::Kind;
 
 api::Cause ToApiCause(v1::Cause cause) {
   if (cause == v1::CAUSE_OUT_OF_MEMORY) return api::OOM;
+  if (cause == v1::CAUSE_EVICTED) return api::Evicted;
   return cause == v1::CAUSE_DEADLINE_EXCEEDED ? api::DeadlineExceeded : api::Error;
 }
 
 // As Kubernetes words it.
-const char* ReasonOf(const v1::ContainerOutcome& container) {
+std::string ReasonOf(const v1::ContainerOutcome& container) {
+  if (!container.reason().empty()) return container.reason();
   if (container.cause() == v1::CAUSE_OUT_OF_MEMORY) return "OOMKilled";
   if (container.cause() == v1::CAUSE_FAILED_TO_START) return "StartError";
   return container.exit_code() == 0 ? "Completed" : "Error";
+}
+
+std::string PodUid(const RunRow& run) {
+  return run.detail.pod_uid().empty() ? run.id.Uuid() : run.detail.pod_uid();
 }
 
 class EventBuilder {
@@ -34,9 +40,17 @@ class EventBuilder {
         RETURN_IF_ERROR(AddSubmitted());
         break;
       case Kind::kLeased:
+      case Kind::kPending:
       case Kind::kStarted:
+      case Kind::kRunning:
         RETURN_IF_ERROR(AddRunProgress());
         break;
+      case Kind::kIngress:
+      case Kind::kUsage:
+        RETURN_IF_ERROR(AddDetail());
+        break;
+      case Kind::kWaiting:
+        break;  // Armada has no such event.
       case Kind::kRequeued:
         RETURN_IF_ERROR(AddFailedRun(/*retryable=*/true));
         break;
@@ -84,7 +98,7 @@ class EventBuilder {
   Status NamePod(auto& event, const RunRow& run) {
     ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
     event.set_cluster_id(run.executor);
-    event.set_kubernetes_id(run.id.Uuid());
+    event.set_kubernetes_id(PodUid(run));
     event.set_pod_name(PodName(id_));
     event.set_pod_namespace(spec.namespace_());
     if constexpr (requires { event.set_node_name(run.node); }) event.set_node_name(run.node);
@@ -104,14 +118,40 @@ class EventBuilder {
 
   Status AddRunProgress() {
     ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
-    if (event_.kind == Kind::kStarted) {
-      RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), run));
-      return NamePod(Add(&api::EventMessage::mutable_running), run);
+    if (event_.kind == Kind::kLeased) {
+      api::JobLeasedEvent& leased = Add(&api::EventMessage::mutable_leased);
+      leased.set_cluster_id(run.executor);
+      leased.set_pool(run.pool);
+      return OkStatus();
     }
-    api::JobLeasedEvent& leased = Add(&api::EventMessage::mutable_leased);
-    leased.set_cluster_id(run.executor);
-    leased.set_pool(run.pool);
-    return OkStatus();
+    if (event_.kind != Kind::kRunning) {
+      RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), run));
+    }
+    if (event_.kind == Kind::kPending) return OkStatus();
+    return NamePod(Add(&api::EventMessage::mutable_running), run);
+  }
+
+  Status AddDetail() {
+    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    v1::RunDetail detail;
+    if (!detail.ParseFromString(event_.detail)) return absl::DataLossError("an event is damaged");
+    if (event_.kind == Kind::kIngress) {
+      api::JobIngressInfoEvent& info = Add(&api::EventMessage::mutable_ingress_info);
+      for (const v1::RunDetail::Address& entry : detail.ingress()) {
+        (*info.mutable_ingress_addresses())[entry.port()] = entry.address();
+      }
+      return NamePod(info, run);
+    }
+    const auto copy = [](const auto& quantities, auto& map) {
+      for (const v1::RunDetail::Quantity& entry : quantities) {
+        map[entry.resource()].set_string(entry.quantity());
+      }
+    };
+    api::JobUtilisationEvent& usage = Add(&api::EventMessage::mutable_utilisation);
+    copy(detail.usage().most(), *usage.mutable_maxresourcesforperiod());
+    copy(detail.usage().mean(), *usage.mutable_avgresourcesforperiod());
+    copy(detail.usage().total(), *usage.mutable_total_cumulative_usage());
+    return NamePod(usage, run);
   }
 
   Status AddPreempting() {
@@ -147,6 +187,15 @@ class EventBuilder {
   Status AddFailedRun(bool retryable) {
     ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
     const v1::Outcome outcome = run.outcome.value_or(v1::Outcome());
+    if (outcome.lease_expired()) Add(&api::EventMessage::mutable_lease_expired);
+    if (outcome.cause() == v1::CAUSE_RETURNED) {
+      api::JobLeaseReturnedEvent& returned = Add(&api::EventMessage::mutable_lease_returned);
+      returned.set_cluster_id(run.executor);
+      returned.set_reason(outcome.message());
+      returned.set_kubernetes_id(run.detail.pod_uid());
+      returned.set_run_attempted(outcome.attempted());
+      if (retryable) return OkStatus();
+    }
     if (outcome.cause() == v1::CAUSE_PREEMPTED) {
       api::JobPreemptedEvent& preempted = Add(&api::EventMessage::mutable_preempted);
       preempted.set_cluster_id(run.executor);

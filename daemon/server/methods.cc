@@ -9,7 +9,7 @@ void AddJobMethods(Router& router, const Backend& backend) {
        {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors, AddArmadaLogs,
         AddArmadaQueries, AddArmadaQueues, AddArmadaReports, AddArmadaRetryPolicies,
         AddBatchControl, AddBatchLogs, AddBatchQueries, AddBatchRerun, AddBatchSubmit,
-        AddMonitorJobs, AddMonitorOverview, AddFileMethods}) {
+        AddMonitorJobs, AddMonitorOverview, AddFileMethods, AddLink}) {
     add(router, backend);
   }
 }

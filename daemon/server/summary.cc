@@ -26,6 +26,9 @@ v1::JobSummary Summarize(const JobRow& job) {
   summary.set_array_item(job.array_item);
   if (job.supersedes) summary.set_supersedes(job.supersedes->Ulid());
   if (job.superseded_by) summary.set_superseded_by(job.superseded_by->Ulid());
+  summary.set_executor(job.executor);
+  summary.set_node(job.node);
+  if (job.state == api::LEASED || job.state == api::PENDING) summary.set_waiting(job.waiting);
   return summary;
 }
 

@@ -1,4 +1,4 @@
 armada_library(daemon_sqlite
-  SOURCES database.cc
+  SOURCES bulk_insert.cc database.cc
   PUBLIC core_base
   PRIVATE SQLite::SQLite3)

@@ -61,10 +61,11 @@ constexpr std::array kMigrations = {R"(
   CREATE INDEX jobs_by_uri ON jobs(external_uri, job_set) WHERE external_uri IS NOT NULL;
   CREATE TABLE runs(job INTEGER, attempt INTEGER, id BLOB, node INTEGER, leased_us INTEGER,
                     started_us INTEGER, outcome BLOB, preempt_user TEXT, preempt_reason TEXT,
-                    PRIMARY KEY(job, attempt)) WITHOUT ROWID;
+                    detail BLOB, PRIMARY KEY(job, attempt)) WITHOUT ROWID;
   CREATE INDEX runs_by_id ON runs(id);
   CREATE TABLE events(job_set INTEGER, number INTEGER, kind INTEGER, job INTEGER, time_us INTEGER,
-                      value INTEGER, requestor TEXT, PRIMARY KEY(job_set, number)) WITHOUT ROWID;
+                      value INTEGER, requestor TEXT, detail BLOB,
+                      PRIMARY KEY(job_set, number)) WITHOUT ROWID;
   CREATE INDEX later_events_by_job ON events(job) WHERE kind != 0;
   CREATE TABLE pruned_client_ids(number INTEGER PRIMARY KEY, id BLOB, queue TEXT, client_id TEXT,
                                  submitted_us INTEGER);
@@ -119,6 +120,15 @@ StatusOr<std::unique_ptr<Projection>> Projection::OpenExisting(const std::string
   return projection;
 }
 
+Projection::Unwritten::Unwritten(Database& db)
+    : new_jobs(db,
+               "jobs(number, id, job_set, submit, spec, client_id, external_uri, state, priority,"
+               " attempts, submitted_us, changed_us, gang, hold, array_first, array_index,"
+               " array_item, first_event)",
+               18),
+      events(db, "events", 8),
+      jobs(db) {}
+
 Status Projection::Restore(LogReader& log) {
   RETURN_IF_ERROR(db_->Run("DELETE FROM progress"));
   RETURN_IF_ERROR(log.ReadBase(BasePart::kHistory,
@@ -132,6 +142,7 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
   std::vector<std::string> topics;
   unfinished_changes_.clear();
   pruned_topics_.clear();
+  unwritten_ = std::make_unique<Unwritten>(*db_);
   RETURN_IF_ERROR(db_->Transact([&]() -> Status {
     ASSIGN_OR_RETURN(last_event_, db_->QueryInt("SELECT last_event FROM progress"));
     std::size_t bytes = 0;
@@ -149,6 +160,7 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
       return enough ? absl::CancelledError() : OkStatus();
     });
     if (!read.ok() && !absl::IsCancelled(read)) return read;
+    RETURN_IF_ERROR(Flush());
     ASSIGN_OR_RETURN(topics, SaveJobSets());
     return db_->Run("UPDATE progress SET position = ?, last_event = ?", reached, last_event_);
   }));
@@ -180,10 +192,10 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnRunLeased(event.run_leased());
     case logv1::Event::kRunStarted:
       return OnRunStarted(event.run_started());
+    case logv1::Event::kRunProgressed:
+      return OnRunProgressed(event.run_progressed());
     case logv1::Event::kRunEnded:
-      return db_->Run("UPDATE runs SET outcome = ? WHERE job = ? AND outcome IS NULL",
-                      Blob{event.run_ended().outcome().SerializeAsString()},
-                      event.run_ended().job());
+      return OnRunEnded(event.run_ended());
     case logv1::Event::kJobRequeued:
       return OnJobRequeued(event.job_requeued());
     case logv1::Event::kJobsEnded:
@@ -197,6 +209,8 @@ Status Projection::Apply(const logv1::Event& event) {
     case logv1::Event::kRetryPolicyUpserted:
     case logv1::Event::kRetryPolicyDeleted:
     case logv1::Event::kCordonChanged:
+    case logv1::Event::kJoinTokenIssued:
+    case logv1::Event::kJoinTokenRevoked:
     case logv1::Event::KIND_NOT_SET:
       break;
   }
@@ -255,7 +269,7 @@ Status Projection::OnJobsHeld(const logv1::JobsHeld& event) {
 
 StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users) {
   if (spec.same_as() != 0) {
-    RETURN_IF_ERROR(LookUp(spec.same_as()).status());
+    RETURN_IF_ERROR(unwritten_->jobs.Read(spec.same_as()).status());
     ASSIGN_OR_RETURN(const SpecId id,
                      db_->QueryInt("SELECT spec FROM jobs WHERE number = ?", spec.same_as()));
     RETURN_IF_ERROR(db_->Run("UPDATE specs SET users = users + ? WHERE id = ?", users, id));
@@ -267,7 +281,8 @@ StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec, i
 }
 
 Status Projection::Supersede(JobNumber old_job, JobNumber new_job) {
-  RETURN_IF_ERROR(LookUp(old_job).status());
+  RETURN_IF_ERROR(unwritten_->jobs.Read(old_job).status());
+  RETURN_IF_ERROR(unwritten_->new_jobs.Flush());
   RETURN_IF_ERROR(db_->Run(
       "UPDATE jobs SET (supersedes, submit, array_first, array_index, array_item) ="
       " (SELECT number, submit, array_first, array_index, array_item FROM jobs WHERE number = ?1)"
@@ -301,15 +316,11 @@ Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
     const logv1::JobsSubmitted::Job& job = event.jobs(i);
     const JobNumber number = event.first_job() + i;
     const auto next_hold = holds_.upper_bound(number);
-    RETURN_IF_ERROR(db_->Run(
-        "INSERT INTO jobs(number, id, job_set, submit, spec, client_id, external_uri, state,"
-        " priority, attempts, submitted_us, changed_us, gang, hold, array_first, array_index,"
-        " array_item, first_event) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, ?10, ?10, ?11,"
-        " ?12, ?13, ?14, ?15, ?16)",
+    RETURN_IF_ERROR(unwritten_->new_jobs.Add(
         number, Blob{(first_id + i).Bytes()}, job_set, submit_, specs.at(job.spec()),
         NullIfEmpty(job.client_id()),
         NullIfEmpty(event.specs(static_cast<int>(job.spec())).external_uri()), api::QUEUED,
-        job.priority(), time_us_, NullIfZero(job.gang().number()),
+        job.priority(), 0, time_us_, time_us_, NullIfZero(job.gang().number()),
         NullIfZero(next_hold == holds_.begin() ? 0 : std::prev(next_hold)->second),
         NullIfZero(job.has_array_index() ? number - job.array_position() : 0), job.array_index(),
         job.array_item().empty() ? std::nullopt : std::optional(Blob{job.array_item()}),
@@ -317,113 +328,142 @@ Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
     if (job.supersedes() != 0) RETURN_IF_ERROR(Supersede(job.supersedes(), number));
     RETURN_IF_ERROR(AddEvent(job_set, Kind::kSubmitted, number, job.priority()));
   }
-  return OkStatus();
+  return unwritten_->new_jobs.Flush();
 }
 
 Status Projection::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
-  for (const JobNumber job : event.jobs()) {
-    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
-    RETURN_IF_ERROR(
-        db_->Run("UPDATE jobs SET priority = ? WHERE number = ?", event.priority(), job));
-    RETURN_IF_ERROR(AddEvent(
-        facts.job_set,
-        facts.priority == event.priority() ? Kind::kPriorityUnchanged : Kind::kReprioritized, job,
-        event.priority(), event.requestor()));
+  for (const JobNumber number : event.jobs()) {
+    ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(number));
+    const bool same = std::exchange(job->priority, event.priority()) == event.priority();
+    RETURN_IF_ERROR(AddEvent(job->job_set, same ? Kind::kPriorityUnchanged : Kind::kReprioritized,
+                             number, event.priority(), event.requestor()));
   }
   return OkStatus();
 }
 
 Status Projection::OnCancelRequested(const logv1::CancelRequested& event) {
   for (const JobNumber job : event.jobs()) {
-    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
     RETURN_IF_ERROR(db_->Run(
         "UPDATE jobs SET cancelled_us = ?, cancel_user = ?, cancel_reason = ? WHERE number = ?",
         time_us_, event.requestor(), event.reason(), job));
-    if (event.in_bulk()) continue;
-    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kCancelRequested, job, facts.attempts));
+    if (!event.in_bulk()) RETURN_IF_ERROR(AddRunEvent(Kind::kCancelRequested, job));
   }
   return OkStatus();
 }
 
 Status Projection::OnPreemptRequested(const logv1::PreemptRequested& event) {
   if (!event.for_job().empty()) return OkStatus();
-  for (const JobNumber job : event.jobs()) {
-    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
+  RETURN_IF_ERROR(unwritten_->jobs.Flush());
+  for (const JobNumber number : event.jobs()) {
+    ASSIGN_OR_RETURN(const JobChanges::Job* job, unwritten_->jobs.Read(number));
     RETURN_IF_ERROR(db_->Run(
         "UPDATE runs SET preempt_user = ?, preempt_reason = ? WHERE job = ? AND attempt = ?",
-        event.requestor(), event.reason(), job, facts.attempts));
-    if (event.in_bulk()) continue;
-    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kPreemptRequested, job, facts.attempts));
+        event.requestor(), event.reason(), number, job->attempts));
+    if (!event.in_bulk()) RETURN_IF_ERROR(AddRunEvent(Kind::kPreemptRequested, number));
   }
   return OkStatus();
 }
 
 Status Projection::OnRunLeased(const logv1::Lease& event) {
-  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
-  RETURN_IF_ERROR(db_->Run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, NULL, NULL, NULL)",
-                           event.job(), event.attempt(), Blob{event.run()}, event.node(),
-                           time_us_));
-  RETURN_IF_ERROR(db_->Run(
-      "UPDATE jobs SET state = ?, attempts = ?, requeued = 0, changed_us = ? WHERE number = ?",
-      api::LEASED, event.attempt(), time_us_, event.job()));
-  return AddEvent(facts.job_set, Kind::kLeased, event.job(), event.attempt());
+  RETURN_IF_ERROR(unwritten_->jobs.AddRun(event, time_us_));
+  RETURN_IF_ERROR(SetState(event.job(), api::LEASED));
+  return AddRunEvent(Kind::kLeased, event.job());
 }
 
 Status Projection::OnRunStarted(const logv1::RunStarted& event) {
-  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
-  RETURN_IF_ERROR(db_->Run("UPDATE runs SET started_us = ? WHERE job = ? AND attempt = ?",
-                           event.started_us(), event.job(), facts.attempts));
-  RETURN_IF_ERROR(db_->Run("UPDATE jobs SET state = ?, changed_us = ? WHERE number = ?",
-                           api::RUNNING, time_us_, event.job()));
-  return AddEvent(facts.job_set, Kind::kStarted, event.job(), facts.attempts);
+  ASSIGN_OR_RETURN(JobChanges::Run * run, unwritten_->jobs.ChangeRun(event.job()));
+  run->started_us = event.started_us();
+  ASSIGN_OR_RETURN(const JobChanges::Job* job, unwritten_->jobs.Read(event.job()));
+  const Kind kind = job->state == api::PENDING ? Kind::kRunning : Kind::kStarted;
+  RETURN_IF_ERROR(SetState(event.job(), api::RUNNING));
+  return AddRunEvent(kind, event.job());
+}
+
+// An executor repeats all that it knows whenever it connects, so only a change is an event.
+Status Projection::OnRunProgressed(const logv1::RunProgressed& event) {
+  ASSIGN_OR_RETURN(const JobChanges::Job* job, unwritten_->jobs.Read(event.job()));
+  ASSIGN_OR_RETURN(v1::RunDetail * known, unwritten_->jobs.ChangeDetail(event.job()));
+  const v1::RunDetail& news = event.detail();
+  if (!news.pod_uid().empty()) known->set_pod_uid(news.pod_uid());
+  if (!news.pod_uid().empty() && job->state == api::LEASED) {
+    RETURN_IF_ERROR(SetState(event.job(), api::PENDING));
+    RETURN_IF_ERROR(AddRunEvent(Kind::kPending, event.job()));
+  }
+  const auto note = [&](Kind kind, bool given, const auto& copy) -> Status {
+    if (!given) return OkStatus();
+    v1::RunDetail before;
+    v1::RunDetail after;
+    copy(*known, before);
+    copy(news, after);
+    const std::string bytes = after.SerializeAsString();
+    if (bytes == before.SerializeAsString()) return OkStatus();
+    copy(news, *known);
+    return AddRunEvent(kind, event.job(), bytes);
+  };
+  using Detail = v1::RunDetail;
+  RETURN_IF_ERROR(note(Kind::kWaiting, news.has_waiting(),
+                       [](const Detail& from, Detail& to) { to.set_waiting(from.waiting()); }));
+  RETURN_IF_ERROR(note(Kind::kIngress, !news.ingress().empty(), [](const Detail& from, Detail& to) {
+    *to.mutable_ingress() = from.ingress();
+  }));
+  return note(Kind::kUsage, news.has_usage(),
+              [](const Detail& from, Detail& to) { *to.mutable_usage() = from.usage(); });
+}
+
+Status Projection::OnRunEnded(const logv1::RunEnded& event) {
+  ASSIGN_OR_RETURN(JobChanges::Run * run, unwritten_->jobs.ChangeRun(event.job()));
+  run->outcome = event.outcome().SerializeAsString();
+  return OkStatus();
 }
 
 Status Projection::OnJobRequeued(const logv1::JobRequeued& event) {
-  ASSIGN_OR_RETURN(const JobFacts facts, LookUp(event.job()));
-  RETURN_IF_ERROR(
-      db_->Run("UPDATE jobs SET state = ?, requeued = 1, changed_us = ? WHERE number = ?",
-               api::QUEUED, time_us_, event.job()));
-  return AddEvent(facts.job_set, Kind::kRequeued, event.job(), facts.attempts);
+  RETURN_IF_ERROR(SetState(event.job(), api::QUEUED));
+  return AddRunEvent(Kind::kRequeued, event.job());
 }
 
 Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {
-  for (const JobNumber job : event.jobs()) {
-    ASSIGN_OR_RETURN(const JobFacts facts, LookUp(job));
-    --unfinished_changes_[facts.job_set];
-    RETURN_IF_ERROR(
-        db_->Run("UPDATE jobs SET state = ?, changed_us = ?, end_reason = ?, skip = ?"
-                 " WHERE number = ?",
-                 event.state(), time_us_, NullIfEmpty(event.reason()), event.skip(), job));
-    RETURN_IF_ERROR(AddEvent(facts.job_set, Kind::kEnded, job, facts.attempts));
+  for (const JobNumber number : event.jobs()) {
+    RETURN_IF_ERROR(SetState(number, event.state()));
+    ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(number));
+    job->end_reason = event.reason();
+    job->skip = event.skip();
+    --unfinished_changes_[job->job_set];
+    RETURN_IF_ERROR(AddRunEvent(Kind::kEnded, number));
   }
   return OkStatus();
 }
 
 Status Projection::OnJobsPruned(const logv1::JobsPruned& event) {
+  RETURN_IF_ERROR(Flush());
   RETURN_IF_ERROR(db_->Run("UPDATE progress SET last_prune = ?", record_));
   const std::vector<JobNumber> jobs(event.jobs().begin(), event.jobs().end());
   return RemoveJobs(*db_, jobs, FromMicros(time_us_), pruned_topics_);
 }
 
-StatusOr<Projection::JobFacts> Projection::LookUp(JobNumber job) {
-  JobFacts facts;
-  RETURN_IF_ERROR(db_->Query(
-      "SELECT job_set, priority, attempts FROM jobs WHERE number = ?",
-      [&](Row row) {
-        facts.job_set = row.Int();
-        facts.priority = row.Int();
-        facts.attempts = row.Int();
-      },
-      job));
-  if (facts.job_set != 0) return facts;
-  return Error(StatusCode::kDataLoss, "{} is damaged (job {} is missing)", db_->path(), job);
+Status Projection::SetState(JobNumber number, api::JobState state) {
+  ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(number));
+  job->state = state;
+  job->changed_us = time_us_;
+  if (state == api::QUEUED || state == api::LEASED) job->requeued = state == api::QUEUED;
+  return OkStatus();
+}
+
+Status Projection::AddRunEvent(Kind kind, JobNumber number, std::string_view detail) {
+  ASSIGN_OR_RETURN(const JobChanges::Job* job, unwritten_->jobs.Read(number));
+  return AddEvent(job->job_set, kind, number, job->attempts, {}, detail);
 }
 
 Status Projection::AddEvent(JobSetId job_set, Kind kind, JobNumber job, std::uint32_t value,
-                            std::string_view requestor) {
+                            std::string_view requestor, std::string_view detail) {
   unfinished_changes_.try_emplace(job_set);
-  return db_->Run("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", job_set, ++last_event_, kind,
-                  job, time_us_, value, NullIfEmpty(requestor));
+  return unwritten_->events.Add(job_set, ++last_event_, kind, job, time_us_, value,
+                                NullIfEmpty(requestor),
+                                detail.empty() ? std::nullopt : std::optional(Blob{detail}));
+}
+
+Status Projection::Flush() {
+  RETURN_IF_ERROR(unwritten_->jobs.Flush());
+  return unwritten_->events.Flush();
 }
 
 StatusOr<std::vector<std::string>> Projection::SaveJobSets() {

@@ -8,6 +8,7 @@
 #include "core/api/proto/armadad/log.pb.h"
 #include "daemon/log/event_log.h"
 #include "daemon/sqlite/database.h"
+#include "daemon/views/job_changes.h"
 #include "daemon/views/rows.h"
 
 namespace armada {
@@ -53,6 +54,7 @@ class Projection {
   Status OnRunLeased(const logv1::Lease& event);
   Status OnRunStarted(const logv1::RunStarted& event);
   Status OnRunProgressed(const logv1::RunProgressed& event);
+  Status OnRunEnded(const logv1::RunEnded& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
   Status OnJobsPruned(const logv1::JobsPruned& event);
@@ -60,13 +62,10 @@ class Projection {
   StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users);
   Status Supersede(JobNumber old_job, JobNumber new_job);
 
-  struct JobFacts {
-    JobSetId job_set = 0;
-    std::uint32_t priority = 0;
-    std::uint32_t attempts = 0;
-    api::JobState state = api::QUEUED;
-  };
-  StatusOr<JobFacts> LookUp(JobNumber job);
+  Status SetState(JobNumber number, api::JobState state);
+  // Of the job's last attempt.
+  Status AddRunEvent(EventRow::Kind kind, JobNumber number, std::string_view detail = {});
+  Status Flush();
   Status AddEvent(JobSetId job_set, EventRow::Kind kind, JobNumber job, std::uint32_t value,
                   std::string_view requestor = {}, std::string_view detail = {});
   StatusOr<std::vector<std::string>> SaveJobSets();
@@ -74,7 +73,17 @@ class Projection {
   std::unique_ptr<sqlite::Database> db_;
   Position position_ = 0;
 
+  // What is yet to be written. Nothing of it outlasts a transaction.
+  struct Unwritten {
+    explicit Unwritten(sqlite::Database& db);
+
+    sqlite::BulkInsert new_jobs;
+    sqlite::BulkInsert events;
+    JobChanges jobs;
+  };
+
   // Within one transaction:
+  std::unique_ptr<Unwritten> unwritten_;
   EventNumber last_event_ = 0;
   Position record_ = 0;
   std::int64_t time_us_ = 0;

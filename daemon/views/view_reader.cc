@@ -43,6 +43,12 @@ std::optional<v1::Outcome> ReadOutcome(std::string_view bytes) {
   return outcome;
 }
 
+v1::RunDetail ReadDetail(std::string_view bytes) {
+  v1::RunDetail detail;
+  if (!bytes.empty()) detail.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+  return detail;
+}
+
 std::optional<Id> ReadId(std::string_view bytes) {
   return bytes.empty() ? std::nullopt : std::optional(Id::FromBytes(bytes));
 }
@@ -52,9 +58,11 @@ std::optional<Id> ReadId(std::string_view bytes) {
   " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
   " cancel_reason, end_reason, requeued, started_us, outcome, skip, array_first, array_index,"  \
   " array_item, (SELECT id FROM jobs AS old WHERE old.number = jobs.supersedes),"               \
-  " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by) FROM jobs"               \
+  " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by), executor, nodes.name, " \
+  "detail FROM jobs"                                                                            \
   " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
-  " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued "
+  " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued"                     \
+  " LEFT JOIN nodes ON nodes.id = node "
 JobRow ReadJob(Row row) {
   return {.number = static_cast<JobNumber>(row.Int()),
           .id = Id::FromBytes(row.Bytes()),
@@ -82,7 +90,10 @@ JobRow ReadJob(Row row) {
           .array_index = static_cast<std::uint32_t>(row.Int()),
           .array_item = row.String(),
           .supersedes = ReadId(row.Bytes()),
-          .superseded_by = ReadId(row.Bytes())};
+          .superseded_by = ReadId(row.Bytes()),
+          .executor = row.String(),
+          .node = row.String(),
+          .waiting = ReadDetail(row.Bytes()).waiting()};
 }
 
 #define SELECT_LINKS                                                                          \
@@ -107,7 +118,7 @@ JobLinkRow ReadLink(Row row) {
 
 #define SELECT_RUNS                                                                           \
   "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome," \
-  " preempt_user, preempt_reason FROM runs JOIN nodes ON nodes.id = node "
+  " preempt_user, preempt_reason, detail FROM runs JOIN nodes ON nodes.id = node "
 RunRow ReadRun(Row row) {
   return {.id = Id::FromBytes(row.Bytes()),
           .job = static_cast<JobNumber>(row.Int()),
@@ -120,17 +131,19 @@ RunRow ReadRun(Row row) {
           .started_us = row.Int(),
           .outcome = ReadOutcome(row.Bytes()),
           .preempt_user = row.String(),
-          .preempt_reason = row.String()};
+          .preempt_reason = row.String(),
+          .detail = ReadDetail(row.Bytes())};
 }
 
-#define SELECT_EVENTS "SELECT number, kind, job, time_us, value, requestor FROM events "
+#define SELECT_EVENTS "SELECT number, kind, job, time_us, value, requestor, detail FROM events "
 EventRow ReadEvent(Row row) {
   return {.number = static_cast<EventNumber>(row.Int()),
           .kind = static_cast<EventRow::Kind>(row.Int()),
           .job = static_cast<JobNumber>(row.Int()),
           .time_us = row.Int(),
           .value = static_cast<std::uint32_t>(row.Int()),
-          .requestor = row.String()};
+          .requestor = row.String(),
+          .detail = row.String()};
 }
 
 std::string ReadString(Row row) { return row.String(); }
@@ -256,6 +269,21 @@ StatusOr<std::string> ViewReader::NodeDefinition(std::uint32_t id) {
 
 StatusOr<JobRow> ViewReader::Job(JobNumber number) {
   return UnlessPruned<JobRow>(SELECT_JOBS "WHERE number = ?", ReadJob, number);
+}
+
+StatusOr<JobStartRow> ViewReader::JobStart(JobNumber number) {
+  return UnlessPruned<JobStartRow>(
+      "SELECT id, job_set, submit, spec, array_first, array_index, array_item FROM jobs"
+      " WHERE number = ?",
+      [](Row row) {
+        JobStartRow job{Id::FromBytes(row.Bytes()), row.Int(), static_cast<JobNumber>(row.Int()),
+                        row.Int()};
+        if (row.Int() == 0) return job;
+        job.array_index = static_cast<std::uint32_t>(row.Int());
+        job.array_item = row.String();
+        return job;
+      },
+      number);
 }
 
 StatusOr<std::optional<JobRow>> ViewReader::FindJob(std::string_view id) {

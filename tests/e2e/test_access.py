@@ -34,6 +34,7 @@ NOTHING, A_LOGIN, THE_SOCKET = "nothing", "a login", "the socket"
 # These stand for the ids of the job in queue q, its run and its node.
 JOB, RUN, NODE = "<job>", "<run>", "<node>"
 ENDED = "<ended>"  # A job of that queue that has left outputs.
+SESSION = "<session>"  # That of an executor, which the user only-execute_jobs then connects.
 
 SET = {"queue": "q", "jobSetId": "s"}
 SELECTED = {"jobs": {"ids": [JOB]}}
@@ -136,6 +137,8 @@ METHODS = {
     "armadad.v1.Monitor.ListSelected": ("watch", SELECTED),
     "armadad.v1.Monitor.ReadAttempts": ("watch", {"ids": [UNKNOWN_ID, JOB]}),
     "armadad.v1.Nodes.Uncordon": ("cordon_nodes", {"nodeName": NODE}),
+    "armadad.link.v1.Link.Connect": ("execute_jobs", {"executor": "e", "epoch": "AQ=="}),
+    "armadad.link.v1.Link.Report": ("execute_jobs", {"session": SESSION}),
     "armadad.v1.Retention.Prune": (THE_SOCKET, {"maxAgeUs": 0}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),
@@ -196,6 +199,12 @@ class Site:
     local: Client
     nobody: Client
     ids: dict = field(default_factory=dict)
+    orders: object = None
+
+    def connect_executor(self):
+        executor = self.nobody.bearing("only-execute_jobs")
+        self.orders = executor("armadad.link.v1.Link.Connect", executor="e", epoch="AQ==")
+        self.ids[SESSION] = str(next(self.orders).welcome.session)
 
     def call(self, user, method, request):
         """Returns the first reply."""
@@ -263,6 +272,8 @@ CASES = [*((method, *row) for method, row in METHODS.items()), *VARIANTS]
 @pytest.mark.parametrize(("method", "need", "fields"), CASES, ids=[case[0] for case in CASES])
 def test_method(site, method, need, fields):
     lacking, holding = who_may(need)
+    if SESSION in json.dumps(fields):
+        site.connect_executor()
     position = log_position(site.armada)
 
     if need == NOTHING:

@@ -176,11 +176,12 @@ errorCategories:
         - {containerName: main, onExitCodes: {operator: NotIn, values: [1, 2]}, subcategory: odd}
         - onTerminationMessage: {pattern: "(?i)no space"}
     - {name: slow, rules: [{onConditions: [DeadlineExceeded, Evicted]}]}
+    - {name: image, rules: [{containerName: main, onPodError: {pattern: pull}}]}
 )");
 
   EXPECT_EQ(policy.retries.default_category, "other");
   const std::vector<CategoryRule>& rules = policy.retries.categories;
-  ASSERT_EQ(rules.size(), 3);
+  ASSERT_EQ(rules.size(), 4);
   EXPECT_EQ(rules[0].container, "main");
   EXPECT_EQ(rules[0].subcategory, "odd");
   EXPECT_TRUE(rules[0].other_exit_codes);
@@ -188,7 +189,9 @@ errorCategories:
   EXPECT_TRUE(rules[1].message("write: No space left"));
   EXPECT_FALSE(rules[1].message("no room"));
   EXPECT_EQ(rules[2].category, "slow");
-  EXPECT_THAT(rules[2].causes, ElementsAre(v1::CAUSE_DEADLINE_EXCEEDED));
+  EXPECT_THAT(rules[2].causes, ElementsAre(v1::CAUSE_DEADLINE_EXCEEDED, v1::CAUSE_EVICTED));
+  EXPECT_TRUE(rules[3].message("cannot pull the image"));
+  EXPECT_EQ(rules[3].container, "");
 }
 
 TEST(PolicyReader, DisabledCategoriesAreLeftOut) {
@@ -199,9 +202,9 @@ TEST(PolicyReader, DisabledCategoriesAreLeftOut) {
   EXPECT_THAT(policy.retries.categories, IsEmpty());
 }
 
-TEST(PolicyReader, ARuleThatNeedsKubernetesIsSkippedAndNotWidened) {
+TEST(PolicyReader, ARuleOnPodEventsIsSkippedAndNotWidened) {
   const Reading reading = Read(R"(errorCategories:
-  categories: [{name: a, rules: [{onConditions: [Evicted]}, {onPodError: {pattern: x}}]}])");
+  categories: [{name: a, rules: [{onConditions: [Evicted], onPodEvents: {regexp: x}}]}])");
 
   EXPECT_EQ(reading.error, "");
   EXPECT_THAT(reading.policy.retries.categories, IsEmpty());

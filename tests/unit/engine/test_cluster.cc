@@ -61,9 +61,9 @@ TestCluster::TestCluster(const std::vector<TestNode>& nodes, std::unique_ptr<Sch
   Round();
 }
 
-void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes) {
+void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes, const std::string& executor) {
   logv1::NodesDeclared declared;
-  declared.set_executor("test");
+  declared.set_executor(executor);
   for (const TestNode& node : nodes) {
     const std::string name = fmt::format("node-{}", declared.nodes_size());
     logv1::Node& added = *declared.add_nodes();
@@ -71,6 +71,8 @@ void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes) {
     added.set_name(name);
     added.set_pool(node.pool);
     added.set_cordoned(node.cordoned);
+    added.set_lacks(node.lacks);
+    SetAmounts(TestNode{.cpus = node.foreign_cpus}, *added.mutable_foreign());
     if (!node.taint.empty()) added.add_taints()->set_key(node.taint);
     SetAmounts(node, *added.mutable_capacity());
     SetLabels(node.labels, *added.mutable_labels());
@@ -96,6 +98,7 @@ std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
   shape.set_time_limit_s(jobs.time_limit_s);
   shape.set_retries(jobs.retries);
   shape.set_fail_fast(jobs.fail_fast);
+  shape.set_needs(jobs.needs);
   if (!jobs.tolerates.empty()) shape.add_tolerations()->set_key(jobs.tolerates);
   SetAmounts(jobs, *shape.mutable_requests());
   SetLabels(jobs.selector, *shape.mutable_node_selector());

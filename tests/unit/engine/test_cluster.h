@@ -18,6 +18,8 @@ struct TestNode {
   std::string pool = "default";
   std::string taint;
   bool cordoned = false;
+  int foreign_cpus = 0;
+  std::uint32_t lacks = 0;
 };
 
 struct TestJobs {
@@ -39,6 +41,7 @@ struct TestJobs {
   std::uint32_t max_running = 0;
   std::vector<JobNumber> after;  // In order. They had not ended when the submit looked.
   v1::Rule rule = v1::RULE_ALL_SUCCESS;
+  std::uint32_t needs = 0;
 };
 
 // The built-in classes, and "low" (500) and "high" (2000), both preemptible.
@@ -55,7 +58,7 @@ class TestCluster {
   const JobDb& db() const { return engine_->db(); }
   SessionId session() const { return session_; }
 
-  void DeclareNodes(const std::vector<TestNode>& nodes);
+  void DeclareNodes(const std::vector<TestNode>& nodes, const std::string& executor = "test");
   void SetQueue(const std::string& name, double priority_factor, bool cordoned = false);
   std::vector<JobNumber> Submit(const TestJobs& jobs);
   void Pass(Duration time);
@@ -77,6 +80,7 @@ class TestCluster {
   // Loses what is not committed, and goes on from the log or from a snapshot of it.
   void Crash(bool from_snapshot);
   JobDb Replay() const;
+  const std::vector<logv1::Record>& log() const { return log_; }
 
   // The jobs that hold resources, in order; and their number by queue.
   std::vector<JobNumber> Leased() const;
