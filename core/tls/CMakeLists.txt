@@ -1,0 +1,1 @@
+armada_library(core_tls SOURCES certificates.cc PUBLIC core_base PRIVATE dep::libcrypto)

@@ -1,0 +1,10 @@
+# A runtime needs only the first.
+armada_library(daemon_link_core
+  SOURCES lease.cc run_table.cc
+  PUBLIC core_base link_protos
+  PRIVATE core_os spdlog::spdlog)
+
+armada_library(daemon_link
+  SOURCES control_plane.cc grpc_uplink.cc
+  PUBLIC core_login daemon_link_core
+  PRIVATE core_os core_tls dep::grpc spdlog::spdlog)
