@@ -19,8 +19,10 @@
 #include "core/base/text.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
+#include "daemon/executor/abilities.h"
 #include "daemon/executor/local_executor.h"
 #include "daemon/http/server.h"
+#include "daemon/notify/doorbell.h"
 #include "daemon/rest/rest_api.h"
 #include "daemon/retention/retention.h"
 #include "daemon/rpc/grpc_server.h"
@@ -156,6 +158,10 @@ class Daemon {
  private:
   logv1::NodesDeclared OwnNodes(const NodeOverrides& node) const {
     logv1::NodesDeclared nodes = DescribeMachine(node, home_.folder());
+    std::uint32_t lacks = AbilitiesLacking(settings_.runtime);
+    // With no port there is no other node, and each submit looks for an engine anew.
+    if (settings_.server.grpc.address.empty()) lacks &= ~std::uint32_t{v1::ABILITY_CONTAINERS};
+    nodes.mutable_nodes(0)->set_lacks(lacks);
     if (!settings_.node_enabled) nodes.clear_nodes();
     return nodes;
   }

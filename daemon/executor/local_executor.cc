@@ -1,31 +1,22 @@
 #include "daemon/executor/local_executor.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <utility>
 
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
-#include "core/os/sockets.h"
-#include "core/os/system.h"
+#include "daemon/blobs/keys.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/pod_plan.h"
-#include "daemon/supervisor/supervisor.h"
+#include "daemon/executor/supervisor_client.h"
+#include "daemon/workspace/outputs.h"
 
 namespace armada {
 namespace {
 
-using std::chrono::milliseconds;
-
 constexpr auto kStartTimeout = std::chrono::seconds(8);
-// Sessions that keep ending, as when the disk is full, are retried ever more slowly.
-constexpr milliseconds kFirstRetry(10);
-constexpr milliseconds kSlowestRetry(1000);
-constexpr auto kHealthySession = std::chrono::seconds(3);
 
 supervisor::Order::Kind KindOf(Order::Kind kind) {
   switch (kind) {
@@ -47,14 +38,28 @@ bool Starts(const Order& order) {
   return order.kind == Order::Kind::kStart || order.kind == Order::Kind::kStartWhenFree;
 }
 
-// Here, and not between one job's exit and the next one's start. The supervisor creates any that
-// is missing, and reports why if it cannot. A run without its files counts as one whose logs were
-// pruned, so even containers that never start get theirs.
-void CreateLogs(const supervisor::PodSpec& pod) {
-  for (const supervisor::ContainerSpec& container : pod.containers()) {
-    mknod(container.output_file().c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
-    mknod(container.error_file().c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
-  }
+// The views must hold the job's submit.
+StatusOr<PodOrder> LookUp(const Order& order, ViewReader& views) {
+  ASSIGN_OR_RETURN(const JobRow job, views.Job(order.job));
+  ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
+  PodOrder pod{.run = order.run,
+               .job = order.job,
+               .job_id = job.id,
+               .queue = job.queue,
+               .job_set = job.job_set,
+               .owner = submit.owner,
+               .from_network = submit.from_network,
+               .array_item = job.array_item,
+               .memory_growth = order.memory_growth,
+               .log_key = std::bind_front(JobLogKey, order.job, job.id, order.attempt),
+               .outputs_key = OutputsKey(order.job, job.id, order.attempt)};
+  if (job.array != 0) pod.array_index = job.array_index;
+  ASSIGN_OR_RETURN(pod.context, views.Context(job.submit));
+  ASSIGN_OR_RETURN(const std::string spec, views.Spec(job.spec));
+  if (!pod.spec.ParseFromString(spec)) return absl::DataLossError("the job's spec cannot be read");
+  ASSIGN_OR_RETURN(const std::string node, views.NodeDefinition(order.node));
+  if (!pod.node.ParseFromString(node)) return absl::DataLossError("a node cannot be read");
+  return pod;
 }
 
 }  // namespace
@@ -65,30 +70,30 @@ LocalExecutor::LocalExecutor(Home home, ProcessRuntimeOptions runtime, Views& vi
       runtime_(std::move(runtime)),
       views_(views),
       blobs_(blobs),
-      listeners_(std::move(listeners)) {}
+      listeners_(std::move(listeners)),
+      client_(std::make_unique<SupervisorClient>(
+          home_, SupervisorClient::Listeners{std::bind_front(&LocalExecutor::OnReports, this),
+                                             std::bind_front(&LocalExecutor::TakeOrders, this),
+                                             [this] { OnDisconnect(); }})) {}
 
 LocalExecutor::~LocalExecutor() { Stop(); }
 
 void LocalExecutor::Start() {
-  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  client_->Start();
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, kStartTimeout, [&] { return supervisor_.pid != 0; })) {
     spdlog::warn("the job supervisor does not answer; jobs will wait until it does");
   }
 }
 
-void LocalExecutor::Stop() {
-  thread_.request_stop();
-  doorbell_.Ring();
-  if (thread_.joinable()) thread_.join();
-}
+void LocalExecutor::Stop() { client_->Stop(); }
 
 void LocalExecutor::Send(const std::vector<Order>& orders) {
   {
     const std::scoped_lock lock(mutex_);
     orders_.insert(orders_.end(), orders.begin(), orders.end());
   }
-  doorbell_.Ring();
+  client_->Ring();
 }
 
 void LocalExecutor::SetGpus(std::vector<std::string> ids) {
@@ -102,12 +107,12 @@ Subscription LocalExecutor::LendGpus(Id run, const std::vector<std::uint64_t>& j
   const std::uint64_t key = ++last_loan_;
   loans_[key] = {run, jobs};
   changed_loans_.push_back(key);
-  doorbell_.Ring();
+  client_->Ring();
   return {this, [this, key](void*) {
             const std::scoped_lock ending(mutex_);
             loans_.erase(key);
             changed_loans_.push_back(key);
-            doorbell_.Ring();
+            client_->Ring();
           }};
 }
 
@@ -123,81 +128,27 @@ void LocalExecutor::AddLoanNews(supervisor::Orders& message) {
   }
 }
 
-void LocalExecutor::Reconnect() {
-  {
-    const std::scoped_lock lock(mutex_);
-    reconnect_ = true;
-  }
-  doorbell_.Ring();
-}
+void LocalExecutor::Reconnect() { client_->Reconnect(); }
 
 LocalExecutor::SupervisorInfo LocalExecutor::supervisor() {
   const std::scoped_lock lock(mutex_);
   return supervisor_;
 }
 
-void LocalExecutor::Run(const std::stop_token& stop) {
-  for (milliseconds delay = kFirstRetry; !stop.stop_requested();
-       delay = std::min(delay * 2, kSlowestRetry)) {
-    const auto began = std::chrono::steady_clock::now();
-    ++session_;
-    switches_accounts_ = false;
-    runs_steps_ = false;
-    has_engines_and_gpus_ = false;
-    if (StatusOr<Fd> socket = Connect(); socket.ok()) {
-      Channel channel(*std::move(socket));
-      Converse(channel, stop);
-      listeners_.on_disconnect(session_);
-    } else {
-      spdlog::error("cannot start the job supervisor: {}", Message(socket.status()));
-    }
-    if (std::chrono::steady_clock::now() - began > kHealthySession) delay = kFirstRetry;
-
-    std::unique_lock lock(mutex_);
-    supervisor_ = {};
-    changed_.wait_for(lock, stop, delay, [] { return false; });
-    reconnect_ = false;
-  }
+void LocalExecutor::OnDisconnect() {
+  listeners_.on_disconnect(session_++);
+  const std::scoped_lock lock(mutex_);
+  supervisor_ = {};
 }
 
-StatusOr<Fd> LocalExecutor::Connect() const {
-  if (StatusOr<Fd> running = ConnectTo(home_.supervisor_socket()); running.ok()) return running;
-  ASSIGN_OR_RETURN(auto ends, SocketPair());
-  // Our own program even if an upgrade has replaced its file.
-  RETURN_IF_ERROR(SpawnDetached("/proc/self/exe",
-                                std::array{std::string(kSupervisorName), home_.folder()},
-                                home_.daemon_log(), ends.second.get()));
-  return std::move(ends.first);
-}
-
-void LocalExecutor::Converse(Channel& channel, const std::stop_token& stop) {
-  for (bool stopping = false; !stopping;) {
-    std::array<pollfd, 2> fds = {{channel.poll_request(), {doorbell_.fd(), POLLIN, 0}}};
-    poll(fds.data(), fds.size(), -1);
-    if (fds[0].revents != 0) {
-      const bool connected = channel.Transfer();
-      for (supervisor::Reports message; channel.Receive(message);) OnReports(message);
-      if (!connected) return spdlog::warn("lost the job supervisor; connecting to a new one");
-    }
-    if (fds[1].revents == 0) continue;
-
-    doorbell_.Clear();
-    stopping = stop.stop_requested();
-    std::vector<Order> orders;
-    {
-      const std::scoped_lock lock(mutex_);
-      if (reconnect_) return;
-      orders = std::exchange(orders_, {});
-    }
-    std::erase_if(orders, [&](const Order& order) { return order.session != session_; });
-    supervisor::Orders message;
-    if (const Status status = Translate(orders, message); !status.ok()) {
-      // The next session is told again what should run.
-      return spdlog::error("cannot start jobs: {}", Message(status));
-    }
-    AddLoanNews(message);
-    if (!message.orders().empty() || !message.loans().empty()) channel.Send(message);
-  }
+Status LocalExecutor::TakeOrders(supervisor::Orders& message) {
+  std::unique_lock lock(mutex_);
+  std::vector<Order> orders = std::exchange(orders_, {});
+  lock.unlock();
+  std::erase_if(orders, [&](const Order& order) { return order.session != session_; });
+  RETURN_IF_ERROR(Translate(orders, message));
+  AddLoanNews(message);
+  return OkStatus();
 }
 
 void LocalExecutor::OnReports(const supervisor::Reports& message) {
@@ -208,16 +159,13 @@ void LocalExecutor::OnReports(const supervisor::Reports& message) {
   }
   if (!message.has_hello()) return listeners_.on_reports(session_, std::move(reports));
 
-  switches_accounts_ = message.hello().switches_accounts();
-  runs_steps_ = message.hello().runs_steps();
-  has_engines_and_gpus_ = message.hello().has_engines_and_gpus();
   listeners_.on_connect(
       {std::string(kLocalExecutor), session_, message.hello().epoch(), std::move(reports)});
   const std::scoped_lock lock(mutex_);
   supervisor_ = {message.hello().pid(), message.hello().memory_enforcement()};
   changed_.notify_all();
   for (const auto& [key, loan] : loans_) changed_loans_.push_back(key);
-  if (!changed_loans_.empty()) doorbell_.Ring();
+  if (!changed_loans_.empty()) client_->Ring();
 }
 
 Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Orders& message) {
@@ -232,35 +180,23 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
   std::unique_lock lock(mutex_);
   const std::vector<std::string> gpus = gpus_;
   lock.unlock();
+  const auto plan = [&](const Order& order, ViewReader& views) -> StatusOr<supervisor::PodSpec> {
+    ASSIGN_OR_RETURN(PodOrder found, LookUp(order, views));
+    ASSIGN_OR_RETURN(supervisor::PodSpec pod,
+                     PlanPod(std::move(found), blobs_, home_.scratch(), runtime_, gpus));
+    RETURN_IF_ERROR(client_->Prepare(pod));
+    return pod;
+  };
   return views_.Read([&](ViewReader& views) {
     for (int i = 0; i < message.orders_size(); ++i) {
       if (!Starts(orders[i])) continue;
-      StatusOr<supervisor::PodSpec> pod =
-          PlanPod(orders[i], views, blobs_, home_.scratch(), runtime_, gpus);
-      if (pod.ok() && pod->has_account() && !switches_accounts_) {
-        // It would pass over the field that it does not know, and run the job as root.
-        pod = Error(StatusCode::kPermissionDenied,
-                    "the job supervisor is older than the daemon and cannot switch accounts; once "
-                    "no job runs, `armadactl daemon stop` lets it be replaced");
-      }
-      if (pod.ok() && (pod->has_checkout() || pod->has_collect()) && !runs_steps_) {
-        pod = InvalidArgument(
-            "the job supervisor is older than the daemon and knows no checkouts or outputs; once "
-            "no job runs, `armadactl daemon stop` lets it be replaced");
-      }
-      if (pod.ok() && (pod->has_engine() || pod->has_gpus()) && !has_engines_and_gpus_) {
-        // It would run the container's arguments on the host, or with every GPU.
-        pod = Error(StatusCode::kPermissionDenied,
-                    "the job supervisor is older than the daemon and knows neither containers nor "
-                    "GPUs; once no job runs, `armadactl daemon stop` lets it be replaced");
-      }
+      StatusOr<supervisor::PodSpec> pod = plan(orders[i], views);
       if (absl::IsInvalidArgument(pod.status()) || absl::IsPermissionDenied(pod.status())) {
         // The supervisor records this, as it does any failure to start.
         message.mutable_orders(i)->mutable_pod()->set_refusal(Printable(Message(pod.status())));
         continue;
       }
       ASSIGN_OR_RETURN(*message.mutable_orders(i)->mutable_pod(), std::move(pod));
-      CreateLogs(message.orders(i).pod());
     }
     return OkStatus();
   });

@@ -3,19 +3,16 @@
 #include <condition_variable>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "core/engine/messages.h"
 #include "core/os/home.h"
 #include "daemon/blobs/blob_store.h"
 #include "daemon/executor/process_runtime.h"
-#include "daemon/notify/doorbell.h"
 #include "daemon/notify/notifier.h"
-#include "daemon/supervisor/channel.h"
 #include "daemon/views/views.h"
 
 namespace armadad::supervisor::v1 {
@@ -24,6 +21,8 @@ class Reports;
 }  // namespace armadad::supervisor::v1
 
 namespace armada {
+
+class SupervisorClient;
 
 // Runs jobs on this machine by way of the supervisor, which it starts when there is none. It keeps
 // no state of its own: each connection begins with the supervisor's account of every run.
@@ -69,10 +68,9 @@ class LocalExecutor {
     std::vector<std::uint64_t> jobs;
   };
 
-  void Run(const std::stop_token& stop);
-  StatusOr<Fd> Connect() const;
-  void Converse(Channel& channel, const std::stop_token& stop);
   void OnReports(const ::armadad::supervisor::v1::Reports& message);
+  void OnDisconnect();
+  Status TakeOrders(::armadad::supervisor::v1::Orders& message);
   void AddLoanNews(::armadad::supervisor::v1::Orders& message);
   Status Translate(const std::vector<Order>& orders, ::armadad::supervisor::v1::Orders& message);
 
@@ -81,24 +79,18 @@ class LocalExecutor {
   Views& views_;
   BlobStore& blobs_;
   const Listeners listeners_;
-  Doorbell doorbell_;
-  // These are the thread's own.
-  SessionId session_ = 0;
-  bool switches_accounts_ = false;  // Whether the session's supervisor does.
-  bool runs_steps_ = false;
-  bool has_engines_and_gpus_ = false;
+  SessionId session_ = 1;  // The client's thread's own.
 
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::vector<Order> orders_;
-  bool reconnect_ = false;
   SupervisorInfo supervisor_;
   std::vector<std::string> gpus_;
   std::map<std::uint64_t, GpuLoan> loans_;
   std::uint64_t last_loan_ = 0;
   std::vector<std::uint64_t> changed_loans_;  // Those that the supervisor has yet to hear of.
 
-  std::jthread thread_;
+  const std::unique_ptr<SupervisorClient> client_;
 };
 
 }  // namespace armada

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/api/proto/armadad/log.pb.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/spec/quantity.h"
 #include "core/spec/workspace.h"
-#include "daemon/blobs/keys.h"
 #include "daemon/executor/container_plan.h"
 #include "daemon/executor/gpus.h"
 #include "daemon/executor/pod_variables.h"
@@ -17,6 +15,7 @@
 namespace armada {
 namespace {
 
+namespace v1 = ::armadad::v1;
 using Spec = supervisor::ContainerSpec;
 
 std::int64_t MemoryLimit(const k8s::ResourceRequirements& resources) {
@@ -115,41 +114,32 @@ StatusOr<ContainerPlanner> MakePlanner(const PodFacts& facts, const ContainerOpt
   return ContainerPlanner(facts, options, std::move(engine), std::move(rights), std::move(scratch));
 }
 
-Status AddNodeFacts(ViewReader& views, std::uint32_t node_id, PodFacts& facts) {
-  ASSIGN_OR_RETURN(const std::string definition, views.NodeDefinition(node_id));
-  ::armadad::log::v1::Node node;
-  if (!node.ParseFromString(definition)) return absl::DataLossError("a node cannot be read");
-  facts.node = node.name();
-  facts.pool = node.pool();
-  for (const auto& label : node.labels()) facts.node_labels[label.key()] = label.value();
-  for (const auto& amount : node.capacity()) {
+PodFacts FactsOf(const PodOrder& order) {
+  PodFacts facts{order.spec,        order.job_id.Ulid(), order.run.Uuid(),  order.queue,
+                 order.job_set,     order.owner,         order.array_index, order.array_item,
+                 order.node.name(), order.node.pool()};
+  for (const auto& label : order.node.labels()) facts.node_labels[label.key()] = label.value();
+  for (const auto& amount : order.node.capacity()) {
     facts.node_capacity[amount.resource()] = amount.amount();
   }
-  return OkStatus();
+  return facts;
 }
 
 }  // namespace
 
-StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, BlobStore& blobs,
+StatusOr<supervisor::PodSpec> PlanPod(PodOrder order, BlobStore& blobs,
                                       const std::string& scratch_root,
                                       const ProcessRuntimeOptions& runtime,
                                       const std::vector<std::string>& gpus) {
   const AccountRules& accounts = runtime.accounts;
-  ASSIGN_OR_RETURN(const JobRow job, views.Job(order.job));
-  ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
   const SystemAccount* account = nullptr;
-  if (submit.from_network) {
-    ASSIGN_OR_RETURN(account, accounts.AccountFor(submit.owner));
+  if (order.from_network) {
+    ASSIGN_OR_RETURN(account, accounts.AccountFor(order.owner));
   }
-  ASSIGN_OR_RETURN(v1::SubmitterContext context, views.Context(job.submit));
-  ASSIGN_OR_RETURN(const std::string bytes, views.Spec(job.spec));
-  api::JobSubmitRequestItem item;
-  if (!item.ParseFromString(bytes)) return absl::DataLossError("the job's spec cannot be read");
-  if (order.memory_growth > 1) GrowMemory(order.memory_growth, *item.mutable_pod_spec());
-  PodFacts facts{item, job.id.Ulid(), order.run.Uuid(), job.queue, job.job_set, submit.owner};
-  if (job.array != 0) facts.array_index = job.array_index;
-  facts.array_item = job.array_item;
-  RETURN_IF_ERROR(AddNodeFacts(views, order.node, facts));
+  if (order.memory_growth > 1) GrowMemory(order.memory_growth, *order.spec.mutable_pod_spec());
+  const api::JobSubmitRequestItem& item = order.spec;
+  v1::SubmitterContext& context = order.context;
+  const PodFacts facts = FactsOf(order);
 
   const k8s::PodSpec& pod = item.pod_spec();
   supervisor::PodSpec plan;
@@ -157,7 +147,7 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
   if (RunsInContainers(item)) {
     ASSIGN_OR_RETURN(
         ContainerPlanner planner,
-        MakePlanner(facts, runtime.container, !context.folder().empty(), submit.from_network,
+        MakePlanner(facts, runtime.container, !context.folder().empty(), order.from_network,
                     account, scratch_root + "/" + facts.run_id + ".engine"));
     containers.emplace(std::move(planner));
     context.Clear();
@@ -179,8 +169,8 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
       context.set_umask(0);  // For any user of any image. The state folder is private.
   }
   RETURN_IF_ERROR(PlanWorkspace(item,
-                                {job.number, job.id, order.attempt, submit.owner,
-                                 submit.from_network, scratch_root + "/" + facts.run_id},
+                                {order.log_key(0, true), order.outputs_key, order.owner,
+                                 order.from_network, scratch_root + "/" + facts.run_id},
                                 blobs, context, plan));
   if (containers && has_folder) containers->MountWorkspace(plan.scratch(), context.folder());
   plan.set_umask(context.umask());
@@ -207,10 +197,8 @@ StatusOr<supervisor::PodSpec> PlanPod(const Order& order, ViewReader& views, Blo
       } else {
         PlanProcess(context, container, std::move(command), spec);
       }
-      ASSIGN_OR_RETURN(*spec.mutable_output_file(),
-                       blobs.FileFor(JobLogKey(job.number, job.id, order.attempt, index, false)));
-      ASSIGN_OR_RETURN(*spec.mutable_error_file(),
-                       blobs.FileFor(JobLogKey(job.number, job.id, order.attempt, index, true)));
+      ASSIGN_OR_RETURN(*spec.mutable_output_file(), blobs.FileFor(order.log_key(index, false)));
+      ASSIGN_OR_RETURN(*spec.mutable_error_file(), blobs.FileFor(order.log_key(index, true)));
     }
   }
   if (gpu_request.count() > gpus.size()) {

@@ -4,8 +4,6 @@
 
 #include "core/base/folders.h"
 #include "core/git/programs.h"
-#include "daemon/blobs/keys.h"
-#include "daemon/workspace/outputs.h"
 #include "daemon/workspace/snapshots.h"
 #include "daemon/workspace/step.h"
 
@@ -78,8 +76,7 @@ Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts&
   if (!source && patterns.empty()) return OkStatus();
 
   // Beside the job's logs, so that one left by a crash goes when they do.
-  ASSIGN_OR_RETURN(std::string log,
-                   blobs.FileFor(JobLogKey(facts.job_number, facts.job, facts.attempt, 0, true)));
+  ASSIGN_OR_RETURN(std::string log, blobs.FileFor(facts.log_key));
   log += ".step";
   Step step;
   if (plan.has_account()) *step.mutable_account() = plan.account();
@@ -104,8 +101,7 @@ Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts&
   collect.set_top(top);
   if (source) collect.set_folder(source->folder);
   collect.mutable_patterns()->Assign(patterns.begin(), patterns.end());
-  ASSIGN_OR_RETURN(*collect.mutable_blob(),
-                   blobs.FileFor(OutputsKey(facts.job_number, facts.job, facts.attempt)));
+  ASSIGN_OR_RETURN(*collect.mutable_blob(), blobs.FileFor(facts.outputs_key));
   plan.mutable_collect()->mutable_environment()->append(
       fmt::format("{}={}", kStateFolderVariable, StateFolderOf(facts))) += '\0';
   return PlanProcess(step, "/", log, *plan.mutable_collect());

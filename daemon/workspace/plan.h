@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
-#include "core/base/ids.h"
 #include "core/spec/job_spec.h"
 #include "daemon/blobs/blob_store.h"
 #include "daemon/supervisor/supervisor.pb.h"
@@ -13,9 +11,8 @@ namespace armada {
 namespace supervisor = ::armadad::supervisor::v1;
 
 struct WorkspaceFacts {
-  std::uint64_t job_number = 0;
-  Id job;
-  std::uint32_t attempt = 0;
+  std::string log_key;  // Of any of the run's logs.
+  std::string outputs_key;
   std::string owner;
   bool from_network = false;
   // For a run that needs a folder and has none yet: scratch/RUN in the state folder.
