@@ -3,6 +3,7 @@ armada_library(daemon_server
     access.cc access_rules.cc
     monitor_jobs.cc monitor_overview.cc
     armada_bulk.cc armada_executors.cc armada_logs.cc armada_retry_policies.cc
+    link_files.cc remote_logs.cc
     kept_logs.cc log_lines.cc log_marks.cc node_lookup.cc retry_policy_forms.cc
     armada_control.cc armada_events.cc armada_forms.cc armada_queries.cc armada_queues.cc
     armada_reports.cc batch_control.cc batch_logs.cc batch_queries.cc batch_submit.cc

@@ -91,6 +91,8 @@ constexpr auto kRules = std::to_array<AccessRule>({
 
     {"/armadad.link.v1.Link/Connect", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/Report", kGlobal, kExecuteJobs},
+    {"/armadad.link.v1.Link/PutFiles", kGlobal, kExecuteJobs},
+    {"/armadad.link.v1.Link/ReadPart", kGlobal, kExecuteJobs},
 
     {"/armadad.v1.Retention/Prune", kSocketOnly},
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},

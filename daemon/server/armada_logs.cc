@@ -12,9 +12,9 @@
 #include "core/os/system.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/server/armada_forms.h"
-#include "daemon/server/backend.h"
 #include "daemon/server/kept_logs.h"
 #include "daemon/server/log_lines.h"
+#include "daemon/server/remote_logs.h"
 #include "daemon/server/selection.h"
 
 namespace armada {
@@ -123,7 +123,30 @@ StatusOr<LogMarks> OpenMarks(BlobStore& blobs, const JobRow& job, std::size_t co
   return LogMarks::Open(stem + ".marks", output_path);
 }
 
-StatusOr<binoculars::LogResponse> Logs(const Backend& backend, const Caller&,
+// A reply has no room for a warning, so a caller hears only of logs that are missing altogether.
+Status AskExecutor(const Backend& backend, RemoteLogs& remote, const JobRow& job) {
+  const bool live = RunsElsewhere(job, job.attempts);
+  if (!live && !(job.outcome && job.outcome->logs() == v1::Outcome::LOGS_NOT_SENT)) {
+    return OkStatus();
+  }
+  RunRow run;
+  RETURN_IF_ERROR(backend.views.Peek([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(run, views.Run(job.number, job.attempts));
+    return OkStatus();
+  }));
+  if (live) {
+    if (remote.Refresh(run) != RemoteLogs::State::kNeverSent) return OkStatus();
+    return NotFound("{}", WhyNeverSent(run));
+  }
+  const std::optional<std::string> why = WhyLogsAreMissing(run);
+  if (!why || backend.blobs.Has(JobLogKey(job.number, job.id, job.attempts, 0, false))) {
+    return OkStatus();
+  }
+  return NotFound("{}", *why);
+}
+
+StatusOr<binoculars::LogResponse> Logs(const Backend& backend,
+                                       const std::shared_ptr<RemoteLogs>& remote, const Caller&,
                                        const binoculars::LogRequest& request) {
   // The state first: what a run wrote before it ended is then sure to be read.
   JobRow job;
@@ -137,6 +160,7 @@ StatusOr<binoculars::LogResponse> Logs(const Backend& backend, const Caller&,
     return NotFound("job {} has no pod {}; its only pod is 0", job.id.Ulid(), request.pod_number());
   }
   ASSIGN_OR_RETURN(const LineQuery query, QueryOf(request, job));
+  if (query.last_attempt == job.attempts) RETURN_IF_ERROR(AskExecutor(backend, *remote, job));
   ASSIGN_OR_RETURN(LogMarks marks, OpenMarks(backend.blobs, job, container));
   RETURN_IF_ERROR(marks.CatchUp(job.attempts, /*ended=*/job.requeued || job.outcome.has_value()));
 
@@ -165,9 +189,9 @@ StatusOr<binoculars::LogResponse> Logs(const Backend& backend, const Caller&,
 
 }  // namespace
 
-void AddArmadaLogs(Router& router, const Backend& backend) {
+void AddArmadaLogs(Router& router, const Backend& backend, std::shared_ptr<RemoteLogs> remote) {
   router.AddUnary<binoculars::LogRequest>("/binoculars.Binoculars/Logs",
-                                          std::bind_front(Logs, backend));
+                                          std::bind_front(Logs, backend, std::move(remote)));
 }
 
 }  // namespace armada

@@ -6,8 +6,8 @@
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/server/armada_forms.h"
-#include "daemon/server/backend.h"
 #include "daemon/server/kept_logs.h"
+#include "daemon/server/remote_logs.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -19,8 +19,11 @@ constexpr std::size_t kChunksPerLook = 4;
 
 class LogStream final : public ReplyStream {
  public:
-  LogStream(const Backend& backend, v1::ReadLogsRequest request, Waker waker)
-      : backend_(backend), request_(std::move(request)), waker_(std::move(waker)) {}
+  LogStream(const Backend& backend, RemoteLogs& remote, v1::ReadLogsRequest request, Waker waker)
+      : backend_(backend),
+        remote_(remote),
+        request_(std::move(request)),
+        waker_(std::move(waker)) {}
 
   Status Open(ViewReader& views) {
     ASSIGN_OR_RETURN(job_, RequireJob(views, request_.id()));
@@ -38,7 +41,9 @@ class LogStream final : public ReplyStream {
                       Count(job_.attempts, "attempt"));
     }
     attempt_ = FirstAttempt();
-    if (request_.follow()) job_watch_ = backend_.views.Watch(job_.queue, job_.job_set, waker_);
+    if (request_.follow() || RunsElsewhere(job_, attempt_)) {
+      job_watch_ = backend_.views.Watch(job_.queue, job_.job_set, waker_);
+    }
     return OkStatus();
   }
 
@@ -50,6 +55,8 @@ class LogStream final : public ReplyStream {
         return OkStatus();
       }));
     }
+    ASSIGN_OR_RETURN(const bool on_its_way, AskExecutor(replies));
+    if (on_its_way && !request_.follow()) return Flow::kIdle;
     if (sources_.empty() && job_.attempts >= attempt_) AddSources();
     const bool retried = job_.attempts > attempt_ || (job_.attempts == attempt_ && job_.requeued);
     const bool live = request_.follow() && !HasEnded(job_.state) && !retried;
@@ -57,8 +64,8 @@ class LogStream final : public ReplyStream {
     if (more) return Flow::kMore;
     if (live) return AwaitMore(replies);
     // After the reading, since the files may have gone in the middle of it.
-    RETURN_IF_ERROR(backend_.views.Peek(
-        [&](ViewReader& views) { return RequireKeptLogs(views, backend_.blobs, job_, attempt_); }));
+    RETURN_IF_ERROR(
+        backend_.views.Peek([&](ViewReader& views) { return CheckWhole(views, replies); }));
     if (retried && request_.follow() && request_.attempt() == 0) return NextAttempt(replies);
 
     v1::LogChunk last;
@@ -67,7 +74,10 @@ class LogStream final : public ReplyStream {
     return Flow::kDone;
   }
 
-  Awaited FindAwaited() override { return {{job_.number}, /*open_ended=*/false}; }
+  Awaited FindAwaited() override {
+    if (!request_.follow()) return {{}, /*open_ended=*/false};
+    return {{job_.number}, /*open_ended=*/false};
+  }
 
  private:
   struct Source {
@@ -83,6 +93,55 @@ class LogStream final : public ReplyStream {
     return first;
   }
 
+  // Returns whether some of what a run elsewhere had written when we asked is yet to come.
+  StatusOr<bool> AskExecutor(Replies& replies) {
+    using State = RemoteLogs::State;
+    if (!RunsElsewhere(job_, attempt_)) {
+      reading_.reset();
+      return false;
+    }
+    if (!std::exchange(asked_, true)) {
+      RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
+        ASSIGN_OR_RETURN(run_, views.Run(job_.number, attempt_));
+        return OkStatus();
+      }));
+      reading_ = remote_.Read(run_, waker_);
+    }
+    if (reading_ == nullptr) return false;
+
+    const State state = reading_->state();
+    if (std::exchange(state_, state) != state) {
+      if (state == State::kNeverSent) Warn(WhyNeverSent(run_), replies);
+      if (state == State::kUnanswered) {
+        Warn(fmt::format("executor {} does not answer, so {}", run_.executor,
+                         request_.follow() ? "the output will go on when it is back"
+                                           : "the latest output may be missing"),
+             replies);
+      }
+    }
+    if (state != State::kAsked && !request_.follow()) reading_.reset();
+    return state == State::kAsked;
+  }
+
+  Status CheckWhole(ViewReader& views, Replies& replies) const {
+    RETURN_IF_ERROR(RequireKeptLogs(views, backend_.blobs, job_, attempt_));
+    // Only a run that has ended can lack any, and a reader who was warned need not be again.
+    if (attempt_ > job_.attempts || state_ == RemoteLogs::State::kNeverSent) return OkStatus();
+    if (attempt_ == job_.attempts && !job_.requeued &&
+        (!job_.outcome || job_.outcome->logs() != v1::Outcome::LOGS_NOT_SENT)) {
+      return OkStatus();
+    }
+    ASSIGN_OR_RETURN(const RunRow run, views.Run(job_.number, attempt_));
+    if (const std::optional<std::string> why = WhyLogsAreMissing(run)) Warn(*why, replies);
+    return OkStatus();
+  }
+
+  static void Warn(const std::string& text, Replies& replies) {
+    v1::LogChunk chunk;
+    chunk.set_warning(text);
+    replies.push_back(chunk.SerializeAsString());
+  }
+
   StatusOr<Flow> NextAttempt(Replies& replies) {
     v1::LogChunk chunk;
     chunk.mutable_retry()->set_attempt(attempt_);
@@ -96,6 +155,8 @@ class LogStream final : public ReplyStream {
     sources_.clear();
     next_ = 0;
     explained_ = false;
+    asked_ = false;
+    state_ = RemoteLogs::State::kAsked;
     return Flow::kMore;
   }
 
@@ -169,6 +230,7 @@ class LogStream final : public ReplyStream {
   }
 
   const Backend backend_;
+  RemoteLogs& remote_;
   const v1::ReadLogsRequest request_;
   const Waker waker_;
   JobRow job_;
@@ -178,22 +240,28 @@ class LogStream final : public ReplyStream {
   std::size_t next_ = 0;
   bool was_live_ = false;
   bool explained_ = false;
+  // If the attempt runs elsewhere:
+  bool asked_ = false;
+  RunRow run_;
+  std::unique_ptr<RemoteLogs::Reading> reading_;
+  RemoteLogs::State state_ = RemoteLogs::State::kAsked;
+
   Subscription job_watch_;
   Subscription output_watch_;  // Covers every attempt.
 };
 
-OpenedStream OpenLogs(const Backend& backend, const Caller&, const v1::ReadLogsRequest& request,
-                      const Waker& waker) {
-  auto stream = std::make_unique<LogStream>(backend, request, waker);
+OpenedStream OpenLogs(const Backend& backend, const std::shared_ptr<RemoteLogs>& remote,
+                      const Caller&, const v1::ReadLogsRequest& request, const Waker& waker) {
+  auto stream = std::make_unique<LogStream>(backend, *remote, request, waker);
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) { return stream->Open(views); }));
   return stream;
 }
 
 }  // namespace
 
-void AddBatchLogs(Router& router, const Backend& backend) {
+void AddBatchLogs(Router& router, const Backend& backend, std::shared_ptr<RemoteLogs> remote) {
   router.AddStream<v1::ReadLogsRequest>("/armadad.v1.Batch/ReadLogs",
-                                        std::bind_front(OpenLogs, backend));
+                                        std::bind_front(OpenLogs, backend, std::move(remote)));
 }
 
 }  // namespace armada

@@ -16,10 +16,25 @@ Status RequireKeptLogs(ViewReader& views, BlobStore& blobs, const JobRow& job,
   if (absl::IsNotFound(run.status())) return NotFound("job {} was just pruned", job.id.Ulid());
   RETURN_IF_ERROR(run.status());
   if (run->started_us == 0) return OkStatus();
+  if (run->outcome && run->outcome->logs() != v1::Outcome::LOGS_KEPT) return OkStatus();
   return NotFound(
       "the logs of job {} were pruned; to keep logs longer, raise retention.logs in the daemon's "
       "configuration",
       job.id.Ulid());
+}
+
+std::string WhyNeverSent(const RunRow& run) {
+  return fmt::format(
+      "executor {} speaks Armada's protocol, which carries no logs; read them in its cluster, with "
+      "kubectl or Binoculars",
+      run.executor);
+}
+
+std::optional<std::string> WhyLogsAreMissing(const RunRow& run) {
+  if (!run.outcome || run.outcome->logs() != v1::Outcome::LOGS_NOT_SENT) return std::nullopt;
+  if (run.started_us == 0) return std::nullopt;
+  return fmt::format("some or all of the output of attempt {} never came from executor {}",
+                     run.attempt, run.executor);
 }
 
 }  // namespace armada

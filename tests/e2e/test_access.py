@@ -139,6 +139,8 @@ METHODS = {
     "armadad.v1.Nodes.Uncordon": ("cordon_nodes", {"nodeName": NODE}),
     "armadad.link.v1.Link.Connect": ("execute_jobs", {"executor": "e", "epoch": "AQ=="}),
     "armadad.link.v1.Link.Report": ("execute_jobs", {"session": SESSION}),
+    "armadad.link.v1.Link.PutFiles": ("execute_jobs", {"session": SESSION}),
+    "armadad.link.v1.Link.ReadPart": ("execute_jobs", {"session": SESSION}),
     "armadad.v1.Retention.Prune": (THE_SOCKET, {"maxAgeUs": 0}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),
@@ -288,7 +290,10 @@ def test_method(site, method, need, fields):
     assert log_position(site.armada) == position
 
     for user in holding:
-        site.call(user, method, fields)
+        if method.endswith("Link.ReadPart"):  # It needs a run too, as in test_link_files.py.
+            assert "is not executor e's" in refusal(site.call, user, method, fields)[1]
+        else:
+            site.call(user, method, fields)
     if need == THE_SOCKET:
         site.local(method, fields)
 

@@ -1,0 +1,194 @@
+// armadad.link.v1.Link/PutFiles and ReadPart
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "core/api/proto/armadad/link.pb.h"
+#include "core/base/folders.h"
+#include "core/base/text.h"
+#include "daemon/blobs/keys.h"
+#include "daemon/cluster/hub.h"
+#include "daemon/server/armada_forms.h"
+#include "daemon/server/remote_logs.h"
+#include "daemon/workspace/outputs.h"
+#include "daemon/workspace/snapshots.h"
+
+namespace armada {
+namespace {
+
+namespace linkv1 = ::armadad::link::v1;
+using linkv1::FilePiece;
+
+// Of one stream of one container. By default, retention keeps no more of all logs together.
+constexpr std::uint64_t kMaxLogBytes = std::uint64_t{10} << 30U;
+// Outputs of the largest size, with their list.
+constexpr std::uint64_t kMaxOutputsBytes = std::uint64_t{65} << 30U;
+constexpr std::size_t kPartPieceBytes = std::size_t{256} << 10U;
+
+struct LiveRun {
+  RunRow run;
+  JobStartRow job;
+  api::JobSubmitRequestItem spec;
+  SubmitRow submit;
+
+  std::size_t containers() const {
+    return spec.pod_spec().initcontainers_size() + spec.pod_spec().containers_size();
+  }
+  std::string LogKey(std::size_t container, bool standard_error) const {
+    return JobLogKey(run.job, job.id, run.attempt, container, standard_error);
+  }
+};
+
+// Nothing if the run has ended, or is not this executor's.
+StatusOr<std::optional<LiveRun>> FindLiveRun(Views& views, const std::string& executor, Id id) {
+  bool known = false;
+  std::optional<LiveRun> found;
+  const auto find = [&](ViewReader& reader) {
+    ASSIGN_OR_RETURN(std::optional<RunRow> run, reader.FindRun(id.Uuid()));
+    known = run.has_value();
+    if (!run || run->outcome || run->executor != executor) return OkStatus();
+    LiveRun& live = found.emplace(LiveRun{*std::move(run)});
+    ASSIGN_OR_RETURN(live.job, reader.JobStart(live.run.job));
+    ASSIGN_OR_RETURN(live.spec, ReadSpec(reader, live.job.spec));
+    ASSIGN_OR_RETURN(live.submit, reader.Submit(live.job.submit));
+    return OkStatus();
+  };
+  // An executor can hear of its run before the views do.
+  RETURN_IF_ERROR(views.Peek(find));
+  if (!known) RETURN_IF_ERROR(views.Read(find));
+  return found;
+}
+
+StatusOr<Fd> OpenBlob(BlobStore& blobs, const std::string& key) {
+  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(key));
+  return OpenFile(path, O_WRONLY | O_CREAT);
+}
+
+// What the file already has stays as it is, since somebody may have read it.
+Status Extend(int file, const FilePiece& piece, std::uint64_t max_bytes) {
+  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file));
+  if (piece.offset() > size) {
+    return Error(StatusCode::kOutOfRange,
+                 "the control plane has only {} bytes of the file; send it again from its start",
+                 size);
+  }
+  const std::uint64_t end = piece.offset() + piece.data().size();
+  if (end <= size) return OkStatus();
+  if (end > max_bytes) {
+    return Error(StatusCode::kResourceExhausted, "the control plane takes at most {} of one file",
+                 HumanBytes(static_cast<std::int64_t>(max_bytes)));
+  }
+  lseek(file, static_cast<off_t>(size), SEEK_SET);
+  return WithContext(WriteAll(file, std::string_view(piece.data()).substr(size - piece.offset())),
+                     "the control plane cannot store the file");
+}
+
+Status PutLog(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
+  if (piece.container() >= live.containers()) {
+    return InvalidArgument("run {} has {}; count them from 0", live.run.id.Uuid(),
+                           Count(live.containers(), "container"));
+  }
+  if (piece.offset() == 0) {
+    // Without these two, the run's logs would count as pruned.
+    RETURN_IF_ERROR(OpenBlob(blobs, live.LogKey(0, false)).status());
+    RETURN_IF_ERROR(OpenBlob(blobs, live.LogKey(0, true)).status());
+  }
+  if (piece.data().empty()) return OkStatus();
+  const bool standard_error = piece.kind() == FilePiece::STANDARD_ERROR;
+  ASSIGN_OR_RETURN(const Fd file, OpenBlob(blobs, live.LogKey(piece.container(), standard_error)));
+  return Extend(file.get(), piece, kMaxLogBytes);
+}
+
+Status PutOutputs(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
+  if (OutputsOf(live.spec).empty()) {
+    return InvalidArgument("the job of run {} declares no outputs; send none", live.run.id.Uuid());
+  }
+  const std::string key = OutputsKey(live.run.job, live.job.id, live.run.attempt);
+  if (blobs.Has(key)) return OkStatus();
+  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(key));
+  const std::string draft = path + ".draft";
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT));
+  Status status = Extend(file.get(), piece, kMaxOutputsBytes);
+  if (status.ok() && piece.last()) status = Publish(file.get(), draft, path);
+  if (status.ok() || blobs.Has(key)) return OkStatus();  // A repeat may have overtaken this one.
+  unlink(draft.c_str());
+  return status;
+}
+
+StatusOr<linkv1::Receipt> PutFiles(const Backend& backend,
+                                   const std::shared_ptr<RemoteLogs>& remote, const Caller& caller,
+                                   const linkv1::PutFilesRequest& request) {
+  ASSIGN_OR_RETURN(const std::string executor, backend.hub.Identify(caller, request.session()));
+  std::optional<Id> run;
+  std::optional<LiveRun> live;
+  for (const FilePiece& piece : request.pieces()) {
+    if (const Id id = Id::FromBytes(piece.run()); std::exchange(run, id) != id) {
+      ASSIGN_OR_RETURN(live, FindLiveRun(backend.views, executor, id));
+    }
+    if (!live) continue;
+    if (!FilePiece::Kind_IsValid(piece.kind())) {
+      return InvalidArgument("the control plane does not know this kind of file; upgrade it");
+    }
+    RETURN_IF_ERROR(piece.kind() == FilePiece::OUTPUTS ? PutOutputs(backend.blobs, *live, piece)
+                                                       : PutLog(backend.blobs, *live, piece));
+    remote->OnPiece(live->run.id, piece.caught_up());
+  }
+  return linkv1::Receipt();
+}
+
+// A run may read its own snapshot, and nothing else of its owner's.
+StatusOr<Fd> OpenPart(BlobStore& blobs, const LiveRun& live, const std::string& name) {
+  const auto refusal = [&] {
+    return Error(StatusCode::kPermissionDenied, "'{}' is no part of the snapshot of run {}",
+                 Excerpt(name), live.run.id.Uuid());
+  };
+  const std::optional<JobSource> source = SourceOf(live.spec);
+  if (!source) return refusal();
+  ASSIGN_OR_RETURN(const Shelf shelf,
+                   Shelf::Of(blobs, ShelfName(live.submit.owner, live.submit.from_network)));
+  const auto open = [&](const std::string& part) -> StatusOr<Fd> {
+    StatusOr<Fd> file = OpenFile(JoinPath(shelf.folder(), part), O_RDONLY);
+    if (!absl::IsNotFound(file.status())) return file;
+    return NotFound("the control plane does not hold the part {}", part);
+  };
+  const std::string whole = SnapshotPartOf(*source);
+  ASSIGN_OR_RETURN(Fd description, open(whole));
+  if (name == whole) return description;
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ReadSnapshot(description.get()));
+  const std::vector<std::string> parts = PartsOf(snapshot);
+  if (std::ranges::find(parts, name) == parts.end()) return refusal();
+  return open(name);
+}
+
+StatusOr<linkv1::ReadPartReply> ReadPart(const Backend& backend, const Caller& caller,
+                                         const linkv1::ReadPartRequest& request) {
+  ASSIGN_OR_RETURN(const std::string executor, backend.hub.Identify(caller, request.session()));
+  const Id run = Id::FromBytes(request.run());
+  ASSIGN_OR_RETURN(const std::optional<LiveRun> live, FindLiveRun(backend.views, executor, run));
+  if (!live) {
+    return FailedPrecondition("run {} has ended, or is not executor {}'s", run.Uuid(), executor);
+  }
+  ASSIGN_OR_RETURN(const Fd part, OpenPart(backend.blobs, *live, request.name()));
+  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(part.get()));
+  if (request.offset() > size) return absl::OutOfRangeError("the offset is past the part's end");
+  linkv1::ReadPartReply reply;
+  ASSIGN_OR_RETURN(*reply.mutable_data(),
+                   ReadAt(part.get(), request.offset(),
+                          std::min<std::uint64_t>(size - request.offset(), kPartPieceBytes)));
+  return reply;
+}
+
+}  // namespace
+
+void AddLinkFiles(Router& router, const Backend& backend, std::shared_ptr<RemoteLogs> remote) {
+  router.AddUnary<linkv1::PutFilesRequest>("/armadad.link.v1.Link/PutFiles",
+                                           std::bind_front(PutFiles, backend, std::move(remote)));
+  router.AddUnary<linkv1::ReadPartRequest>("/armadad.link.v1.Link/ReadPart",
+                                           std::bind_front(ReadPart, backend));
+}
+
+}  // namespace armada
