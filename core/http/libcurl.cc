@@ -18,6 +18,17 @@ StatusOr<Libcurl> Load() {
       !FindSymbol(library, "curl_easy_perform", curl.easy_perform) ||
       !FindSymbol(library, "curl_easy_getinfo", curl.easy_getinfo) ||
       !FindSymbol(library, "curl_easy_strerror", curl.easy_strerror) ||
+      !FindSymbol(library, "curl_easy_send", curl.easy_send) ||
+      !FindSymbol(library, "curl_easy_recv", curl.easy_recv) ||
+      !FindSymbol(library, "curl_multi_init", curl.multi_init) ||
+      !FindSymbol(library, "curl_multi_cleanup", curl.multi_cleanup) ||
+      !FindSymbol(library, "curl_multi_setopt", curl.multi_setopt) ||
+      !FindSymbol(library, "curl_multi_add_handle", curl.multi_add_handle) ||
+      !FindSymbol(library, "curl_multi_remove_handle", curl.multi_remove_handle) ||
+      !FindSymbol(library, "curl_multi_perform", curl.multi_perform) ||
+      !FindSymbol(library, "curl_multi_poll", curl.multi_poll) ||
+      !FindSymbol(library, "curl_multi_wakeup", curl.multi_wakeup) ||
+      !FindSymbol(library, "curl_multi_info_read", curl.multi_info_read) ||
       !FindSymbol(library, "curl_slist_append", curl.slist_append) ||
       !FindSymbol(library, "curl_slist_free_all", curl.slist_free_all)) {
     const char* cause = dlerror();

@@ -63,8 +63,7 @@ StatusOr<pid_t> Start(const CommandLogin& login, int output) {
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == 0) return pid;
-  return InvalidArgument("{}; cmd is one program, and its arguments go in args",
-                         Message(SystemError(error, "cannot run it")));
+  return InvalidArgument("{}", Message(SystemError(error, "cannot run it")));
 }
 
 // Appends what can be read now, or within `wait_ms`. Closes `pipe` at its end.
@@ -100,18 +99,24 @@ StatusOr<std::string> Finish(pid_t pid, Fd pipe, const Patience& patience) {
 }
 
 StatusOr<Token> Run(const CommandLogin& login, const std::atomic<bool>* cancelled) {
+  const StatusOr<std::string> output = CommandOutput(login, Patience(kLoginPatience, cancelled));
+  if (output.ok()) return MakeToken(*output, Now());
+  if (!absl::IsInvalidArgument(output.status())) return output.status();
+  return InvalidArgument("{}; cmd is one program, and its arguments go in args",
+                         Message(output.status()));
+}
+
+}  // namespace
+
+StatusOr<std::string> CommandOutput(const CommandLogin& login, const Patience& patience) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError(errno, "cannot make a pipe");
   Fd reader(ends[0]);
   Fd writer(ends[1]);
   ASSIGN_OR_RETURN(const pid_t pid, Start(login, writer.get()));
   writer.Close();
-  ASSIGN_OR_RETURN(const std::string output,
-                   Finish(pid, std::move(reader), Patience(kLoginPatience, cancelled)));
-  return MakeToken(output, Now());
+  return Finish(pid, std::move(reader), patience);
 }
-
-}  // namespace
 
 StatusOr<Token> CommandToken(const CommandLogin& login, const std::atomic<bool>* cancelled) {
   StatusOr<Token> token = Run(login, cancelled);

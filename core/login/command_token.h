@@ -7,7 +7,11 @@
 
 namespace armada {
 
-// Runs the command, with our standard error, and takes its standard output for a token.
+// Runs the command, with our standard error, and gives its standard output: kMaxTokenBytes at most.
+// kInvalidArgument if it cannot be started.
+StatusOr<std::string> CommandOutput(const CommandLogin& login, const Patience& patience);
+
+// Takes that output for a token.
 StatusOr<Token> CommandToken(const CommandLogin& login, const std::atomic<bool>* cancelled);
 
 }  // namespace armada
