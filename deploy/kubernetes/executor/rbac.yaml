@@ -40,6 +40,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # To write a git job's checkout to its pod. Kubernetes' versions differ in the verb that they ask.
+  - apiGroups: [""]
+    resources: [pods/attach]
+    verbs: [get, create]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
