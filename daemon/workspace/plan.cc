@@ -15,6 +15,23 @@ using supervisor::Step;
 // The kernel takes no longer a variable.
 constexpr std::size_t kMaxStepBytes = 120'000;
 
+std::string StateFolderOf(const WorkspaceFacts& facts) {
+  return facts.scratch.substr(0, facts.scratch.rfind("/scratch/") + 1);
+}
+
+void MoveInto(const std::string& folder, v1::SubmitterContext& context) {
+  v1::SubmitterContext moved;
+  for (const std::string& entry : context.environment()) {
+    const std::string_view name = std::string_view(entry).substr(0, entry.find('='));
+    if (name != "PWD" && name != "OLDPWD" && !NamesARepository(name)) moved.add_environment(entry);
+  }
+  moved.add_environment("PWD=" + folder);
+  context.mutable_environment()->Swap(moved.mutable_environment());
+  context.set_folder(folder);
+}
+
+}  // namespace
+
 // It starts with the supervisor's rights, so nothing in its environment comes from the job.
 Status PlanProcess(const Step& step, const std::string& home, const std::string& log,
                    supervisor::ContainerSpec& process) {
@@ -36,21 +53,6 @@ Status PlanProcess(const Step& step, const std::string& home, const std::string&
   return OkStatus();
 }
 
-std::string StateFolderOf(const WorkspaceFacts& facts) {
-  return facts.scratch.substr(0, facts.scratch.rfind("/scratch/") + 1);
-}
-
-void MoveInto(const std::string& folder, v1::SubmitterContext& context) {
-  v1::SubmitterContext moved;
-  for (const std::string& entry : context.environment()) {
-    const std::string_view name = std::string_view(entry).substr(0, entry.find('='));
-    if (name != "PWD" && name != "OLDPWD" && !NamesARepository(name)) moved.add_environment(entry);
-  }
-  moved.add_environment("PWD=" + folder);
-  context.mutable_environment()->Swap(moved.mutable_environment());
-  context.set_folder(folder);
-}
-
 void DescribeCheckout(const k8s::PodSpec& pod, const JobSource& source, Step::Checkout& checkout) {
   checkout.set_snapshot(SnapshotPartOf(source));
   if (source.snapshot.empty()) {
@@ -65,8 +67,6 @@ void DescribeCheckout(const k8s::PodSpec& pod, const JobSource& source, Step::Ch
     }
   }
 }
-
-}  // namespace
 
 Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts& facts,
                      BlobStore& blobs, ::armadad::v1::SubmitterContext& context,

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/spec/job_spec.h"
+#include "core/spec/workspace.h"
 #include "daemon/blobs/blob_store.h"
 #include "daemon/supervisor/supervisor.pb.h"
 
@@ -24,5 +25,11 @@ struct WorkspaceFacts {
 Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts& facts,
                      BlobStore& blobs, ::armadad::v1::SubmitterContext& context,
                      supervisor::PodSpec& plan);
+
+// Its parts, for one who runs a step itself. The first leaves the shelf and the folder to be set.
+void DescribeCheckout(const k8s::PodSpec& pod, const JobSource& source,
+                      supervisor::Step::Checkout& checkout);
+Status PlanProcess(const supervisor::Step& step, const std::string& home, const std::string& log,
+                   supervisor::ContainerSpec& process);
 
 }  // namespace armada
