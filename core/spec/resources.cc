@@ -1,6 +1,7 @@
 #include "core/spec/resources.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/base/check.h"
@@ -243,6 +244,19 @@ void Mirror(k8s::Container& container, bool init) {
   limits = requests;
 }
 
+template <typename Holder>
+void GrowMemoryOf(double factor, Holder& holder) {
+  constexpr double kMostBytes = 0x1p62;
+  if (!holder.has_resources()) return;
+  ResourceRequirements& resources = *holder.mutable_resources();
+  for (Quantities* amounts : {resources.mutable_requests(), resources.mutable_limits()}) {
+    const auto memory = amounts->find(std::string(kMemory));
+    if (memory == amounts->end()) continue;
+    const auto bytes = static_cast<double>(AmountOf(memory->first, memory->second));
+    memory->second.set_string(std::to_string(std::llround(std::min(bytes * factor, kMostBytes))));
+  }
+}
+
 }  // namespace
 
 std::optional<Problem> ValidateResources(const k8s::PodSpec& pod, Strictness strictness) {
@@ -265,6 +279,12 @@ void ApplyResourceDefaults(k8s::PodSpec& pod) {
   if (StatesCpu(pod)) return;
   Quantities& requests = *pod.mutable_containers(0)->mutable_resources()->mutable_requests();
   requests[std::string(kCpu)].set_string(FormatAmount(kCpu, kOneCpu));
+}
+
+void GrowMemory(double factor, k8s::PodSpec& pod) {
+  GrowMemoryOf(factor, pod);
+  for (k8s::Container& container : *pod.mutable_containers()) GrowMemoryOf(factor, container);
+  for (k8s::Container& container : *pod.mutable_initcontainers()) GrowMemoryOf(factor, container);
 }
 
 void MirrorRequestsAndLimits(api::JobSubmitRequestItem& job) {

@@ -13,4 +13,7 @@ std::optional<Problem> ValidateResources(const k8s::PodSpec& pod, Strictness str
 
 void ApplyResourceDefaults(k8s::PodSpec& pod);
 
+// Multiplies every memory request and limit of a valid pod, for a retry.
+void GrowMemory(double factor, k8s::PodSpec& pod);
+
 }  // namespace armada

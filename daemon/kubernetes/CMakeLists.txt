@@ -1,2 +1,3 @@
 add_subdirectory(api)
 add_subdirectory(cluster)
+add_subdirectory(objects)
