@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/cluster_commands.h"
 #include "cli/doctor_command.h"
 #include "cli/login_host.h"
 #include "cli/outputs_command.h"
@@ -26,7 +27,8 @@ Cli::Cli()
         AddTopCommand,     AddJobCommands,     AddOutputsCommand,   AddControlCommands,
         AddBulkCommands,   AddQueueCommands,   AddResourceCommands, AddCordonCommands,
         AddReportCommands, AddSimulateCommand, AddConfigCommands,   AddLoginCommands,
-        AddPruneCommand,   AddDaemonCommands,  AddDoctorCommand,    AddHelpCommands}) {
+        AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,  AddDoctorCommand,
+        AddHelpCommands}) {
     add(*this);
   }
 }

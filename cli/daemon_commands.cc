@@ -1,5 +1,7 @@
 // armadactl daemon. These are always about this machine, whatever server is configured.
 
+#include "cli/daemon_commands.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
@@ -276,6 +278,10 @@ Command& AddStartFlags(Command& command, DaemonFlags& flags) {
 }
 
 }  // namespace
+
+StatusOr<int> RestartDaemon(const Home& home, const std::string& grpc_listen) {
+  return Restart(home, {.grpc_listen = grpc_listen});
+}
 
 void AddDaemonCommands(Cli& cli) {
   auto& flags = cli.Keep<DaemonFlags>();

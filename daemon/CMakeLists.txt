@@ -1,3 +1,4 @@
+add_subdirectory(agent)
 add_subdirectory(auth)
 add_subdirectory(blobs)
 add_subdirectory(cluster)
@@ -20,8 +21,9 @@ add_subdirectory(workspace)
 
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc retention_settings.cc runtime_settings.cc
-          server_settings.cc settings.cc
+          server_settings.cc settings.cc stop_conditions.cc
   PUBLIC daemon_retention daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 
-armada_program(armadad SOURCES main.cc LIBRARIES core_codec daemon_app CLI11::CLI11 spdlog::spdlog)
+armada_program(armadad SOURCES main.cc
+  LIBRARIES core_codec daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)

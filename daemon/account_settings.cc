@@ -56,4 +56,12 @@ AccountRules ReadAccountRules(const Section& process) {
   return rules;
 }
 
+Status SetDefaultAccount(const std::string& name, AccountRules& rules) {
+  ASSIGN_OR_RETURN(rules.fallback, FindUsableAccount(name));
+  rules.share_own = false;
+  if (!rules.scratch_folder.empty()) return OkStatus();
+  ASSIGN_OR_RETURN(rules.scratch_folder, ResolveScratchFolder(std::string(kDefaultScratchFolder)));
+  return OkStatus();
+}
+
 }  // namespace armada

@@ -9,4 +9,7 @@ namespace armada {
 // that this daemon could not run a job under.
 AccountRules ReadAccountRules(const Section& process);
 
+// As if that section had `defaultAccount`, and no `shareOwnAccount`.
+Status SetDefaultAccount(const std::string& name, AccountRules& rules);
+
 }  // namespace armada

@@ -1,17 +1,12 @@
 #include "daemon/daemon.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/file.h>
-#include <sys/inotify.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <thread>
 
 #include <spdlog/spdlog.h>
@@ -30,6 +25,9 @@
 #include "daemon/server/access.h"
 #include "daemon/server/daemon_control.h"
 #include "daemon/server/deduplication.h"
+#include "daemon/server/join_tokens.h"
+#include "daemon/server/joining.h"
+#include "daemon/stop_conditions.h"
 
 namespace armada {
 namespace {
@@ -55,52 +53,6 @@ void WarnOfLostPolicies(const Engine& engine, std::vector<std::string>& warnings
                     queue.name, Excerpt(names[0])));
   }
 }
-
-// What ends the daemon. SIGHUP does not: it is passed to `on_hangup`, from within Await.
-class StopConditions {
- public:
-  StopConditions(const Home& home, std::function<void()> on_hangup)
-      : lock_path_(home.daemon_lock()),
-        on_hangup_(std::move(on_hangup)),
-        deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
-    sigset_t handled;
-    sigemptyset(&handled);
-    for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
-    sigprocmask(SIG_BLOCK, &handled, nullptr);
-    signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC));
-    // Unlinking a file changes its attributes.
-    inotify_add_watch(deletions_.get(), lock_path_.c_str(), IN_ATTRIB);
-  }
-
-  void Request() const { requested_.Ring(); }
-
-  // Says which of them came to pass, or nothing after `timeout_ms`.
-  std::optional<std::string_view> Await(int timeout_ms = -1) const {
-    std::array<pollfd, 3> fds = {
-        {{requested_.fd(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {deletions_.get(), POLLIN, 0}}};
-    if (poll(fds.data(), fds.size(), timeout_ms) <= 0) return std::nullopt;
-    if (fds[0].revents != 0) {
-      requested_.Clear();
-      return "a client asked";
-    }
-    signalfd_siginfo event{};  // Also room enough for an inotify event.
-    const bool signalled = fds[1].revents != 0;
-    if (read(fds[signalled ? 1 : 2].fd, &event, sizeof event) <= 0) return std::nullopt;
-    if (signalled && event.ssi_signo == SIGHUP) {
-      on_hangup_();
-      return std::nullopt;
-    }
-    if (signalled) return "a signal arrived";
-    return Exists(lock_path_) ? std::nullopt : std::optional("the state folder was deleted");
-  }
-
- private:
-  std::string lock_path_;
-  std::function<void()> on_hangup_;
-  Doorbell requested_;
-  Fd signals_;
-  Fd deletions_;
-};
 
 // The parts, in the order that they start. They stop in the opposite order.
 class Daemon {
@@ -237,7 +189,7 @@ class Daemon {
     }
     {
       const std::scoped_lock facts_lock(facts_mutex_);
-      NoteWarnings(*settings);
+      NoteFacts(*settings);
       reply.mutable_warnings()->MergeFrom(facts_.warnings());
     }
     for (const std::string& warning : NeedsRestart(settings_, *settings)) {
@@ -278,13 +230,15 @@ class Daemon {
     hub_->SetTerms(settings.leases);
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
+    join_tokens_->SetEnabled(settings.auth.join_tokens);
     authenticator_ = std::move(successor);
     return OkStatus();
   }
 
   Status StartServer() {
     const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime, *hub_};
-    access_.emplace(*views_, Printable(UserName()));
+    join_tokens_.emplace(*engine_).SetEnabled(settings_.auth.join_tokens);
+    access_.emplace(*views_, *join_tokens_, Printable(UserName()));
     authenticator_ = Authenticator::Create(settings_.auth);
     access_->SetAuthenticator(authenticator_);
     Router& router = router_.emplace(*access_);
@@ -292,6 +246,10 @@ class Daemon {
     AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
     retention_.emplace(Stores{backend, *log_, home_.folder()}, settings_.retention);
     AddPruneMethod(router, *retention_);
+    AddJoining(router, backend, *join_tokens_, [this] {
+      const std::scoped_lock lock(facts_mutex_);
+      return Entrance{{facts_.grpc_address(), settings_.server.grpc.tls}, advertised_};
+    });
     AddStandardServices(router);
     AddDaemonControl(router, backend,
                      {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
@@ -313,13 +271,14 @@ class Daemon {
                      GrpcServer::Start(router, {std::move(socket), settings_.server.grpc}));
     facts_.set_grpc_address(server_->tcp_address());
     if (http_server_) facts_.set_http_address(http_server_->address());
-    NoteWarnings(settings_);
+    NoteFacts(settings_);
     for (const std::string& warning : facts_.warnings()) spdlog::warn("{}", warning);
     return OkStatus();
   }
 
   // With facts_mutex_ held.
-  void NoteWarnings(const Settings& settings) {
+  void NoteFacts(const Settings& settings) {
+    advertised_ = settings.advertised_address;
     facts_.mutable_warnings()->Assign(settings.warnings.begin(), settings.warnings.end());
     for (const std::string& address : {facts_.grpc_address(), facts_.http_address()}) {
       if (address.empty() || !settings.auth.anonymous) continue;
@@ -352,6 +311,7 @@ class Daemon {
   std::atomic<bool> await_jobs_ = false;
   std::mutex facts_mutex_;
   v1::DaemonStatus facts_;  // The addresses and the warnings.
+  std::string advertised_;
 
   std::unique_ptr<EventLog> log_;
   std::unique_ptr<Views> views_;
@@ -362,6 +322,7 @@ class Daemon {
   Claims claims_;
   std::optional<Retention> retention_;
   std::shared_ptr<Authenticator> authenticator_;
+  std::optional<JoinTokenStore> join_tokens_;
   std::optional<Access> access_;
   std::optional<Router> router_;
   std::unique_ptr<HttpServer> http_server_;

@@ -13,8 +13,10 @@
 
 #include "core/api/codec/encode.h"
 #include "core/base/text.h"
+#include "core/os/launch.h"
 #include "core/os/service.h"
 #include "core/os/system.h"
+#include "daemon/agent/commands.h"
 #include "daemon/auth/password_prompt.h"
 #include "daemon/auth/passwords.h"
 #include "daemon/auth/secrets.h"
@@ -31,14 +33,7 @@ namespace armada {
 namespace {
 
 constexpr int kBadUsage = 2;
-
-// Tells whoever started us how that went: the status code as one byte, then its message.
-void Announce(Fd& starter, const Status& status) {
-  if (!starter) return;
-  WriteAll(starter.get(), static_cast<char>(status.code()) + std::string(Message(status)))
-      .IgnoreError();
-  starter.Close();
-}
+constexpr int kNotRunning = 3;
 
 // As when a job's own armadactl finds that the daemon has crashed. Records name runs by their
 // bytes.
@@ -117,16 +112,71 @@ Status RunNewToken() {
                   fmt::format("token: {}\ntokenSha256: {}\n", token, Sha256Hex(token)));
 }
 
+CLI::App& AddJoin(CLI::App& app, JoinOptions& options) {
+  CLI::App& join = *app.add_subcommand(
+      "join", "Join a control plane, and run its jobs on this machine or in a Kubernetes cluster");
+  const auto text = [&](const char* name, const char* type, std::string& value, const char* help) {
+    return join.add_option(name, value, help)->type_name(type);
+  };
+  JoinFlags& flags = options.flags;
+  text("ADDRESS", "", flags.address, "The control plane's gRPC port, as HOST:PORT")->required();
+  text("--token", "TOKEN", flags.token, "The join token (default: $ARMADA_JOIN_TOKEN)");
+  text("--token-file", "FILE", options.token_file, "Read the join token from this");
+  text("--ca-sha256", "DIGITS", flags.ca_sha256,
+       "Trust only the certificate with this fingerprint");
+  text("--ca-file", "FILE", flags.ca_file, "Trust only these authorities");
+  join.add_flag("--no-tls", flags.no_tls, "Connect without encryption");
+  text("--name", "NAME", flags.name, "The executor's name (default: the token's, or the host's)");
+  text("--pool", "POOL", flags.pool, "The pool of its nodes (default: the token's, or `default`)");
+  text("--config", "FILE", flags.config, "Read this, not executor.yaml in the state folder");
+  text("--kubeconfig", "FILE", flags.kubeconfig, "Run jobs as pods, in the cluster of this file");
+  text("--kube-context", "NAME", flags.kube_context, "Use this context of the kubeconfig");
+  join.add_flag("--in-cluster", flags.in_cluster, "Run jobs as pods, in the cluster of this pod");
+  text("--cpus", "N", flags.cpus, "Cpus of this machine to offer to jobs (default: all)");
+  text("--memory", "QUANTITY", flags.memory, "Memory to offer to jobs (default: all)");
+  text("--account", "NAME", flags.account, "Run the jobs of users on the network as this account");
+  join.add_flag("--share-own-account", flags.share_own_account,
+                "Let whoever may submit to the control plane run commands as you");
+  CLI::Option* detach =
+      join.add_flag("--detach", options.detach, "Run in the background, once it has connected");
+  join.add_flag("--no-start", options.no_start, "Only check and store the settings")
+      ->excludes(detach);
+  join.footer(
+      "Examples:\n"
+      "  armadad join armada.example.com:50051 --token TOKEN --ca-sha256 DIGITS --detach\n"
+      "  armadad join armada.example.com:443 --token-file token --name east --kubeconfig "
+      "east.yaml");
+  return *join.fallthrough();
+}
+
+CLI::App& AddExecutor(CLI::App& app, ExecutorOptions& options, std::string& output) {
+  CLI::App& executor = *app.add_subcommand("executor", "Run the executor that has joined");
+  executor.fallthrough()->require_subcommand(0, 1);
+  executor.add_option("--config", options.config, "Read this, not the file that it joined with")
+      ->type_name("FILE");
+  executor.add_flag("--detach", options.detach, "Run in the background");
+  executor.add_flag("--check", options.check, "Only check the configuration");
+  executor.add_subcommand("status", "Show whether it is connected; exit 3 if it is not running")
+      ->add_option("-o,--output", output, "What to print")
+      ->type_name("text|json")
+      ->check(CLI::IsMember({"text", "json"}).description(""));
+  executor.add_subcommand("stop", "Stop it, and leave its jobs running");
+  return executor;
+}
+
 // In the form of `armadactl __describe`, for scripts/generate to make the manual page from.
 std::string Describe(const CLI::App& app, const std::string& path) {
   std::vector<std::string> options;
+  std::vector<std::string> arguments;
   for (const CLI::Option* option : app.get_options()) {
     if (option->get_group().empty() || option == app.get_help_ptr()) continue;
-    options.push_back(
-        fmt::format(R"({{"name":{},"shortName":"","type":{},"help":{},"heading":""}})",
-                    JsonString(option->get_name()),
-                    JsonString(option->get_items_expected_max() > 0 ? option->get_type_name() : ""),
-                    JsonString(option->get_description())));
+    const std::vector<std::string>& letters = option->get_snames();
+    (option->get_positional() ? arguments : options)
+        .push_back(fmt::format(
+            R"({{"name":{},"shortName":{},"type":{},"help":{},"heading":"","repeats":false}})",
+            JsonString(option->get_name()), JsonString(letters.empty() ? "" : "-" + letters[0]),
+            JsonString(option->get_items_expected_max() > 0 ? option->get_type_name() : ""),
+            JsonString(option->get_description())));
   }
   std::vector<std::string> commands;
   for (const CLI::App* sub : app.get_subcommands({})) {
@@ -138,16 +188,28 @@ std::string Describe(const CLI::App& app, const std::string& path) {
     if (line.starts_with("  ")) examples.push_back(JsonString(Trim(line)));
   }
   return fmt::format(
-      R"({{"path":{},"summary":{},"aliases":[],"examples":[{}],"options":[{}],"arguments":[],)"
+      R"({{"path":{},"summary":{},"aliases":[],"examples":[{}],"options":[{}],"arguments":[{}],)"
       R"("takesCommand":false,"runs":true,"commands":[{}]}})",
       JsonString(path), JsonString(app.get_description()), Join(examples, ","), Join(options, ","),
-      Join(commands, ","));
+      Join(arguments, ","), Join(commands, ","));
 }
 
 int Exit(std::string_view program, const Status& status) {
   if (status.ok()) return 0;
   fmt::print(stderr, "{}: {}\n", program, Message(status));
   return absl::IsInvalidArgument(status) ? kBadUsage : 1;
+}
+
+int ExitAsExecutor(const Home& home, const CLI::App& command, const ExecutorOptions& options,
+                   const std::string& output, Fd& starter) {
+  if (command.got_subcommand("stop")) return Exit("armadad", StopExecutor(home));
+  if (command.got_subcommand("status")) {
+    const StatusOr<bool> running = ShowExecutor(home, output == "json");
+    return running.ok() && !*running ? kNotRunning : Exit("armadad", running.status());
+  }
+  const Status status = RunExecutor(home, options, starter);
+  Announce(starter, status);
+  return Exit("armadad", status);
 }
 
 int Main(int argc, char** argv) {
@@ -191,6 +253,11 @@ int Main(int argc, char** argv) {
       "hash-password", "Read a password from standard input, and print its passwordHash");
   const CLI::App* new_token =
       app.add_subcommand("new-token", "Print a new bearer token, and its tokenSha256");
+  JoinOptions join_options;
+  const CLI::App& join = AddJoin(app, join_options);
+  ExecutorOptions executor_options;
+  std::string output;
+  const CLI::App& executor = AddExecutor(app, executor_options, output);
   app.require_subcommand(0, 1);
   app.footer(
       "Examples:\n"
@@ -219,6 +286,17 @@ int Main(int argc, char** argv) {
   if (starter) fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
 
   const StatusOr<Home> home = Home::Locate(folder);
+  if (home.ok() && (join.parsed() || executor.parsed())) {
+    if (const std::vector<std::string> stray = flags.ToArguments(); check || !stray.empty()) {
+      return Exit("armadad",
+                  InvalidArgument("{} is the daemon's flag here; `armadad {} --help` lists the "
+                                  "executor's, which follow that word",
+                                  check ? "--check" : Split(stray.front(), '=').front(),
+                                  join.parsed() ? "join" : "executor"));
+    }
+    return join.parsed() ? Exit("armadad", RunJoin(*home, join_options))
+                         : ExitAsExecutor(*home, executor, executor_options, output, starter);
+  }
   const Status status = !home.ok()          ? home.status()
                         : recover->parsed() ? RunRecover(*home)
                         : check             ? RunCheck(*home, flags)

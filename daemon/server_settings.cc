@@ -87,7 +87,7 @@ Status CheckExposure(const ServerSettings& server, const AuthSettings& auth,
   for (const Port* port : {&server.grpc, &server.http}) {
     const std::string& address = port->address;
     if (address.empty()) continue;
-    if (!auth.anonymous && !auth.HasCredentials()) {
+    if (!auth.anonymous && !auth.join_tokens && !auth.HasCredentials()) {
       return InvalidArgument(
           "{}: a port without credentials lets whoever reaches it run commands as you; set up "
           "`auth` in config.yaml, or add --allow-anonymous to accept that on loopback",

@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/config/policy_reader.h"
+#include "core/os/addresses.h"
 #include "core/os/system.h"
 #include "core/spec/quantity.h"
 #include "daemon/account_settings.h"
@@ -73,6 +74,14 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
 void ReadCluster(const Setting& setting, Settings& settings) {
   const Section fields = setting.Map({"advertise", "lease", "silence", "pollingSilence"});
   settings.advertised_address = fields["advertise"].Text();
+  if (!settings.advertised_address.empty()) {
+    const StatusOr<Endpoint> endpoint = Endpoint::Parse(settings.advertised_address);
+    if (!endpoint.ok()) {
+      fields["advertise"].Refuse(Message(endpoint.status()));
+    } else if (endpoint->IsWildcard() || endpoint->port == 0) {
+      fields["advertise"].Refuse("nobody can connect to this; write this machine's name");
+    }
+  }
   const auto read = [&](const char* key, Duration& period) {
     period = fields[key].Period(period);
     if (period < std::chrono::seconds(1) || period > std::chrono::days(365)) {
@@ -97,13 +106,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.auth = ReadAuthSettings(file["auth"], folder);
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
-  ReadNode(file["node"], flags, settings);
+  ReadMachine(file, flags, settings);
   ReadCluster(file["cluster"], settings);
-  const Section process = file["process"].Map({"ignoreVolumeMounts", "accounts", "defaultAccount",
-                                               "shareOwnAccount", "accountScratchFolder"});
-  settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
-  settings.runtime.accounts = ReadAccountRules(process);
-  settings.runtime.container = ReadContainerOptions(file);
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
@@ -164,6 +168,25 @@ std::vector<std::string> DaemonFlags::ToArguments() const {
   return arguments;
 }
 
+void ReadMachine(const Section& file, const DaemonFlags& flags, Settings& settings) {
+  ReadNode(file["node"], flags, settings);
+  const Section process = file["process"].Map({"ignoreVolumeMounts", "accounts", "defaultAccount",
+                                               "shareOwnAccount", "accountScratchFolder"});
+  settings.runtime.ignore_volume_mounts = process["ignoreVolumeMounts"].Bool();
+  settings.runtime.accounts = ReadAccountRules(process);
+  settings.runtime.container = ReadContainerOptions(file);
+}
+
+Status ApplySizeFlags(const DaemonFlags& flags, NodeOverrides& node) {
+  if (!flags.cpus.empty()) {
+    RETURN_IF_ERROR(WithContext(SetCapacity("cpu", flags.cpus, node), "--cpus"));
+  }
+  if (!flags.memory.empty()) {
+    RETURN_IF_ERROR(WithContext(SetCapacity("memory", flags.memory, node), "--memory"));
+  }
+  return OkStatus();
+}
+
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
@@ -175,12 +198,7 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   } else {
     UseDetectedGpus(settings.node);
   }
-  if (!flags.cpus.empty()) {
-    RETURN_IF_ERROR(WithContext(SetCapacity("cpu", flags.cpus, settings.node), "--cpus"));
-  }
-  if (!flags.memory.empty()) {
-    RETURN_IF_ERROR(WithContext(SetCapacity("memory", flags.memory, settings.node), "--memory"));
-  }
+  RETURN_IF_ERROR(ApplySizeFlags(flags, settings.node));
   RETURN_IF_ERROR(SetAddress("--grpc-listen", flags.grpc_listen, settings.server.grpc));
   RETURN_IF_ERROR(SetAddress("--http-listen", flags.http_listen, settings.server.http));
   if (flags.allow_anonymous) settings.auth.anonymous = true;

@@ -46,6 +46,12 @@ struct Settings {
 // The configuration file, with the flags over it. Errors in either are kInvalidArgument.
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags);
 
+// The parts of that which an executor shares: `node`, `runtime`, `process` and `container`, and
+// then
+// --cpus and --memory.
+void ReadMachine(const Section& file, const DaemonFlags& flags, Settings& settings);
+Status ApplySizeFlags(const DaemonFlags& flags, NodeOverrides& node);
+
 // A warning for each setting of `wanted` that a daemon which started with `running` cannot take on.
 std::vector<std::string> NeedsRestart(const Settings& running, const Settings& wanted);
 

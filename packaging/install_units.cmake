@@ -5,11 +5,14 @@ get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
 get_filename_component(PROGRAMS "${BIN_FOLDER}" ABSOLUTE BASE_DIR "${prefix}")
 string(REPLACE "%" "%%" PROGRAMS "${PROGRAMS}")
 
-macro(install_unit path)
-  message(STATUS "Installing: $ENV{DESTDIR}${path}")
-  configure_file("${CMAKE_CURRENT_LIST_DIR}/armadad.service.in" "$ENV{DESTDIR}${path}" @ONLY
-                 NO_SOURCE_PERMISSIONS)
-  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${path}")
+macro(install_units folder suffix)
+  foreach(name IN ITEMS armadad armadad-executor)
+    set(path "${folder}/${name}${suffix}")
+    message(STATUS "Installing: $ENV{DESTDIR}${path}")
+    configure_file("${CMAKE_CURRENT_LIST_DIR}/${name}.service.in" "$ENV{DESTDIR}${path}" @ONLY
+                   NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${path}")
+  endforeach()
 endmacro()
 
 # Under ~/.local, systemd looks in share and not in lib.
@@ -19,9 +22,9 @@ else()
   get_filename_component(user_units "${DATA_FOLDER}" ABSOLUTE BASE_DIR "${prefix}")
 endif()
 set(TARGET default.target)
-install_unit("${user_units}/systemd/user/armadad.service")
+install_units("${user_units}/systemd/user" .service)
 
 set(FOR_WHOM " of %i")
 set(USER_LINE "\nUser=%i")
 set(TARGET multi-user.target)
-install_unit("${prefix}/lib/systemd/system/armadad@.service")
+install_units("${prefix}/lib/systemd/system" @.service)

@@ -2,21 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 
 #include "core/base/text.h"
+#include "core/os/launch.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 
 namespace armada {
 namespace {
-
-constexpr off_t kMaxDaemonLogBytes = 8 << 20;
-constexpr std::size_t kMaxAnnouncementBytes = 65536;
 
 StatusOr<std::string> FindProgram() {
   const std::string path = ProgramFolder() + ":" + GetEnv("PATH");
@@ -27,29 +23,13 @@ StatusOr<std::string> FindProgram() {
   return FailedPrecondition("cannot find armadad; put it beside armadactl, or on the PATH");
 }
 
-void RotateLog(const std::string& path) {
-  if (struct stat info{}; stat(path.c_str(), &info) == 0 && info.st_size > kMaxDaemonLogBytes) {
-    rename(path.c_str(), (path + ".old").c_str());
-  }
-}
-
 Status RunArmadad(const Home& home, const std::vector<std::string>& flags) {
   ASSIGN_OR_RETURN(const std::string program, FindProgram());
   std::vector<std::string> argv = {program, "--home=" + home.folder(),
                                    fmt::format("--ready-fd={}", kChannelFd)};
   argv.insert(argv.end(), flags.begin(), flags.end());
-  RotateLog(home.daemon_log());
-
-  ASSIGN_OR_RETURN(auto ends, SocketPair());
-  RETURN_IF_ERROR(SpawnDetached(program, argv, home.daemon_log(), ends.second.get()));
-  ends.second.Close();
-  // A status code as one byte, then its message.
-  ASSIGN_OR_RETURN(const std::string answer,
-                   ReadAll(ends.first.get(), "the daemon's answer", kMaxAnnouncementBytes));
-  if (answer.empty()) {
-    return Unavailable("armadad ended as it started; `armadactl daemon logs` may say why");
-  }
-  return {static_cast<StatusCode>(answer.front()), answer.substr(1)};
+  return Launch(program, argv, home.daemon_log(),
+                "armadad ended as it started; `armadactl daemon logs` may say why");
 }
 
 }  // namespace

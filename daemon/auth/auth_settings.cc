@@ -157,11 +157,12 @@ bool AuthSettings::HasCredentials() const {
 
 AuthSettings ReadAuthSettings(const Setting& setting, const std::string& folder) {
   static constexpr auto kIgnored = std::to_array<std::string_view>({"kerberos"});
-  const Section fields =
-      setting.Map({"anonymousAuth", "basicAuth", "tokenAuth", "openIdAuth", "kubernetesAuth",
-                   "permissionGroupMapping", "permissionScopeMapping", "permissionClaimMapping"},
-                  kIgnored);
+  const Section fields = setting.Map(
+      {"anonymousAuth", "basicAuth", "tokenAuth", "openIdAuth", "kubernetesAuth", "joinTokenAuth",
+       "permissionGroupMapping", "permissionScopeMapping", "permissionClaimMapping"},
+      kIgnored);
   AuthSettings auth{.anonymous = fields["anonymousAuth"].Bool(),
+                    .join_tokens = fields["joinTokenAuth"].Bool(),
                     .password_accounts = ReadPasswordAccounts(fields["basicAuth"]),
                     .token_accounts = ReadTokenAccounts(fields["tokenAuth"]),
                     .open_id = ReadOpenId(fields["openIdAuth"], folder),

@@ -49,13 +49,14 @@ struct PermissionMappings {
 // The `auth` section of the configuration.
 struct AuthSettings {
   bool anonymous = false;
+  bool join_tokens = false;  // For executors only.
   std::vector<Account> password_accounts;
   std::vector<Account> token_accounts;
   std::optional<OpenIdSettings> open_id;
   std::optional<KubernetesAuthSettings> kubernetes;
   std::optional<PermissionMappings> mappings;  // Absent if none of their keys is written.
 
-  // Whether there is any way to log in.
+  // Whether there is any way for a user to log in.
   bool HasCredentials() const;
 };
 

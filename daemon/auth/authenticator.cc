@@ -99,6 +99,11 @@ class SchemeAuthenticator final : public Authenticator {
     if (passwords_) schemes.emplace_back("Basic");
     if (TakesBearer()) schemes.emplace_back("Bearer");
     if (reviewer_) schemes.emplace_back("KubernetesAuth");
+    if (schemes.empty()) {
+      return Unauthenticated(
+          "this server takes no credentials but a join token; for users, its administrator can set "
+          "up `auth` in config.yaml");
+    }
     // What stands where the scheme should may be a secret, so it is not quoted.
     return Unauthenticated(
         "this server needs credentials{}; it takes an authorization header with {}",

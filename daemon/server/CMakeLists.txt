@@ -10,6 +10,8 @@ armada_library(daemon_server
     daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
     link_session.cc
     files.cc methods.cc summary.cc
+    join_tokens.cc joining.cc
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
   PUBLIC control_protos daemon_cluster daemon_executor daemon_host daemon_rpc
-  PRIVATE admin_protos monitor_protos report_protos)
+  PRIVATE core_tls join_protos spdlog::spdlog
+          admin_protos monitor_protos report_protos)

@@ -12,6 +12,7 @@
 #include "core/base/check.h"
 #include "core/base/text.h"
 #include "daemon/server/access_rules.h"
+#include "daemon/server/join_tokens.h"
 #include "daemon/server/selection.h"
 #include "daemon/views/views.h"
 
@@ -175,6 +176,15 @@ StatusOr<Caller> Access::Admit(const std::string& path, const Peer& peer) {
   const AccessRule* rule = FindAccessRule(path);
   if (rule == nullptr) return Denied("{} has no access rule, so nobody may call it", path);
   if (rule->kind == Kind::kPublic) return Caller{{std::string(kAnonymousUser)}};
+
+  ASSIGN_OR_RETURN(std::optional<Principal> executor,
+                   join_tokens_.Authenticate(peer.authorization));
+  if (executor) {
+    if (rule->kind != Kind::kGlobal || rule->permission != Permission::kExecuteJobs) {
+      return Denied("a join token is for executors only; log in as a user");
+    }
+    return Caller{*std::move(executor), /*local=*/false, peer.address};
+  }
 
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Authenticator> authenticator = authenticator_;

@@ -13,14 +13,15 @@
 
 namespace armada {
 
+class JoinTokenStore;
 class ViewReader;
 class Views;
 
 // Holds every call to its method's rule in access_rules.h. The socket's user may do anything.
 class Access final : public Guard {
  public:
-  Access(Views& views, std::string local_user)
-      : views_(views), local_user_(std::move(local_user)) {}
+  Access(Views& views, JoinTokenStore& join_tokens, std::string local_user)
+      : views_(views), join_tokens_(join_tokens), local_user_(std::move(local_user)) {}
 
   // For the calls that begin from now on. Call it before the first.
   void SetAuthenticator(std::shared_ptr<Authenticator> authenticator);
@@ -31,6 +32,7 @@ class Access final : public Guard {
 
  private:
   Views& views_;
+  JoinTokenStore& join_tokens_;
   const std::string local_user_;
   std::mutex mutex_;
   std::shared_ptr<Authenticator> authenticator_;

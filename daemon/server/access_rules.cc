@@ -94,6 +94,11 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.link.v1.Link/PutFiles", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/ReadPart", kGlobal, kExecuteJobs},
 
+    {"/armadad.v1.Joining/Check", kGlobal, kExecuteJobs},
+    {"/armadad.v1.Joining/IssueToken", kSocketOnly},
+    {"/armadad.v1.Joining/ListTokens", kSocketOnly},
+    {"/armadad.v1.Joining/RevokeToken", kSocketOnly},
+
     {"/armadad.v1.Retention/Prune", kSocketOnly},
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
     {"/armadad.v1.Daemon/Stop", kSocketOnly},

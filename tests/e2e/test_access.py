@@ -33,6 +33,7 @@ NOTHING, A_LOGIN, THE_SOCKET = "nothing", "a login", "the socket"
 
 # These stand for the ids of the job in queue q, its run and its node.
 JOB, RUN, NODE = "<job>", "<run>", "<node>"
+TOKEN = "<token>"  # The id of a join token.
 ENDED = "<ended>"  # A job of that queue that has left outputs.
 SESSION = "<session>"  # That of an executor, which the user only-execute_jobs then connects.
 
@@ -141,6 +142,10 @@ METHODS = {
     "armadad.link.v1.Link.Report": ("execute_jobs", {"session": SESSION}),
     "armadad.link.v1.Link.PutFiles": ("execute_jobs", {"session": SESSION}),
     "armadad.link.v1.Link.ReadPart": ("execute_jobs", {"session": SESSION}),
+    "armadad.v1.Joining.Check": ("execute_jobs", {"executor": "one"}),
+    "armadad.v1.Joining.IssueToken": (THE_SOCKET, {}),
+    "armadad.v1.Joining.ListTokens": (THE_SOCKET, {}),
+    "armadad.v1.Joining.RevokeToken": (THE_SOCKET, {"id": TOKEN}),
     "armadad.v1.Retention.Prune": (THE_SOCKET, {"maxAgeUs": 0}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),
@@ -238,7 +243,7 @@ def site(armada_once):
         for name in USERS
     }
     mapping = {p: [f"group-of-{name}" for name in USERS if p in USERS[name]] for p in PERMISSIONS}
-    auth = {"tokenAuth": {"users": users}, "permissionGroupMapping": mapping}
+    auth = {"tokenAuth": {"users": users}, "joinTokenAuth": True, "permissionGroupMapping": mapping}
     armada.configure(json.dumps({"auth": auth, "process": {"shareOwnAccount": True}}))
     armada.start("--grpc-listen", "127.0.0.1:0")
     with Client.local(armada) as local, Client.remote(armada) as nobody:
@@ -295,6 +300,8 @@ def test_method(site, method, need, fields):
         else:
             site.call(user, method, fields)
     if need == THE_SOCKET:
+        if fields.get("id") == TOKEN:
+            fields = {"id": site.local("armadad.v1.Joining.IssueToken").token.id}
         site.local(method, fields)
 
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "daemon/agent/agent_settings.h"
+
+namespace armada {
+
+// Asks the control plane whether this executor may connect, and changes nothing there. Returns
+// `flags` with the name, and with the pool if the token has chosen it. `notify` hears of a wait.
+//
+// kUnavailable: it cannot be reached, or is not trusted. kAlreadyExists: the name is in use.
+StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const AgentSettings& settings,
+                              const std::function<void(std::string_view)>& notify);
+
+}  // namespace armada

@@ -1,0 +1,24 @@
+#pragma once
+
+// armadad.v1.Joining
+
+#include <functional>
+#include <string>
+
+#include "daemon/rpc/port.h"
+#include "daemon/server/backend.h"
+
+namespace armada {
+
+class JoinTokenStore;
+
+// Where executors are to connect.
+struct Entrance {
+  Port port;               // As it is listening.
+  std::string advertised;  // HOST or HOST:PORT, if it was given.
+};
+
+void AddJoining(Router& router, const Backend& backend, JoinTokenStore& tokens,
+                const std::function<Entrance()>& entrance);
+
+}  // namespace armada
