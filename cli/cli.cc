@@ -23,12 +23,12 @@ Cli::Cli()
                  "armadactl get jobs", "armadactl help submit"});
 
   for (const auto add :
-       {AddSubmitCommands, AddWaitCommands,    AddRerunCommand,     AddWatchCommand,
-        AddTopCommand,     AddJobCommands,     AddOutputsCommand,   AddControlCommands,
-        AddBulkCommands,   AddQueueCommands,   AddResourceCommands, AddCordonCommands,
-        AddReportCommands, AddSimulateCommand, AddConfigCommands,   AddLoginCommands,
-        AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,  AddDoctorCommand,
-        AddHelpCommands}) {
+       {AddSubmitCommands,  AddWaitCommands,   AddRerunCommand,    AddWatchCommand,
+        AddTopCommand,      AddJobCommands,    AddFleetCommands,   AddOutputsCommand,
+        AddControlCommands, AddBulkCommands,   AddQueueCommands,   AddResourceCommands,
+        AddCordonCommands,  AddReportCommands, AddSimulateCommand, AddConfigCommands,
+        AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,
+        AddDoctorCommand,   AddHelpCommands}) {
     add(*this);
   }
 }
@@ -45,7 +45,8 @@ StatusOr<Target> Cli::FindTarget(bool open_browser) const {
 
 Command& Cli::Verb(const std::string& name) {
   static const std::map<std::string, std::pair<const char*, const char*>> kVerbs = {
-      {"get", {"List jobs, queues or retry policies, or ask the scheduler", "jobs --state failed"}},
+      {"get",
+       {"List jobs, queues, executors or nodes, or ask the scheduler", "jobs --state failed"}},
       {"describe", {"Show a job in full, and why it waits", "job ID"}},
       {"cancel", {"Cancel jobs: by id, job set, queue, node or executor", "job ID"}},
       {"preempt", {"Take running jobs' room away: by id, queue, node or executor", "job ID"}},

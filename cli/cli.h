@@ -53,6 +53,7 @@ void AddWaitCommands(Cli& cli);      // wait, logs
 void AddRerunCommand(Cli& cli);      // rerun
 void AddWatchCommand(Cli& cli);      // watch
 void AddJobCommands(Cli& cli);       // get jobs, describe job
+void AddFleetCommands(Cli& cli);     // get executors, get nodes
 void AddControlCommands(Cli& cli);   // cancel, preempt and reprioritize job and job-set
 void AddBulkCommands(Cli& cli);      // cancel and preempt executor, node and queues
 void AddQueueCommands(Cli& cli);     // create, update, delete and get queue

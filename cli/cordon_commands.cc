@@ -8,6 +8,7 @@
 #include "cli/ui/terminal.h"
 #include "core/api/proto/armada/binoculars.pb.h"
 #include "core/api/proto/armada/executor.pb.h"
+#include "core/api/proto/armadad/fleet.pb.h"
 #include "core/api/proto/armadad/nodes.pb.h"
 #include "core/base/text.h"
 
@@ -17,6 +18,7 @@ namespace {
 struct CordonFlags {
   std::string name;
   std::string reason;
+  std::string executor;
   QueueSelection selection;
   bool dry_run = false;
 };
@@ -74,11 +76,24 @@ Status SendForNode(Client& client, const std::string& path, const std::string& n
       client.target().url);
 }
 
+// Armada's own call will do where there is nothing but a name to send.
+Status SendNodeCordon(bool cordon, Client& client, const CordonFlags& flags) {
+  if (flags.executor.empty() && flags.reason.empty()) {
+    return cordon ? SendForNode<binoculars::CordonRequest>(client, "/binoculars.Binoculars/Cordon",
+                                                           flags.name)
+                  : SendForNode<::armadad::v1::UncordonRequest>(
+                        client, "/armadad.v1.Nodes/Uncordon", flags.name);
+  }
+  ::armadad::v1::CordonNodeRequest request;
+  request.set_node_name(Printable(flags.name));
+  request.set_executor(Printable(flags.executor));
+  request.set_cordoned(cordon);
+  request.set_reason(Printable(flags.reason));
+  return Send(client, "/armadad.v1.Cluster/CordonNode", request);
+}
+
 StatusOr<int> SetNode(bool cordon, Client& client, const CordonFlags& flags) {
-  RETURN_IF_ERROR(cordon ? SendForNode<binoculars::CordonRequest>(
-                               client, "/binoculars.Binoculars/Cordon", flags.name)
-                         : SendForNode<::armadad::v1::UncordonRequest>(
-                               client, "/armadad.v1.Nodes/Uncordon", flags.name));
+  RETURN_IF_ERROR(SendNodeCordon(cordon, client, flags));
   PrintHeading(cordon, "nodes");
   PrintDone(cordon, flags.name);
   return kSuccess;
@@ -115,13 +130,17 @@ void AddCordonCommands(Cli& cli) {
                             .Does(cli.WithClient(std::bind_front(SetExecutor, cordon), flags));
     if (cordon) executor.Argument("REASON", flags.reason, "Why");
 
-    verb.Sub("node", cordon ? "Start no more jobs on a node" : "Lift a node's cordon")
-        .Argument("NAME", flags.name, "The node")
-        .Examples({fmt::format("armadactl {} node worker-3", name)})
-        .Does(cli.WithClient(std::bind_front(SetNode, cordon), flags));
+    Command& node =
+        verb.Sub("node", cordon ? "Start no more jobs on a node"
+                                : "Lift a node's cordon, or give one that is set aside work again")
+            .Argument("NAME", flags.name, "The node")
+            .Option("-e,--executor", "NAME", flags.executor, "Its executor, if several have one")
+            .Examples({fmt::format("armadactl {} node worker-3", name)})
+            .Does(cli.WithClient(std::bind_front(SetNode, cordon), flags));
+    if (cordon) node.Option("--reason", "TEXT", flags.reason, "Why, for those whose jobs wait");
   }
   cli.Verb("delete")
-      .Sub("executor", "Have the server forget an executor that is gone")
+      .Sub("executor", "Forget an executor that is gone; any jobs that it had are lost")
       .Argument("NAME", flags.name, "The executor")
       .Examples({"armadactl delete executor old-cluster"})
       .Does(cli.WithClient(DeleteExecutor, flags));

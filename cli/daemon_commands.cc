@@ -16,6 +16,7 @@
 #include "cli/client/launcher.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/table.h"
+#include "core/api/proto/armadad/fleet.pb.h"
 #include "core/base/amounts.h"
 #include "core/base/text.h"
 #include "core/os/service.h"
@@ -193,13 +194,9 @@ StatusOr<int> Reload(const Home& home, const DaemonFlags&) {
 void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
   JsonObject resources;
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {
-    const auto number = [&](std::int64_t amount) {
-      return resource.name() == "cpu" ? fmt::format("{}", static_cast<double>(amount) / 1000)
-                                      : std::to_string(amount);
-    };
     resources.Raw(resource.name(), JsonObject()
-                                       .Raw("capacity", number(resource.capacity()))
-                                       .Raw("used", number(resource.used()))
+                                       .Amount("capacity", resource.name(), resource.capacity())
+                                       .Amount("used", resource.name(), resource.used())
                                        .str());
   }
   PrintLine("{}", JsonObject()
@@ -213,10 +210,23 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
                       .TextOrNull("grpcAddress", status.grpc_address())
                       .TextOrNull("httpAddress", status.http_address())
                       .TextOrNull("memoryEnforcement", status.memory_enforcement())
+                      .Value("executors", status.executors())
+                      .Value("connectedExecutors", status.connected_executors())
                       .Value("queuedJobs", status.queued_jobs())
                       .Value("runningJobs", status.running_jobs())
                       .Raw("resources", resources.str())
                       .str());
+}
+
+// Whether the daemon has a node of its own. One that cannot say is too old to be without.
+bool RunsJobsItself(const Home& home) {
+  StatusOr<Fd> socket = FindDaemon(home);
+  if (!socket.ok() || !*socket) return true;
+  v1::ListNodesRequest request;
+  request.set_executor("local");
+  v1::NodePage page;
+  const Status status = Ask(*std::move(socket), "/armadad.v1.Cluster/ListNodes", request, page);
+  return status.ok() ? !page.nodes().empty() : !absl::IsNotFound(status);
 }
 
 StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
@@ -243,10 +253,20 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
   PrintField("State folder", home.folder());
   PrintField("gRPC port", status.grpc_address());
   PrintField("HTTP port", status.http_address());
-  PrintField("Supervisor", status.supervisor_pid() == 0
-                               ? "not connected; see `armadactl daemon logs`"
-                               : fmt::format("pid {}, holding memory limits by {}",
-                                             status.supervisor_pid(), status.memory_enforcement()));
+  const bool runs_jobs = status.supervisor_pid() != 0 || RunsJobsItself(home);
+  if (runs_jobs) {
+    PrintField("Supervisor",
+               status.supervisor_pid() == 0
+                   ? "not connected; see `armadactl daemon logs`"
+                   : fmt::format("pid {}, holding memory limits by {}", status.supervisor_pid(),
+                                 status.memory_enforcement()));
+  }
+  if (status.executors() > 0 || !runs_jobs) {
+    PrintField("Executors",
+               fmt::format("{} of {} connected{}", status.connected_executors(), status.executors(),
+                           runs_jobs ? "" : "; this machine runs no jobs"),
+               status.connected_executors() < status.executors() ? Colour::kYellow : Colour::kNone);
+  }
   PrintField("Jobs",
              fmt::format("{} running, {} queued", status.running_jobs(), status.queued_jobs()));
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {

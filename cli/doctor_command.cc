@@ -43,8 +43,7 @@ std::vector<Finding> Examine(const TargetFlags& target) {
     Check(findings, "state-folder").Fail(std::string(Message(home.status())), "");
   } else {
     CheckStateFolder(*home, Check(findings, "state-folder"));
-    CheckDaemon(*home, findings);
-    CheckContainerEngine(*home, Check(findings, "containers"));
+    if (CheckDaemon(*home, findings)) CheckContainerEngine(*home, Check(findings, "containers"));
   }
   CheckGit(Check(findings, "git"));
   return findings;

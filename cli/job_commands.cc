@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "cli/cli.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/table.h"
@@ -14,6 +17,7 @@
 #include "core/spec/command_line.h"
 #include "core/spec/dependencies.h"
 #include "core/spec/gang.h"
+#include "core/spec/quantity.h"
 #include "core/spec/retries.h"
 
 namespace armada {
@@ -25,6 +29,8 @@ constexpr std::uint32_t kJobsOnTerminal = 100;
 struct ListFlags {
   std::string queue;
   std::string job_set;
+  std::string executor;
+  std::string node;
   Command::Words states;
   std::string output = "table";
   bool all = false;
@@ -54,6 +60,45 @@ std::string ExitCodeText(const v1::Outcome& outcome) {
   return outcome.has_exit_code() ? std::to_string(outcome.exit_code()) : "";
 }
 
+// The last but one is left out unless a job is on an executor that has joined.
+std::vector<Table::Cell> CellsOf(const v1::JobSummary& job) {
+  return {{job.id()},
+          {job.queue()},
+          {job.job_set()},
+          {StateName(job.state()), StateColour(job.state())},
+          {ExitCodeText(job.outcome())},
+          {RunTime(job)},
+          {CpuTime(job.outcome())},
+          {PeakMemory(job.outcome())},
+          {job.node()},
+          {(job.superseded_by().empty() ? "" : "(rerun since) ") + ListedName(job)}};
+}
+
+void PrintTable(std::vector<std::vector<Table::Cell>> rows, bool with_nodes) {
+  Table table;
+  const auto add = [&](std::vector<Table::Cell> cells) {
+    if (!with_nodes) cells.erase(cells.end() - 2);
+    table.AddRow(std::move(cells));
+  };
+  add({{"ID"},
+       {"QUEUE"},
+       {"JOB SET"},
+       {"STATE"},
+       {"EXIT"},
+       {"TIME"},
+       {"CPU"},
+       {"MEMORY"},
+       {"NODE"},
+       {"NAME"}});
+  for (std::vector<Table::Cell>& row : rows) add(std::move(row));
+  table.Print();
+}
+
+bool IsInPlace(const ListFlags& flags, const v1::JobSummary& job) {
+  return (flags.executor.empty() || flags.executor == job.executor()) &&
+         (flags.node.empty() || flags.node == job.node());
+}
+
 StatusOr<int> List(Client& client, const ListFlags& flags) {
   v1::ListJobsRequest request;
   request.set_queue(flags.queue);
@@ -65,18 +110,11 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
     }
   }
   const bool as_table = flags.output == "table";
-  if (as_table && !flags.all && TerminalWidth(STDOUT_FILENO)) request.set_newest(kJobsOnTerminal);
+  const bool all = flags.all || !flags.executor.empty() || !flags.node.empty();
+  if (as_table && !all && TerminalWidth(STDOUT_FILENO)) request.set_newest(kJobsOnTerminal);
 
-  Table table;
-  table.AddRow({{"ID"},
-                {"QUEUE"},
-                {"JOB SET"},
-                {"STATE"},
-                {"EXIT"},
-                {"TIME"},
-                {"CPU"},
-                {"MEMORY"},
-                {"NAME"}});
+  std::vector<std::vector<Table::Cell>> rows;
+  bool with_nodes = false;
   JsonArrayPrinter array;
   std::string last_id;
   std::size_t count = 0;
@@ -85,18 +123,11 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
         for (const v1::JobSummary& job : page.jobs()) {
           if (job.id() <= last_id) continue;  // A stream that is resumed starts over. Ids rise.
           last_id = job.id();
+          if (!IsInPlace(flags, job)) continue;
           ++count;
           if (as_table) {
-            table.AddRow(
-                {{job.id()},
-                 {job.queue()},
-                 {job.job_set()},
-                 {StateName(job.state()), StateColour(job.state())},
-                 {ExitCodeText(job.outcome())},
-                 {RunTime(job)},
-                 {CpuTime(job.outcome())},
-                 {PeakMemory(job.outcome())},
-                 {(job.superseded_by().empty() ? "" : "(rerun since) ") + ListedName(job)}});
+            rows.push_back(CellsOf(job));
+            with_nodes = with_nodes || IsElsewhere(job.executor());
           } else if (flags.output == "json") {
             array.Add(JobJson(job));
           } else {
@@ -108,7 +139,7 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
 
   if (flags.output == "json") array.Close();
   if (as_table && count == 0) Note("no jobs match");
-  if (as_table && count > 0) table.Print();
+  if (as_table && count > 0) PrintTable(std::move(rows), with_nodes);
   if (count > 0 && count == request.newest()) {
     Note(fmt::format("these are the newest {}; --all shows the rest", count));
   }
@@ -127,6 +158,11 @@ void PrintSpec(const api::JobSubmitRequestItem& spec) {
     requests.push_back(HumanAmount(resource, amount));
   }
   PrintField("Requests", Join(requests, ", "));
+  std::vector<std::string> selector;
+  for (const auto& label : pod.nodeselector()) selector.push_back(label.first + "=" + label.second);
+  std::ranges::sort(selector);
+  PrintField("Nodes", Join(selector, ", "));
+  if (spec.namespace_() != "default") PrintField("Namespace", spec.namespace_());
   if (pod.has_activedeadlineseconds()) {
     PrintField("Time limit", fmt::format("{}s", pod.activedeadlineseconds()));
   }
@@ -153,8 +189,18 @@ void PrintSpec(const api::JobSubmitRequestItem& spec) {
 
 void PrintAttempt(int number, const v1::JobDescription::Attempt& attempt) {
   const v1::Outcome& outcome = attempt.outcome();
-  PrintField(fmt::format("Attempt {}", number),
-             fmt::format("run {} on {}", attempt.run_id(), attempt.node()));
+  PrintField(
+      fmt::format("Attempt {}", number),
+      fmt::format("run {} on {}", attempt.run_id(), PlaceText(attempt.executor(), attempt.node())));
+  for (const v1::RunDetail::Address& entry : attempt.detail().ingress()) {
+    PrintField("  Ingress", fmt::format("port {} at {}", entry.port(), entry.address()));
+  }
+  std::vector<std::string> usage;
+  for (const v1::RunDetail::Quantity& most : attempt.detail().usage().most()) {
+    const StatusOr<std::int64_t> amount = ParseAmount(most.resource(), most.quantity());
+    if (amount.ok()) usage.push_back(HumanAmount(most.resource(), *amount));
+  }
+  if (!attempt.has_outcome()) PrintField("  Using", Join(usage, ", "));
   if (attempt.has_outcome()) {
     const std::string category = CategoryText(outcome);
     PrintField("  Outcome",
@@ -241,6 +287,8 @@ void AddJobCommands(Cli& cli) {
       .Sub("jobs", "List jobs, oldest first")
       .Option("--queue", "NAME", list.queue, "Only this queue's")
       .Option("--job-set", "NAME", list.job_set, "Only this job set's")
+      .Option("-e,--executor", "NAME", list.executor, "Only those whose last run is there")
+      .Option("--node", "NAME", list.node, "Only those whose last run is on this node")
       .Repeated("--state", "STATE", list.states,
                 "Only those in these states, such as queued,running")
       .Flag("--all", list.all, "On a terminal too, show more than the newest 100")

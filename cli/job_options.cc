@@ -10,6 +10,7 @@
 #include "core/api/codec/unicode.h"
 #include "core/base/text.h"
 #include "core/base/time.h"
+#include "core/scheduler/policy.h"
 #include "core/spec/annotations.h"
 #include "core/spec/array.h"
 #include "core/spec/expansion.h"
@@ -54,6 +55,35 @@ Status AddResources(const JobOptions& options, k8s::ResourceRequirements& resour
   }
   if (!options.gpu.empty())
     (*resources.mutable_limits())[std::string(kGpu)].set_string(options.gpu);
+  return OkStatus();
+}
+
+Status AddPlacement(const JobOptions& options, api::JobSubmitRequestItem& job) {
+  std::vector<std::string> labels = options.node_selector;
+  if (!options.pool.empty()) labels.push_back(fmt::format("{}={}", kPoolLabel, options.pool));
+  for (const std::string& label : labels) {
+    const std::size_t equals = label.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      return InvalidArgument("--node-selector: '{}' is not of the form KEY=VALUE", Excerpt(label));
+    }
+    const std::string value = Printable(label.substr(equals + 1));
+    auto& selector = *job.mutable_pod_spec()->mutable_nodeselector();
+    const auto entry = selector.insert({Printable(label.substr(0, equals)), value}).first;
+    if (entry->second == value) continue;
+    return InvalidArgument("--node-selector: no node's {} can be both '{}' and '{}'; give one",
+                           Excerpt(entry->first), Excerpt(entry->second), Excerpt(value));
+  }
+
+  const std::string& name = options.kubernetes_namespace;
+  constexpr std::size_t kLongestNamespace = 63;
+  if (name.size() > kLongestNamespace || name.starts_with('-') || name.ends_with('-') ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    return InvalidArgument(
+        "--namespace: '{}' is not a namespace; use up to {} small letters and digits, with '-' "
+        "between them",
+        Excerpt(name), kLongestNamespace);
+  }
+  job.set_namespace_(name);
   return OkStatus();
 }
 
@@ -102,7 +132,12 @@ void JobOptions::AddTo(Command& command) {
       .Option("--grace-period", "DURATION", grace_period, "From TERM to KILL (default: 5s)")
       .Option("--retries", "N", retries, "Run it again if it fails, up to N times (default: 0)")
       .Repeated("--env", "NAME=VALUE", environment, "Set a variable; may be repeated")
-      .Option("--image", "IMAGE", image, "Run it in this image, with podman or docker");
+      .Option("--image", "IMAGE", image,
+              "Run it in this image: with podman or docker, or as a pod");
+  command.Heading("Where it runs")
+      .Option("--pool", "NAME", pool, "Only in this pool")
+      .List("--node-selector", "KEY=VALUE,...", node_selector, "Only on nodes with these labels")
+      .Option("--namespace", "NAME", kubernetes_namespace, "Its pod's (default: default)");
   workspace.AddTo(command);
   command.Heading("Arrays and dependencies")
       .Option("--array", "RANGES", array,
@@ -160,6 +195,7 @@ StatusOr<api::JobSubmitRequest> MakeCommandJob(const JobOptions& options,
     container.set_image(options.image);
     annotations[std::string(annotation::kRuntime)] = "container";
   }
+  RETURN_IF_ERROR(AddPlacement(options, job));
   RETURN_IF_ERROR(options.workspace.Annotate(job));
   RETURN_IF_ERROR(AddEnvironment(options.environment, container));
   RETURN_IF_ERROR(AddResources(options, *container.mutable_resources()));

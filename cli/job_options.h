@@ -23,6 +23,9 @@ struct JobOptions {
   std::string grace_period;
   std::string retries;
   std::string image;
+  std::string pool;
+  std::vector<std::string> node_selector;
+  std::string kubernetes_namespace;
   std::vector<std::string> environment;
   WorkspaceOptions workspace;
   std::string array;

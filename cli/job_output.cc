@@ -37,6 +37,10 @@ StatusOr<v1::JobSummary> ReadOutput(Client& client, v1::ReadLogsRequest& request
         if (!chunk.waiting_reason().empty() && TerminalWidth(STDERR_FILENO)) {
           Note("queued: " + chunk.waiting_reason());
         }
+        if (!chunk.job().waiting().empty() && TerminalWidth(STDERR_FILENO)) {
+          Note(fmt::format("pending on {}: {}", job.node(), job.waiting()));
+        }
+        if (!chunk.warning().empty()) Warn(chunk.warning());
         auto& resume = *request.mutable_resume();
         if (chunk.has_retry()) {
           Note(fmt::format("attempt {} {}; the job is queued again", chunk.retry().attempt(),

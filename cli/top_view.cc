@@ -54,6 +54,9 @@ std::string Headline(const v1::Overview& overview, const std::string& server, Wi
   const Totals totals = TotalsOf(overview);
   std::string counts = fmt::format("{} running, {} queued", totals.running, totals.queued);
   if (totals.blocked > 0) counts += fmt::format(", {} blocked", totals.blocked);
+  if (const std::uint32_t away = overview.executors() - overview.connected_executors(); away > 0) {
+    counts += fmt::format("; {} of {} away", away, Count(overview.executors(), "executor"));
+  }
   const std::string whole =
       fmt::format("{}  {}  {}", Displayable(server), FormatLocal(overview.time_us()), counts);
   return Fitted(DisplayWidth(whole) <= width.value_or(kWhole) ? whole : counts, width);
@@ -67,11 +70,16 @@ Lines PoolLines(const v1::Overview& overview, Width width) {
                {"TOTAL", 0, true},
                {"LOAD", 1}});
   for (const v1::Overview::Pool& pool : overview.pools()) {
+    const bool all_ready = pool.unready_nodes() == 0;
+    const Table::Cell nodes = {
+        all_ready ? std::to_string(pool.nodes())
+                  : fmt::format("{}/{}", pool.nodes() - pool.unready_nodes(), pool.nodes()),
+        all_ready ? Colour::kNone : Colour::kYellow};
     for (const v1::DaemonStatus::Resource& use : pool.resources()) {
       const double fraction = static_cast<double>(use.used()) /
                               static_cast<double>(std::max<std::int64_t>(use.capacity(), 1));
       table.AddRow({{Name(pool.name(), width)},
-                    {std::to_string(pool.nodes())},
+                    nodes,
                     {use.name()},
                     {Number(use.name(), use.used())},
                     {Number(use.name(), use.capacity())},

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <thread>
 
+#include "cli/hold_ups.h"
+#include "cli/ui/display.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -42,6 +44,7 @@ struct WaitProgress::State {
   // Each loop holds the mutex except while it sleeps or calls the server.
 
   void CountLoop(Client client, const v1::JobSelector& jobs) {
+    HoldUps hold_ups(jobs);
     std::unique_lock lock(mutex);
     while (!stopped) {
       // The stream trails the count, so with what it had brought before, this is never too high.
@@ -49,7 +52,13 @@ struct WaitProgress::State {
       const Clock::time_point began = Clock::now();
       lock.unlock();
       const StatusOr<std::optional<v1::JobCounts>> counts = CountJobs(client, jobs);
+      std::vector<std::string> news;
+      if (counts.ok() && *counts && (*counts)->running() > 0 &&
+          began - started >= HoldUps::kInterval) {
+        news = hold_ups.News(client);
+      }
       lock.lock();
+      for (const std::string& line : news) announcements += Displayable(line) + '\n';
       if (counts.ok() && *counts) {
         most_jobs = std::max(most_jobs, heard + (*counts)->unfinished());
         running = (*counts)->running();

@@ -52,9 +52,11 @@ std::string Explain(const v1::JobSummary& job, Verdict verdict) {
   if (verdict == kFlaky) return fmt::format("succeeded on attempt {}", job.attempts());
   std::string text =
       verdict == kUnfinished ? Lower(StateName(job.state())) : ReasonOf(job, verdict);
+  if (!job.waiting().empty()) text += ": " + Displayable(job.waiting());
   std::vector<std::string> details;
   if (job.started_us() != 0) details.push_back(RunTime(job));
   if (job.attempts() > 1) details.push_back(fmt::format("attempt {}", job.attempts()));
+  if (IsElsewhere(job.executor())) details.push_back("on " + Displayable(job.node()));
   return details.empty() ? text : fmt::format("{} ({})", text, Join(details, ", "));
 }
 

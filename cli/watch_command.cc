@@ -1,11 +1,16 @@
 // armadactl watch, on Armada's own API and with its lines.
 
 #include <array>
+#include <atomic>
+#include <memory>
 #include <optional>
+#include <thread>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "cli/cli.h"
+#include "cli/hold_ups.h"
+#include "cli/selector.h"
 #include "cli/ui/job_text.h"
 #include "core/api/codec/encode.h"
 #include "core/api/proto/armada/event.pb.h"
@@ -38,6 +43,8 @@ class Counts {
   bool AllEnded() const {
     return counts_[kSucceeded] + counts_[kFailed] + counts_[kCancelled] == stages_.size();
   }
+
+  bool AnyPending() const { return counts_[kPending] > 0; }
 
   std::string Summary() const {
     return fmt::format(
@@ -137,7 +144,40 @@ void Show(const EventMessage& message, bool raw, Counts& counts) {
             counts.Summary(), event.type(), job, requestor.empty() ? "" : ", user: " + requestor,
             pod ? fmt::format(" pod: {}", *pod) : "");
   if (message.has_failed()) PrintLine("Job failed: {}", event.Text("reason"));
+  if (message.has_lease_returned()) PrintLine("Job given back: {}", event.Text("reason"));
 }
+
+// Prints why pods are pending, for as long as any is. Its thread is left behind, so that the end of
+// a watch never waits for a call.
+class PendingNews {
+ public:
+  PendingNews(const Client& client, const WatchFlags& flags) : client_(client), flags_(flags) {}
+  PendingNews(const PendingNews&) = delete;
+  PendingNews& operator=(const PendingNews&) = delete;
+  ~PendingNews() { Update(false); }
+
+  void Update(bool any_pending) {
+    if (any_pending && wanted_ == nullptr) Start();
+    if (wanted_ != nullptr) *wanted_ = any_pending;
+  }
+
+ private:
+  void Start() {
+    wanted_ = std::make_shared<std::atomic<bool>>();
+    HoldUps asker(SelectJobSet(flags_.queue, flags_.job_set));
+    std::thread([wanted = wanted_, client = client_, hold_ups = std::move(asker)]() mutable {
+      while (FlushOutput().ok()) {
+        std::this_thread::sleep_for(HoldUps::kInterval);
+        if (!*wanted) continue;
+        for (const std::string& line : hold_ups.News(client)) PrintLine("{}", line);
+      }
+    }).detach();
+  }
+
+  const Client& client_;
+  const WatchFlags& flags_;
+  std::shared_ptr<std::atomic<bool>> wanted_;
+};
 
 StatusOr<int> Watch(Client& client, const WatchFlags& flags) {
   RETURN_IF_ERROR(client.Connect());
@@ -150,6 +190,7 @@ StatusOr<int> Watch(Client& client, const WatchFlags& flags) {
   // Whether all jobs have ended is judged only at the end of what is stored. So this alternates
   // between reading to that end, and following until it looks as if they might have.
   Counts counts;
+  PendingNews pending(client, flags);
   for (bool follow = !flags.exit_if_inactive;; follow = !follow) {
     request.set_watch(follow);
     RETURN_IF_ERROR(FlushOutput());
@@ -157,6 +198,7 @@ StatusOr<int> Watch(Client& client, const WatchFlags& flags) {
         "/api.Event/GetJobSetEvents", request, [&](const api::EventStreamMessage& event) {
           request.set_from_message_id(event.id());
           Show(event.message(), flags.raw, counts);
+          pending.Update(!flags.raw && counts.AnyPending());
           RETURN_IF_ERROR(FlushOutput());
           const bool look = follow && flags.exit_if_inactive && counts.AllEnded();
           return look ? absl::CancelledError() : OkStatus();

@@ -98,7 +98,7 @@ class Daemon {
     bool busy = false;
     const auto settle = [&](Engine& engine) {
       engine.SetPaused(true);
-      busy = await_jobs_ && !engine.db().runs().empty();
+      busy = await_jobs_ && AwaitsRuns(engine);
     };
     constexpr int kLookIntervalMs = 10;
     while (engine_->ExecuteAfterRecall(settle).ok() && busy && !stop_.Await(kLookIntervalMs)) {
@@ -236,7 +236,8 @@ class Daemon {
   }
 
   Status StartServer() {
-    const Backend backend{*engine_, *views_, *blobs_, claims_, settings_.runtime, *hub_};
+    const Backend backend{
+        *engine_, *views_, *blobs_, claims_, settings_.runtime, *hub_, settings_.node_enabled};
     join_tokens_.emplace(*engine_).SetEnabled(settings_.auth.join_tokens);
     access_.emplace(*views_, *join_tokens_, Printable(UserName()));
     authenticator_ = Authenticator::Create(settings_.auth);

@@ -13,6 +13,7 @@
 #include "cli/ui/job_text.h"
 #include "core/api/proto/armada/queue.pb.h"
 #include "core/api/proto/armada/retry_policy.pb.h"
+#include "core/api/proto/armadad/fleet.pb.h"
 #include "core/base/text.h"
 #include "core/login/token_cache.h"
 #include "core/os/system.h"
@@ -123,13 +124,57 @@ Status AddJobsOrSets(const NameQuery& query, Candidates& found) {
   return OkStatus();
 }
 
+Status AddExecutorsOrPools(const NameQuery& query, Candidates& found) {
+  const auto add = [&](const v1::ExecutorPage& page) {
+    for (const v1::ExecutorSummary& executor : page.executors()) {
+      if (query.kind == Kind::kPools) {
+        for (const std::string& pool : executor.pools()) found.push_back({pool});
+      } else {
+        found.push_back({executor.name(), Count(executor.nodes(), "node")});
+      }
+    }
+  };
+  return Ask<v1::ExecutorPage>(query.target, "/armadad.v1.Cluster/ListExecutors",
+                               v1::ListExecutorsRequest(), add);
+}
+
+Status AddNodesOrLabels(const NameQuery& query, Candidates& found) {
+  const auto add = [&](const v1::NodePage& page) {
+    for (const v1::NodeSummary& node : page.nodes()) {
+      if (query.kind == Kind::kNodes) {
+        found.push_back({node.name(), "of " + node.executor()});
+        continue;
+      }
+      for (const auto& label : node.labels()) found.push_back({label.key() + "=" + label.value()});
+    }
+  };
+  v1::ListNodesRequest request;
+  request.set_executor(Printable(query.executor));
+  return Ask<v1::NodePage>(query.target, "/armadad.v1.Cluster/ListNodes", request, add);
+}
+
+Status Add(const NameQuery& query, Candidates& found) {
+  switch (query.kind) {
+    case Kind::kContexts:
+      return AddContexts(query, found);
+    case Kind::kQueues:
+      return AddQueues(query, found);
+    case Kind::kRetryPolicies:
+      return AddRetryPolicies(query, found);
+    case Kind::kExecutors:
+    case Kind::kPools:
+      return AddExecutorsOrPools(query, found);
+    case Kind::kNodes:
+    case Kind::kNodeLabels:
+      return AddNodesOrLabels(query, found);
+    default:
+      return AddJobsOrSets(query, found);
+  }
+}
+
 Candidates Find(const NameQuery& query) {
-  const auto add = query.kind == Kind::kContexts        ? AddContexts
-                   : query.kind == Kind::kQueues        ? AddQueues
-                   : query.kind == Kind::kRetryPolicies ? AddRetryPolicies
-                                                        : AddJobsOrSets;
   Candidates found;
-  if (!add(query, found).ok()) return {};
+  if (!Add(query, found).ok()) return {};
   std::set<std::string> seen;
   std::erase_if(found, [&](const Candidate& name) { return !seen.insert(name.word).second; });
   return found;

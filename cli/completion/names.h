@@ -20,6 +20,10 @@ struct NameQuery {
     kContexts,
     kQueues,
     kRetryPolicies,
+    kExecutors,
+    kNodes,
+    kPools,
+    kNodeLabels,
     kJobSets,
     kJobNames,
     kJobs,
@@ -32,6 +36,7 @@ struct NameQuery {
   // For job sets and jobs, if not empty.
   std::string queue;
   std::string job_set;
+  std::string executor;  // Likewise, for nodes and their labels.
 };
 
 // Job sets and jobs come newest first. It starts no daemon and no login, and gives nothing if the

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cli/ui/command_outline.h"
+#include "cli/ui/fleet_states.h"
 #include "core/base/ids.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
@@ -55,7 +56,15 @@ std::optional<Names> NamesFor(const Cursor& cursor) {
   if (IsOneOf(name, {"--queue", "--queues", "QUEUE"})) return Names::kQueues;
   if (IsOneOf(name, {"--job-set", "JOB_SET"})) return Names::kJobSets;
   if (name == "--retry-policies") return Names::kRetryPolicies;
+  if (name == "--executor") return Names::kExecutors;
+  if (name == "--node") return Names::kNodes;
+  if (IsOneOf(name, {"--pool", "--pools"})) return Names::kPools;
+  if (name == "--node-selector" || (name == "--selector" && cursor.command.name == "nodes")) {
+    return Names::kNodeLabels;
+  }
   if (name == "NAME" && verb != "create") {
+    if (cursor.command.name.starts_with("executor")) return Names::kExecutors;
+    if (cursor.command.name.starts_with("node")) return Names::kNodes;
     if (cursor.command.name.starts_with("queue")) return Names::kQueues;
     if (cursor.command.name == "retry-policy") return Names::kRetryPolicies;
   }
@@ -73,6 +82,7 @@ NameQuery QueryFor(Names kind, const Cursor& cursor) {
                              .context = ValueOf(cursor.root_values, "--context"),
                              .config = ValueOf(cursor.root_values, "--config")}};
   if (query.target.config.starts_with("~/")) query.target.config.replace(0, 1, UserFolder());
+  query.executor = ValueOf(cursor.values, "--executor");
   if (kind == Names::kJobNames) {
     query.queue = ValueOf(cursor.values, "--queue");
     query.job_set = ValueOf(cursor.values, "--job-set");
@@ -92,12 +102,17 @@ NameQuery QueryFor(Names kind, const Cursor& cursor) {
   return query;
 }
 
-Command::Words FixedValues(const Command::Parameter& parameter) {
+Command::Words FixedValues(const Cursor& cursor) {
+  const Command::Parameter& parameter = cursor.parameter;
   if (parameter.name == "--run-if") {
     return {"all-success", "at-least-one-success", "none-failed",
             "all-done",    "at-least-one-failed",  "all-failed"};
   }
   if (TypeOf(parameter) != "STATE") return parameter.choices;
+  if (cursor.command.name == "executors") {
+    return Command::Words(kExecutorStates.begin(), kExecutorStates.end());
+  }
+  if (cursor.command.name == "nodes") return Command::Words(kNodeStates.begin(), kNodeStates.end());
   Command::Words states = {"queued", "leased", "pending", "running"};
   if (parameter.name != "--job-states") {
     states.insert(states.end(), {"succeeded", "failed", "cancelled", "preempted", "rejected"});
@@ -133,7 +148,7 @@ Offer OfferValues(const Cursor& cursor, std::string lead, std::string_view parti
     const Candidates named = FindNames(QueryFor(Names::kJobNames, cursor));
     values.insert(values.begin(), named.begin(), named.end());
   }
-  for (std::string& value : FixedValues(parameter)) values.push_back({std::move(value)});
+  for (std::string& value : FixedValues(cursor)) values.push_back({std::move(value)});
   Offer offer;
   for (Candidate& value : values) {
     // These would be read as an option, or as several items.

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/client/connection.h"
 #include "cli/client/target.h"
 #include "core/os/home.h"
 
@@ -59,8 +60,13 @@ bool CheckServer(const TargetFlags& flags, std::vector<Finding>& findings);
 
 void CheckStateFolder(const Home& home, const Check& check);
 
-// Its program, version, configuration, memory limits and lifetime, whether or not it runs.
-void CheckDaemon(const Home& home, std::vector<Finding>& findings);
+// Its program, version, configuration, memory limits and lifetime, whether or not it runs. Returns
+// false if it is known to run no jobs itself.
+bool CheckDaemon(const Home& home, std::vector<Finding>& findings);
+
+// Says nothing of a daemon that stands alone. Returns as CheckDaemon does.
+bool CheckExecutors(const Connection& connection, const std::string& authorization,
+                    const Check& check);
 
 // What would end the daemon or its supervisor. 0 for a daemon that we would start.
 void CheckLifetime(pid_t daemon, pid_t supervisor, const Check& check);

@@ -23,9 +23,11 @@ constexpr auto kAnswerTimeout = std::chrono::seconds(10);
 struct Running {
   v1::DaemonStatus status;
   bool visible = false;  // Its pids mean the same here.
+  bool runs_jobs = true;
 };
 
-std::optional<Running> FindRunning(const Home& home, const Check& check) {
+std::optional<Running> FindRunning(const Home& home, std::vector<Finding>& findings) {
+  const Check check(findings, "daemon");
   StatusOr<Fd> socket = FindDaemon(home);
   if (!socket.ok()) {
     check.Fail(std::string(Message(socket.status())), "");
@@ -43,18 +45,20 @@ std::optional<Running> FindRunning(const Home& home, const Check& check) {
 
   const pid_t pid = PeerOf(socket->get()).pid;
   Running running;
+  const Connection connection = Connection::OverSocket(*std::move(socket), {});
   const Status status =
-      Connection::OverSocket(*std::move(socket), {})
-          .Call("/armadad.v1.Daemon/GetStatus", std::array{std::string()},
-                std::chrono::steady_clock::now() + kAnswerTimeout,
-                [&](std::string_view bytes) { return Client::Parse(bytes, running.status); });
+      connection.Call("/armadad.v1.Daemon/GetStatus", std::array{std::string()},
+                      std::chrono::steady_clock::now() + kAnswerTimeout,
+                      [&](std::string_view bytes) { return Client::Parse(bytes, running.status); });
   if (!status.ok()) {
     check.Fail(fmt::format("pid {} does not answer: {}", pid, Message(status)),
                "see `armadactl daemon logs`; killing that process leaves jobs running");
     return std::nullopt;
   }
   running.visible = pid == running.status.pid();
-  if (running.status.supervisor_pid() == 0) {
+  std::vector<Finding> of_executors;
+  running.runs_jobs = CheckExecutors(connection, "", Check(of_executors, "executors"));
+  if (running.runs_jobs && running.status.supervisor_pid() == 0) {
     check.Fail(fmt::format("pid {} has no supervisor, so no job can start", pid),
                "see `armadactl daemon logs`");
   } else {
@@ -62,6 +66,7 @@ std::optional<Running> FindRunning(const Home& home, const Check& check) {
                          Count(running.status.running_jobs(), "job"),
                          running.status.queued_jobs()));
   }
+  findings.insert(findings.end(), of_executors.begin(), of_executors.end());
   return running;
 }
 
@@ -152,8 +157,8 @@ std::string DaemonConfigPath(const Home& home) {
   return home.config();
 }
 
-void CheckDaemon(const Home& home, std::vector<Finding>& findings) {
-  const std::optional<Running> running = FindRunning(home, Check(findings, "daemon"));
+bool CheckDaemon(const Home& home, std::vector<Finding>& findings) {
+  const std::optional<Running> running = FindRunning(home, findings);
   const std::string program = FindProgramIn(ProgramFolder() + ":" + GetEnv("PATH"), "armadad");
   const bool runs = CheckVersions(program, running, Check(findings, "version"));
   if (runs) CheckConfiguration(program, home, Check(findings, "configuration"));
@@ -166,10 +171,12 @@ void CheckDaemon(const Home& home, std::vector<Finding>& findings) {
   } else {
     lifetime.Note("the daemon is in another container, where this cannot be checked");
   }
+  if (running && !running->runs_jobs) return false;
   CheckMemoryLimits(running ? running->status.memory_enforcement()
                     : runs  ? AskProgram({program, "--print-memory-enforcement"}).output
                             : "",
                     Check(findings, "memory-limits"));
+  return true;
 }
 
 }  // namespace armada

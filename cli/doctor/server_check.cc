@@ -25,7 +25,8 @@ StatusOr<std::string> Authorization(const Target& target) {
   return Credentials::Create(target, std::move(host))->Header();
 }
 
-void CheckRemote(const Target& target, const Check& server, const Check& login) {
+void CheckRemote(const Target& target, const Check& server, std::vector<Finding>& findings) {
+  const Check login(findings, "login");
   const StatusOr<Connection> connection = Connection::OverNetwork(target);
   if (!connection.ok()) return server.Fail(std::string(Message(connection.status())), "");
   const StatusOr<std::string> header = Authorization(target);
@@ -63,6 +64,7 @@ void CheckRemote(const Target& target, const Check& server, const Check& login) 
   } else {
     login.Ok(target.logs_in() ? "the server accepts the login by " + source : "none is needed");
   }
+  CheckExecutors(*connection, header.value_or(""), Check(findings, "executors"));
 }
 
 }  // namespace
@@ -80,7 +82,7 @@ bool CheckServer(const TargetFlags& flags, std::vector<Finding>& findings) {
   if (target->local()) {
     server.Ok("commands go to this machine's daemon");
   } else {
-    CheckRemote(*target, server, Check(findings, "login"));
+    CheckRemote(*target, server, findings);
   }
   return !target->local();
 }

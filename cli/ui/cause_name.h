@@ -27,6 +27,10 @@ inline std::string_view CauseName(v1::Cause cause) {
       return "Lost";
     case v1::CAUSE_PREEMPTED:
       return "Preempted";
+    case v1::CAUSE_RETURNED:
+      return "Returned";
+    case v1::CAUSE_EVICTED:
+      return "Evicted";
     default:
       return "";
   }

@@ -33,6 +33,7 @@ void AddOutcome(const v1::Outcome& outcome, JsonObject& json) {
   json.Value("exitCode", outcome.exit_code(), outcome.has_exit_code())
       .Value("signal", outcome.signal(), outcome.signal() != 0)
       .TextOrNull("cause", CauseName(outcome.cause()))
+      .Value("leaseExpired", outcome.lease_expired())
       .TextOrNull("category", outcome.category())
       .TextOrNull("subcategory", outcome.subcategory())
       .TextOrNull("preemptedBy", outcome.preempting_job_id())
@@ -40,9 +41,13 @@ void AddOutcome(const v1::Outcome& outcome, JsonObject& json) {
       .Value("cpuSeconds", static_cast<double>(outcome.cpu_time_us()) / kMicrosPerSecond, measured);
 }
 
+std::string Because(const std::string& what, const std::string& reason) {
+  return reason.empty() ? what : what + ": " + Printable(reason);
+}
+
 // A reason may itself begin with the word.
-std::string WasPreempted(const std::string& reason) {
-  return (reason.starts_with("preempted") ? "was " : "was preempted: ") + Printable(reason);
+std::string Was(const std::string& word, const std::string& reason) {
+  return "was " + (reason.starts_with(word) ? Printable(reason) : Because(word, reason));
 }
 
 }  // namespace
@@ -58,6 +63,11 @@ JsonObject& JsonObject::TextOrNull(std::string_view key, std::string_view value)
 JsonObject& JsonObject::Timestamp(std::string_view key, std::int64_t micros) {
   if (micros == 0) return Raw(key, "null");
   return Text(key, fmt::format("{}.{:06}Z", FormatUtc(micros, "%FT%T"), micros % kMicrosPerSecond));
+}
+
+JsonObject& JsonObject::Amount(std::string_view key, std::string_view resource,
+                               std::int64_t amount) {
+  return resource == "cpu" ? Value(key, static_cast<double>(amount) / 1000) : Value(key, amount);
 }
 
 JsonObject& JsonObject::Raw(std::string_view key, std::string_view json) {
@@ -88,6 +98,9 @@ JsonObject JobJson(const v1::JobSummary& job) {
       .TextOrNull("arrayItem", job.array_item())
       .TextOrNull("supersedes", job.supersedes())
       .TextOrNull("supersededBy", job.superseded_by())
+      .TextOrNull("executor", job.executor())
+      .TextOrNull("node", job.node())
+      .TextOrNull("waiting", job.waiting())
       .Timestamp("submitted", job.submitted_us())
       .Timestamp("started", job.started_us())
       .Timestamp("ended", job.ended_us());
@@ -96,10 +109,17 @@ JsonObject JobJson(const v1::JobSummary& job) {
 }
 
 JsonObject AttemptJson(int number, const v1::JobDescription::Attempt& attempt) {
+  JsonObject ingress;
+  for (const v1::RunDetail::Address& entry : attempt.detail().ingress()) {
+    ingress.Text(std::to_string(entry.port()), entry.address());
+  }
   JsonObject json;
   json.Value("attempt", number)
       .Text("runId", attempt.run_id())
+      .TextOrNull("executor", attempt.executor())
       .Text("node", attempt.node())
+      .TextOrNull("podUid", attempt.detail().pod_uid())
+      .Raw("ingress", ingress.str())
       .TextOrNull("reason", attempt.outcome().message())
       .Timestamp("started", attempt.started_us())
       .Timestamp("ended", attempt.outcome().ended_us());
@@ -145,6 +165,12 @@ std::string ListedName(const v1::JobSummary& job) {
       job.name());
 }
 
+std::string PlaceText(const std::string& executor, const std::string& node) {
+  return IsElsewhere(executor) && executor != node ? node + " of " + executor : node;
+}
+
+bool IsElsewhere(const std::string& executor) { return !executor.empty() && executor != "local"; }
+
 std::string RunTime(const v1::JobSummary& job) {
   if (job.started_us() == 0) return "";
   const std::int64_t end = job.ended_us() != 0 ? job.ended_us() : ToMicros(Now());
@@ -156,7 +182,13 @@ std::string DescribeEnd(const v1::JobSummary& job) {
     return fmt::format("Job {} was {}", job.id(), Printable(job.reason()));
   }
   if (job.state() == api::PREEMPTED) {
-    return fmt::format("Job {} {}", job.id(), WasPreempted(job.reason()));
+    return fmt::format("Job {} {}", job.id(), Was("preempted", job.reason()));
+  }
+  if (const v1::Cause cause = job.outcome().cause();
+      job.state() == api::FAILED && (cause == v1::CAUSE_RETURNED || cause == v1::CAUSE_EVICTED)) {
+    return fmt::format("Job {} failed, as it {} {}: {}", job.id(),
+                       cause == v1::CAUSE_RETURNED ? "could not start on" : "was evicted from",
+                       Printable(PlaceText(job.executor(), job.node())), Printable(job.reason()));
   }
   return fmt::format("Job {} {}{}{}{}", job.id(), job.state() == api::REJECTED ? "was " : "",
                      Lower(StateName(job.state())), job.reason().empty() ? "" : ": ",
@@ -164,8 +196,11 @@ std::string DescribeEnd(const v1::JobSummary& job) {
 }
 
 std::string DescribeOutcome(const v1::Outcome& outcome) {
-  if (outcome.cause() == v1::CAUSE_PREEMPTED) return WasPreempted(outcome.message());
+  if (outcome.cause() == v1::CAUSE_PREEMPTED) return Was("preempted", outcome.message());
   if (outcome.cause() == v1::CAUSE_STOPPED) return "was stopped";
+  if (outcome.cause() == v1::CAUSE_RETURNED) return Because("was given back", outcome.message());
+  if (outcome.cause() == v1::CAUSE_EVICTED) return Was("evicted", outcome.message());
+  if (outcome.lease_expired()) return Was("lost", outcome.message());
   if (outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0) return "succeeded";
   return "failed: " + Printable(outcome.message());
 }

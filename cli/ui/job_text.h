@@ -20,6 +20,8 @@ class JsonObject {
   JsonObject& TextOrNull(std::string_view key, std::string_view value);
   // RFC 3339, or null for 0.
   JsonObject& Timestamp(std::string_view key, std::int64_t micros);
+  // In cpus, given thousandths, or else in ones.
+  JsonObject& Amount(std::string_view key, std::string_view resource, std::int64_t amount);
   JsonObject& Raw(std::string_view key, std::string_view json);
   // For numbers and booleans.
   template <typename T>
@@ -55,6 +57,11 @@ bool CountsAsSuccess(const v1::JobSummary& job);
 
 // Its name, after its item or index if it is in an array: "[7] ./shard.sh". Not yet printable.
 std::string ListedName(const v1::JobSummary& job);
+
+// "node-3 of east", or just "node-3" if that is the executor's name too, or it is the local one.
+std::string PlaceText(const std::string& executor, const std::string& node);
+// Whether it is an executor that has joined, and not the daemon's own.
+bool IsElsewhere(const std::string& executor);
 
 // How long it ran, or has run so far. Empty if it has not started.
 std::string RunTime(const v1::JobSummary& job);

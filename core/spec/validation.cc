@@ -16,6 +16,7 @@
 #include "core/spec/problems.h"
 #include "core/spec/resources.h"
 #include "core/spec/retries.h"
+#include "core/spec/runtimes.h"
 #include "core/spec/workspace.h"
 
 namespace armada {
@@ -66,10 +67,10 @@ Verdict CheckAnnotation(std::string_view key, std::string_view value) {
   if (!key.starts_with(annotation::kOwnPrefix)) return std::nullopt;
   if (key == annotation::kName) return CheckName("", value);
   if (key == annotation::kRuntime) {
-    if (value == "process" || value == "container") return std::nullopt;
+    if (ParseRuntime(value)) return std::nullopt;
     return Refuse("",
-                  "'{}' is not a runtime; write process or container, or if the daemon is older "
-                  "than the client, run `armadactl daemon restart`",
+                  "'{}' is not a runtime; write process, container or kubernetes, or if the daemon "
+                  "is older than the client, run `armadactl daemon restart`",
                   Excerpt(value));
   }
   // The rest are judged with the job's other annotations.

@@ -1,7 +1,7 @@
 armada_library(daemon_server
   SOURCES
     access.cc access_rules.cc
-    monitor_jobs.cc monitor_overview.cc
+    fleet_listing.cc monitor_hold_ups.cc monitor_jobs.cc monitor_overview.cc runtime_choice.cc
     armada_bulk.cc armada_executors.cc armada_logs.cc armada_retry_policies.cc
     link_files.cc remote_logs.cc
     kept_logs.cc log_lines.cc log_marks.cc node_lookup.cc retry_policy_forms.cc
@@ -14,4 +14,4 @@ armada_library(daemon_server
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
   PUBLIC control_protos daemon_cluster daemon_executor daemon_host daemon_rpc
   PRIVATE core_tls join_protos spdlog::spdlog
-          admin_protos monitor_protos report_protos)
+          admin_protos fleet_protos monitor_protos report_protos)

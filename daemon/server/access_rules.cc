@@ -85,9 +85,13 @@ constexpr auto kRules = std::to_array<AccessRule>({
 
     {"/armadad.v1.Monitor/GetOverview", kListing, kWatchAllEvents, "queue"},
     {"/armadad.v1.Monitor/ListSelected", kSelector, kWatchAllEvents, "jobs"},
+    {"/armadad.v1.Monitor/GetHoldUps", kSelector, kWatchAllEvents, "jobs"},
     {"/armadad.v1.Monitor/ReadAttempts", kJobs, kWatchAllEvents, "ids"},
 
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
+    {"/armadad.v1.Cluster/CordonNode", kGlobal, kCordonNodes},
+    {"/armadad.v1.Cluster/ListExecutors", kGlobal, kWatchAllEvents},
+    {"/armadad.v1.Cluster/ListNodes", kGlobal, kWatchAllEvents},
 
     {"/armadad.link.v1.Link/Connect", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/Report", kGlobal, kExecuteJobs},

@@ -1,13 +1,16 @@
 // Cordoning executors and nodes, and deleting executors.
 
+#include <algorithm>
 #include <utility>
 
 #include "core/api/proto/armada/binoculars.pb.h"
 #include "core/api/proto/armada/executor.pb.h"
+#include "core/api/proto/armadad/fleet.pb.h"
 #include "core/api/proto/armadad/nodes.pb.h"
 #include "core/base/text.h"
-#include "daemon/executor/machine.h"
+#include "daemon/cluster/hub.h"
 #include "daemon/server/backend.h"
+#include "daemon/server/node_facts.h"
 #include "daemon/server/node_lookup.h"
 
 namespace armada {
@@ -23,6 +26,11 @@ Status CheckExecutorName(const std::string& name) {
   if (!name.empty() && name.size() <= kMaxNameBytes && Printable(name) == name) return OkStatus();
   return InvalidArgument("'{}' is not an executor's name; write 1 to {} printable characters",
                          Excerpt(name), kMaxNameBytes);
+}
+
+Status CheckReason(const std::string& reason) {
+  if (reason.size() <= kMaxReasonBytes) return OkStatus();
+  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
 }
 
 // After a recall, so that no job that is leased ahead starts once a cordon is acknowledged.
@@ -41,9 +49,7 @@ StatusOr<Empty> UpsertSettings(const Backend& backend, const Caller& caller,
   if (request.cordoned() && request.cordonreason().empty()) {
     return InvalidArgument("a cordon needs a reason, for those whose jobs wait; give one");
   }
-  if (request.cordonreason().size() > kMaxReasonBytes) {
-    return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
-  }
+  RETURN_IF_ERROR(CheckReason(request.cordonreason()));
   logv1::CordonChanged cordon;
   cordon.set_executor(request.name());
   cordon.set_cordoned(request.cordoned());
@@ -69,13 +75,87 @@ StatusOr<Empty> DeleteSettings(const Backend& backend, const Caller& caller,
   return UpsertSettings(backend, caller, defaults);
 }
 
-// In Armada a live executor comes back with its next report. Here it never leaves.
+Status RequireIdle(const JobDb& db, const std::string& executor) {
+  const std::size_t runs = std::ranges::count_if(db.runs(), [&](const auto& entry) {
+    return db.nodes()[entry.second.node].executor == executor;
+  });
+  if (runs == 0) return OkStatus();
+  return FailedPrecondition(
+      "executor {0} is connected and has {1}, which would be lost; cordon it and let its jobs end, "
+      "or run `armadactl cancel executor {0} -a`",
+      executor, Count(runs, "run"));
+}
+
+// One that still runs joins again, as in Armada. There it would keep its jobs, so here it must not
+// lose them unawares.
 StatusOr<Empty> DeleteExecutor(const Backend& backend, const Caller&,
                                const api::ExecutorDeleteRequest& request) {
-  RETURN_IF_ERROR(CheckExecutorName(request.name()));
+  const std::string& name = request.name();
+  RETURN_IF_ERROR(CheckExecutorName(name));
+  if (IsLocal(name)) return Empty();
+  bool connected = false;
+  const auto dismiss = [&](Engine& engine) {
+    connected = engine.runs().IsConnected(name);
+    if (connected) RETURN_IF_ERROR(RequireIdle(engine.db(), name));
+    backend.hub.Dismiss(
+        [&](const std::string& executor, const std::string&) { return executor == name; });
+    return OkStatus();
+  };
+  // The engine hears of the session's end between the two.
+  RETURN_IF_ERROR(Change(backend, dismiss).status());
   return Change(backend, [&](Engine& engine) {
-    if (request.name() != kLocalExecutor && !engine.runs().IsConnected(request.name())) {
-      engine.DeleteExecutor(request.name());
+    if (engine.runs().IsConnected(name)) return OkStatus();  // It is back already.
+    if (connected) RETURN_IF_ERROR(RequireIdle(engine.db(), name));
+    engine.DeleteExecutor(name);
+    return OkStatus();
+  });
+}
+
+// Those that are gone count only if no other has the name.
+StatusOr<std::vector<NodeId>> NodesToCordon(const JobDb& db, const v1::CordonNodeRequest& request) {
+  ASSIGN_OR_RETURN(std::vector<NodeId> nodes,
+                   RequireNodes(db, request.executor(), request.node_name()));
+  const auto is_gone = [&](NodeId id) { return !db.nodes()[id].present; };
+  if (!std::ranges::all_of(nodes, is_gone)) std::erase_if(nodes, is_gone);
+  const std::string& first = db.nodes()[nodes.front()].executor;
+  for (const NodeId id : nodes) {
+    if (db.nodes()[id].executor == first) continue;
+    return InvalidArgument("executors {} and {} both have a node {}; choose one with --executor",
+                           first, db.nodes()[id].executor, request.node_name());
+  }
+  return nodes;
+}
+
+Status CheckUncordon(const Node& node) {
+  if (!node.present || !node.definition.cordoned()) return OkStatus();
+  if (!IsInKubernetes(node)) {
+    return FailedPrecondition(
+        "node {} is cordoned by the configuration of executor {}; remove node.cordoned there",
+        node.definition.name(), node.executor);
+  }
+  const std::string& reason = node.definition.cordon_reason();
+  return FailedPrecondition(
+      "node {} takes no pods in the cluster of executor {}{}; use kubectl there",
+      node.definition.name(), node.executor, reason.empty() ? "" : " (" + Excerpt(reason) + ")");
+}
+
+StatusOr<Empty> CordonNode(const Backend& backend, const Caller& caller,
+                           const v1::CordonNodeRequest& request) {
+  if (request.node_name().empty()) return InvalidArgument("the request names no node; name one");
+  RETURN_IF_ERROR(CheckReason(request.reason()));
+  return Change(backend, [&](Engine& engine) {
+    ASSIGN_OR_RETURN(const std::vector<NodeId> nodes, NodesToCordon(engine.db(), request));
+    for (const NodeId id : nodes) {
+      if (!request.cordoned()) RETURN_IF_ERROR(CheckUncordon(engine.db().nodes()[id]));
+    }
+    for (const NodeId id : nodes) {
+      logv1::CordonChanged cordon;
+      cordon.set_node(id);
+      cordon.set_cordoned(request.cordoned());
+      cordon.set_requestor(caller.user);
+      cordon.set_reason(request.reason());
+      engine.SetCordon(std::move(cordon));
+      if (!request.cordoned()) engine.runs().Pardon(id);
     }
     return OkStatus();
   });
@@ -83,27 +163,11 @@ StatusOr<Empty> DeleteExecutor(const Backend& backend, const Caller&,
 
 template <typename Request>
 StatusOr<Empty> SetNodeCordon(const Backend& backend, bool cordoned, const Caller& caller,
-                              const Request& request) {
-  if (request.node_name().empty()) return InvalidArgument("the request names no node; name one");
-  return Change(backend, [&](Engine& engine) {
-    ASSIGN_OR_RETURN(const std::vector<NodeId> nodes,
-                     RequireNodes(engine.db(), "", request.node_name()));
-    for (const NodeId id : nodes) {
-      const Node& node = engine.db().nodes()[id];
-      if (cordoned || !node.present || !node.definition.cordoned()) continue;
-      return FailedPrecondition(
-          "node {} is cordoned by the configuration of executor {}; remove node.cordoned there",
-          request.node_name(), node.executor);
-    }
-    for (const NodeId id : nodes) {
-      logv1::CordonChanged cordon;
-      cordon.set_node(id);
-      cordon.set_cordoned(cordoned);
-      cordon.set_requestor(caller.user);
-      engine.SetCordon(std::move(cordon));
-    }
-    return OkStatus();
-  });
+                              const Request& by_name) {
+  v1::CordonNodeRequest request;
+  request.set_node_name(by_name.node_name());
+  request.set_cordoned(cordoned);
+  return CordonNode(backend, caller, request);
 }
 
 }  // namespace
@@ -121,6 +185,8 @@ void AddArmadaExecutors(Router& router, const Backend& backend) {
       bind_front(SetNodeCordon<binoculars::CordonRequest>, backend, true));
   router.AddUnary<v1::UncordonRequest>(
       "/armadad.v1.Nodes/Uncordon", bind_front(SetNodeCordon<v1::UncordonRequest>, backend, false));
+  router.AddUnary<v1::CordonNodeRequest>("/armadad.v1.Cluster/CordonNode",
+                                         bind_front(CordonNode, backend));
 }
 
 }  // namespace armada

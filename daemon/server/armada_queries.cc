@@ -25,10 +25,15 @@ Status ForEachJob(const Backend& backend, const Ids& ids,
 }
 
 api::JobRunState StateOf(const RunRow& run, const JobRow& job) {
-  if (!run.outcome) return run.started_us != 0 ? api::RUN_STATE_RUNNING : api::RUN_STATE_LEASED;
+  if (!run.outcome) {
+    if (run.started_us != 0) return api::RUN_STATE_RUNNING;
+    return run.detail.pod_uid().empty() ? api::RUN_STATE_LEASED : api::RUN_STATE_PENDING;
+  }
   const bool ended_the_job = run.attempt == job.attempts && !job.requeued;
   if (ended_the_job && job.state == api::SUCCEEDED) return api::RUN_STATE_SUCCEEDED;
   if (ended_the_job && job.state == api::CANCELLED) return api::RUN_STATE_CANCELLED;
+  if (run.outcome->cause() == v1::CAUSE_RETURNED) return api::RUNS_STATE_LEASE_RETURNED;
+  if (run.outcome->lease_expired()) return api::RUN_STATE_LEASE_EXPIRED;
   return run.outcome->cause() == v1::CAUSE_PREEMPTED ? api::RUN_STATE_PREEMPTED
                                                      : api::RUN_STATE_FAILED;
 }

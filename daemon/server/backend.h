@@ -19,6 +19,7 @@ struct Backend {
   Claims& claims;
   const ProcessRuntimeOptions& runtime;
   ExecutorHub& hub;
+  bool runs_jobs = true;  // On this machine.
 };
 
 // Adds all of the groups below.
@@ -36,6 +37,7 @@ void AddArmadaReports(Router& router, const Backend& backend);
 void AddArmadaRetryPolicies(Router& router, const Backend& backend);
 // And ours:
 void AddLink(Router& router, const Backend& backend);
+void AddFleetListing(Router& router, const Backend& backend);
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchLogs(Router& router, const Backend& backend);
 void AddBatchQueries(Router& router, const Backend& backend);

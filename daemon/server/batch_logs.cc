@@ -226,6 +226,11 @@ class LogStream final : public ReplyStream {
           [&](Engine& engine) { chunk.set_waiting_reason(engine.WhyWaiting(job_.number)); }));
       if (!chunk.waiting_reason().empty()) replies.push_back(chunk.SerializeAsString());
     }
+    if (job_.state == api::PENDING && std::exchange(held_up_by_, job_.waiting) != job_.waiting) {
+      v1::LogChunk chunk;
+      *chunk.mutable_job() = Summarize(job_);
+      replies.push_back(chunk.SerializeAsString());
+    }
     return Flow::kIdle;
   }
 
@@ -240,6 +245,7 @@ class LogStream final : public ReplyStream {
   std::size_t next_ = 0;
   bool was_live_ = false;
   bool explained_ = false;
+  std::string held_up_by_;  // As the client was last told.
   // If the attempt runs elsewhere:
   bool asked_ = false;
   RunRow run_;

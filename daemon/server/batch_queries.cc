@@ -6,10 +6,13 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "core/os/system.h"
+#include "daemon/cluster/hub.h"
 #include "daemon/server/access.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/job_listing.h"
 #include "daemon/server/monitor.h"
+#include "daemon/server/node_facts.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -256,6 +259,16 @@ StatusOr<v1::JobCounts> CountJobs(const Backend& backend, const Caller&,
   return counts;
 }
 
+// Of a job that has a run, and so waits for no room.
+std::string WhyHeldUp(const Backend& backend, Engine& engine, const v1::JobSummary& job) {
+  if (job.executor().empty() || IsLocal(job.executor())) return "";
+  if (engine.runs().IsConnected(job.executor())) return job.waiting();
+  const std::optional<Time> ends = backend.hub.Presences()[job.executor()].lease_ends;
+  return fmt::format("executor {} is away; the run is lost unless it is back within {}",
+                     job.executor(),
+                     HumanDuration(std::max(ends.value_or(Time()) - Now(), Duration::zero())));
+}
+
 StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
                                       const v1::DescribeJobRequest& request) {
   v1::JobDescription description;
@@ -269,7 +282,9 @@ StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
     for (const RunRow& run : runs) {
       v1::JobDescription::Attempt& attempt = *description.add_attempts();
       attempt.set_run_id(run.id.Uuid());
+      attempt.set_executor(run.executor);
       attempt.set_node(run.node);
+      if (run.detail.ByteSizeLong() > 0) *attempt.mutable_detail() = run.detail;
       attempt.set_leased_us(run.leased_us);
       attempt.set_started_us(run.started_us);
       if (run.outcome) *attempt.mutable_outcome() = *run.outcome;
@@ -283,6 +298,9 @@ StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
     description.set_waiting_reason(engine.WhyWaiting(job.number));
     const Run* run = engine.db().FindRun(job.number);
     description.set_being_preempted(run != nullptr && run->preempted);
+    if (run != nullptr && description.waiting_reason().empty()) {
+      description.set_waiting_reason(WhyHeldUp(backend, engine, description.summary()));
+    }
   }));
   return description;
 }

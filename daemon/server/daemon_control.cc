@@ -4,6 +4,8 @@
 
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/cluster/hub.h"
+#include "daemon/server/node_facts.h"
 
 namespace armada {
 namespace {
@@ -13,10 +15,9 @@ std::size_t CountRunning(const JobDb& db) {
       db.runs(), [](const auto& entry) { return entry.second.phase != Run::Phase::kAhead; });
 }
 
-// Every job takes one of a node's pods, but their number is of interest only where it is bounded.
-bool StatesPods(const Node& node) {
-  return std::ranges::any_of(node.definition.capacity(), [](const logv1::Amount& amount) {
-    return amount.resource() == "pods";
+std::size_t CountRunningElsewhere(const JobDb& db) {
+  return std::ranges::count_if(db.runs(), [&](const auto& entry) {
+    return !IsLocal(db.nodes()[entry.second.node].executor);
   });
 }
 
@@ -44,8 +45,12 @@ StatusOr<v1::DaemonStatus> GetStatus(const Backend& backend, const DaemonHooks& 
                                      const Caller&, const v1::GetStatusRequest&) {
   v1::DaemonStatus status;
   hooks.describe(status);
-  RETURN_IF_ERROR(
-      backend.engine.Execute([&](Engine& engine) { DescribeLoad(engine.db(), status); }));
+  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+    DescribeLoad(engine.db(), status);
+    const ExecutorCounts executors = CountExecutors(engine);
+    status.set_executors(executors.all);
+    status.set_connected_executors(executors.connected);
+  }));
   return status;
 }
 
@@ -58,6 +63,7 @@ StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, c
   }
 
   std::size_t in_the_way = 0;
+  std::size_t elsewhere = 0;
   RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall([&](Engine& engine) {
     if (cancel) {
       std::vector<JobNumber> jobs;
@@ -65,13 +71,18 @@ StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, c
       engine.Cancel(jobs, caller.user, "the daemon was stopped");
     } else {
       in_the_way = CountRunning(engine.db());
+      elsewhere = CountRunningElsewhere(engine.db());
     }
     if (in_the_way == 0) engine.SetPaused(true);
   }));
   if (in_the_way > 0) {
+    const std::string lease = fmt::format(
+        " ({} on executors, which stop their jobs once the daemon has been away for {})", elsewhere,
+        HumanDuration(backend.hub.terms().lease));
     return FailedPrecondition(
-        "{} running; pass --keep-jobs to leave them running, or --cancel-jobs to cancel all jobs",
-        in_the_way == 1 ? "1 job is" : fmt::format("{} jobs are", in_the_way));
+        "{} running{}; pass --keep-jobs to leave them running, or --cancel-jobs to cancel all jobs",
+        in_the_way == 1 ? "1 job is" : fmt::format("{} jobs are", in_the_way),
+        elsewhere > 0 ? lease : "");
   }
   hooks.stop(cancel);
   return v1::StopReply();
@@ -83,6 +94,13 @@ StatusOr<v1::ReloadReply> Reload(const DaemonHooks& hooks, const Caller&,
 }
 
 }  // namespace
+
+bool AwaitsRuns(Engine& engine) {
+  return std::ranges::any_of(engine.db().runs(), [&](const auto& entry) {
+    const std::string& executor = engine.db().nodes()[entry.second.node].executor;
+    return IsLocal(executor) || engine.runs().IsConnected(executor);
+  });
+}
 
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks) {
   router.AddUnary<v1::GetStatusRequest>("/armadad.v1.Daemon/GetStatus",

@@ -16,6 +16,10 @@ struct DaemonHooks {
   std::function<StatusOr<v1::ReloadReply>()> reload;
 };
 
+// Whether any run can be seen to its end now. An executor that is away hears of a cancel when it
+// next connects.
+bool AwaitsRuns(Engine& engine);
+
 // armadad.v1.Daemon
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks);
 

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "daemon/executor/process_runtime.h"
 #include "daemon/server/armada_forms.h"
+#include "daemon/server/runtime_choice.h"
 #include "daemon/server/selection.h"
 #include "daemon/workspace/outputs.h"
 #include "daemon/workspace/snapshots.h"
@@ -21,7 +22,9 @@ StatusOr<Shelf> ShelfFor(const Backend& backend, const Caller& caller, const std
         "'{}' is not a part's name: 32 hex digits, then .pack, .file or .snapshot", Excerpt(part));
   }
   // Nothing is stored for one whose jobs could not run.
-  if (!caller.local) RETURN_IF_ERROR(backend.runtime.accounts.AccountFor(caller.user).status());
+  if (!caller.local && StandsAlone(backend)) {
+    RETURN_IF_ERROR(backend.runtime.accounts.AccountFor(caller.user).status());
+  }
   return Shelf::Of(backend.blobs, ShelfName(caller.user, !caller.local));
 }
 

@@ -13,6 +13,8 @@ void AddJobMethods(Router& router, const Backend& backend) {
         AddLink}) {
     add(router, backend);
   }
+  AddFleetListing(router, backend);
+  AddMonitorHoldUps(router, backend);
   const auto remote = std::make_shared<RemoteLogs>(backend.hub);
   AddArmadaLogs(router, backend, remote);
   AddBatchLogs(router, backend, remote);

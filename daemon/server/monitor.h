@@ -6,6 +6,7 @@
 
 namespace armada {
 
+void AddMonitorHoldUps(Router& router, const Backend& backend);
 void AddMonitorJobs(Router& router, const Backend& backend);
 void AddMonitorOverview(Router& router, const Backend& backend);
 

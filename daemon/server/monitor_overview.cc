@@ -11,6 +11,7 @@
 #include "core/os/system.h"
 #include "daemon/server/access.h"
 #include "daemon/server/monitor.h"
+#include "daemon/server/node_facts.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
 
@@ -51,11 +52,18 @@ std::vector<Load> CountLoads(const JobDb& db) {
   return loads;
 }
 
-void AddPools(const JobDb& db, v1::Overview& overview) {
+void AddPools(Engine& engine, v1::Overview& overview) {
+  const JobDb& db = engine.db();
+  const ExecutorCounts executors = CountExecutors(engine);
+  overview.set_executors(executors.all);
+  overview.set_connected_executors(executors.connected);
   std::vector<Resources> capacities(db.pools().size());
   std::vector<std::uint32_t> nodes(db.pools().size());
-  for (const Node& node : db.nodes()) {
+  std::vector<std::uint32_t> unready(db.pools().size());
+  for (NodeId id = 0; id < db.nodes().size(); ++id) {
+    const Node& node = db.nodes()[id];
     if (!node.present) continue;
+    if (!IsReady(engine, id)) ++unready[node.pool];
     capacities[node.pool] += node.capacity;
     ++nodes[node.pool];
   }
@@ -64,6 +72,7 @@ void AddPools(const JobDb& db, v1::Overview& overview) {
     v1::Overview::Pool& pool = *overview.add_pools();
     pool.set_name(Printable(db.pools()[id].name));
     pool.set_nodes(nodes[id]);
+    pool.set_unready_nodes(unready[id]);
     for (ResourceId resource = 0; resource < capacities[id].size(); ++resource) {
       if (resource == kPodsId || capacities[id][resource] == 0) continue;
       v1::DaemonStatus::Resource& use = *pool.add_resources();
@@ -189,7 +198,7 @@ StatusOr<v1::Overview> GetOverview(const Backend& backend, const Caller& caller,
 
   v1::Overview overview;
   RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
-    if (sees_all) AddPools(engine.db(), overview);
+    if (sees_all) AddPools(engine, overview);
     Survey(engine, visible, request.most_jobs(), overview);
   }));
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {

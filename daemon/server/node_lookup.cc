@@ -37,7 +37,7 @@ StatusOr<std::vector<NodeId>> RequireNodes(const JobDb& db, const std::string& e
     if (node.present) names.insert(node.definition.name());
     if (name.empty() || node.definition.name() == name) found.push_back(id);
   }
-  if (!found.empty()) return found;
+  if (!found.empty() || (name.empty() && db.epochs().contains(executor))) return found;
   if (!executor.empty() && names.empty()) return Unknown("executor", executor, executors);
   return Unknown("node", name, names);
 }

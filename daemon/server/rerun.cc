@@ -13,6 +13,7 @@
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
 #include "core/spec/limits.h"
+#include "core/spec/runtimes.h"
 #include "core/spec/shapes.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/hold_planner.h"
@@ -249,7 +250,9 @@ class Rerun {
     ASSIGN_OR_RETURN(const api::JobSubmitRequestItem item, ReadSpec(views_, job.spec));
     spec.logged.set_same_as(job.number);
     spec.logged.set_external_uri(item.external_job_uri());
+    ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job.submit));
     spec.shape = ShapeOf(item);
+    spec.shape.set_needs(NeedsOf(item, submit.from_network));
     spec.max_running = MaxRunningOf(item);
     if (const std::optional<GangSpec> gang = GangOf(item)) DescribeGang(*gang, spec.job);
     return &spec;

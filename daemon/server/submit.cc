@@ -14,6 +14,7 @@
 #include "core/spec/command_line.h"
 #include "core/spec/limits.h"
 #include "core/spec/problems.h"
+#include "core/spec/runtimes.h"
 #include "core/spec/shapes.h"
 #include "daemon/server/deduplication.h"
 #include "daemon/server/submission_writer.h"
@@ -90,8 +91,10 @@ std::optional<JobProblem> FirstRefusal(const Admission& admission,
 Submit::Submit(const Backend& backend, Options options)
     : backend_(backend),
       options_(std::move(options)),
-      runtime_(backend.runtime, options_.context.has_value(),
-               options_.from_network ? std::optional(options_.owner) : std::nullopt) {}
+      runtime_(backend, options_.context.has_value() && backend.runs_jobs,
+               options_.from_network ? std::optional(options_.owner) : std::nullopt) {
+  if (!backend.runs_jobs) options_.context.reset();  // No other machine is told of it.
+}
 
 std::optional<JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
                                       api::JobSubmitRequestItem item) {
@@ -146,7 +149,7 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   if (auto problem = ValidateJob(item, Strictness::kLenient)) return problem;
   if (auto problem = gangs_.Add(queue, item)) return problem;
   ApplyDefaults(item);
-  runtime_.Choose(item);
+  RETURN_IF_PROBLEM(runtime_.Choose(item));
 
   Prepared prepared{.target = static_cast<std::uint32_t>(targets_.size() - 1)};
   prepared.job.set_priority(NormalizePriority(item.priority()));
@@ -169,13 +172,14 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
     index = known->second;
     return std::nullopt;
   }
-  if (auto problem = runtime_.Add(item)) return problem;
+  if (auto problem = runtime_.Check(item)) return problem;
   if (auto problem = CheckSource(backend_.blobs, options_.owner, options_.from_network,
                                  options_.dry_run, item)) {
     return problem;
   }
 
   logv1::Shape shape = ShapeOf(item);
+  shape.set_needs(NeedsOf(item, options_.from_network));
   for (const logv1::Amount& request : shape.requests()) resources_.insert(request.resource());
   if (resources_.size() > kMaxResourceNames) {
     return Problem{"podSpec", fmt::format("a submit names at most {} kinds of resource; check the "
@@ -205,9 +209,7 @@ StatusOr<Submit::Result> Submit::Commit() {
     return OkStatus();
   }));
   if (resent || std::ranges::all_of(result.jobs, &Result::Job::duplicate)) return result;
-  if (options_.from_network) {
-    RETURN_IF_ERROR(backend_.runtime.accounts.AccountFor(options_.owner).status());
-  }
+  RETURN_IF_ERROR(runtime_.Confirm());
 
   for (int tries = 0; tries < kTriesWithStaleHolds; ++tries) {
     ASSIGN_OR_RETURN(Submission submission, Assemble(result));

@@ -12,9 +12,9 @@
 
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
-#include "daemon/executor/runtime_check.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/hold_planner.h"
+#include "daemon/server/runtime_choice.h"
 
 namespace armada {
 
@@ -91,7 +91,7 @@ class Submit {
 
   Backend backend_;
   Options options_;
-  RuntimeCheck runtime_;
+  RuntimeChoice runtime_;
   GangChecker gangs_;
   std::size_t bytes_ = 0;
   std::size_t elements_ = 0;

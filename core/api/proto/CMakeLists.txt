@@ -16,6 +16,7 @@ armada_protos(admin_protos
 
 armada_protos(control_protos SOURCES armadad/control.proto PUBLIC common_protos)
 armada_protos(files_protos SOURCES armadad/files.proto)
+armada_protos(fleet_protos SOURCES armadad/fleet.proto)
 armada_protos(monitor_protos SOURCES armadad/monitor.proto PUBLIC control_protos)
 armada_protos(report_protos SOURCES armada/reports.proto)
 armada_protos(log_protos SOURCES armadad/log.proto PUBLIC common_protos)
