@@ -6,9 +6,9 @@
 
 #include "daemon/agent/agent_files.h"
 #include "daemon/agent/join_flags.h"
-#include "daemon/agent/no_kubernetes.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
+#include "daemon/kubernetes/runtime/kubernetes_settings.h"
 #include "daemon/link/control_plane.h"
 
 namespace armada {

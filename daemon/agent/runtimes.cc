@@ -1,5 +1,8 @@
 #include "daemon/agent/runtimes.h"
 
+#include <utility>
+
+#include "daemon/kubernetes/runtime/kubernetes_runtime.h"
 #include "daemon/machine/machine_runtime.h"
 
 namespace armada {
@@ -7,7 +10,12 @@ namespace armada {
 StatusOr<std::unique_ptr<Runtime>> StartRuntime(const AgentFiles& files,
                                                 const AgentSettings& settings, Uplink& uplink) {
   if (settings.kubernetes) {
-    return Error(StatusCode::kUnimplemented, "this build cannot run jobs in Kubernetes");
+    const ControlPlaneSettings& plane = settings.control_plane;
+    KubernetesSettings kubernetes = *settings.kubernetes;
+    kubernetes.folder = files.own().folder() + "/sources";
+    return StartKubernetesRuntime(
+        {settings.name, plane.ca_sha256.empty() ? plane.remote.url : plane.ca_sha256},
+        std::move(kubernetes), uplink);
   }
 
   return StartMachineRuntime(files.own(), settings.node, settings.runtime, uplink);

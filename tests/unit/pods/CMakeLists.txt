@@ -1,0 +1,1 @@
+armada_test(pods_test SOURCES pods_test.cc LIBRARIES core_config daemon_kubernetes_runtime)
