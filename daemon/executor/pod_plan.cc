@@ -1,11 +1,11 @@
 #include "daemon/executor/pod_plan.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/spec/quantity.h"
+#include "core/spec/resources.h"
 #include "core/spec/workspace.h"
 #include "daemon/executor/container_plan.h"
 #include "daemon/executor/gpus.h"
@@ -22,24 +22,6 @@ std::int64_t MemoryLimit(const k8s::ResourceRequirements& resources) {
   const auto limit = resources.limits().find(std::string(kMemory));
   if (limit == resources.limits().end()) return 0;
   return ParseAmount(kMemory, limit->second.string()).value_or(0);
-}
-
-void GrowMemory(double factor, k8s::ResourceRequirements& resources) {
-  constexpr double kMostBytes = 0x1p62;
-  for (auto* amounts : {resources.mutable_requests(), resources.mutable_limits()}) {
-    const auto memory = amounts->find(std::string(kMemory));
-    if (memory == amounts->end()) continue;
-    const auto bytes =
-        static_cast<double>(ParseAmount(kMemory, memory->second.string()).value_or(0));
-    memory->second.set_string(std::to_string(std::llround(std::min(bytes * factor, kMostBytes))));
-  }
-}
-
-void GrowMemory(double factor, k8s::PodSpec& pod) {
-  GrowMemory(factor, *pod.mutable_resources());
-  for (auto* list : {pod.mutable_initcontainers(), pod.mutable_containers()}) {
-    for (k8s::Container& container : *list) GrowMemory(factor, *container.mutable_resources());
-  }
 }
 
 v1::SubmitterContext CleanContext(const std::string& scratch) {

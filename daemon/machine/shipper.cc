@@ -12,6 +12,8 @@ namespace {
 namespace v1 = ::armadad::v1;
 
 constexpr int kThreads = 8;
+// A followed job that writes all the time then costs a call for many lines, and not for each.
+constexpr auto kRest = std::chrono::milliseconds(20);
 // As long as the supervisor gives a cancelled run to save its outputs.
 constexpr auto kLongestHurriedShipment = std::chrono::seconds(30);
 // As the supervisor gives when it cannot save them.
@@ -44,6 +46,7 @@ void Shipper::Follow(Id run) {
   Entry& entry = EntryOf(run);
   entry.followed = true;
   entry.wishes.catch_up = true;
+  wished_.notify_all();
   Schedule(run, entry);
 }
 
@@ -61,6 +64,7 @@ void Shipper::Finish(linkv1::RunReport ending) {
   Entry& entry = EntryOf(run);
   entry.wishes.hurry = ending.outcome().cause() == v1::CAUSE_STOPPED;
   entry.wishes.ending = std::move(ending);
+  wished_.notify_all();
   Schedule(run, entry);
 }
 
@@ -98,6 +102,10 @@ void Shipper::Work(const std::stop_token& stop) {
     lock.unlock();
     const bool more = TakeTurn(run, entry, std::move(wishes), stop);
     lock.lock();
+    if (!more && entry.followed && line_.empty()) {
+      wished_.wait_for(lock, stop, kRest,
+                       [&] { return entry.wishes.catch_up || entry.wishes.ending; });
+    }
     entry.in_turn = false;
     if (std::exchange(entry.due, false) || (more && (entry.followed || entry.ending))) {
       Schedule(run, entry);

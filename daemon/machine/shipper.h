@@ -73,6 +73,7 @@ class Shipper {
 
   std::mutex mutex_;
   std::condition_variable_any scheduled_;
+  std::condition_variable_any wished_;
   std::map<Id, Entry> entries_;
   std::deque<Id> line_;
 

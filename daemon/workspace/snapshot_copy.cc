@@ -33,7 +33,9 @@ Status CopyPart(const std::string& name, ReadPiece read, Shelf& shelf) {
   piece.set_upload(RandomSeed());
   while (!stored && !piece.last()) {
     piece.set_offset(piece.offset() + piece.data().size());
-    ASSIGN_OR_RETURN(*piece.mutable_data(), read(name, piece.offset()));
+    StatusOr<std::string> data = read(name, piece.offset());
+    if (!data.ok()) shelf.Abandon(piece);
+    ASSIGN_OR_RETURN(*piece.mutable_data(), std::move(data));
     piece.set_last(piece.data().empty());
     RETURN_IF_ERROR(shelf.PutPiece(piece));
   }

@@ -72,7 +72,7 @@ Status Shelf::Put(const std::string& name, int file) {
 
 Status Shelf::PutPiece(const v1::PutPartRequest& piece) {
   // The last piece may come twice, and two submits may send the same part.
-  const std::string draft = fmt::format("{}.{:x}.draft", PathOf(piece.name()), piece.upload());
+  const std::string draft = DraftOf(piece);
   ASSIGN_OR_RETURN(const bool stored, Has(piece.name()));
   Status status;
   if (!stored) {
@@ -92,6 +92,12 @@ Status Shelf::PutPiece(const v1::PutPartRequest& piece) {
   }
   if (stored || !status.ok()) unlink(draft.c_str());
   return status;
+}
+
+void Shelf::Abandon(const v1::PutPartRequest& piece) { unlink(DraftOf(piece).c_str()); }
+
+std::string Shelf::DraftOf(const v1::PutPartRequest& piece) const {
+  return fmt::format("{}.{:x}.draft", PathOf(piece.name()), piece.upload());
 }
 
 Status Shelf::Finish(int file, const std::string& draft, const std::string& name) {

@@ -39,12 +39,15 @@ class Shelf final : public PartStore {
   Status Put(const std::string& name, int file) override;
   // A snapshot is refused unless all of its parts are here.
   Status PutPiece(const v1::PutPartRequest& piece);
+  // Removes the pieces so far of an upload that will not be finished.
+  void Abandon(const v1::PutPartRequest& piece);
 
   // kNotFound if it, or a part of it, is not here.
   StatusOr<OpenSnapshot> Open(const std::string& name) const;
 
  private:
   std::string PathOf(const std::string& name) const { return folder_ + "/" + name; }
+  std::string DraftOf(const v1::PutPartRequest& piece) const;
   Status Finish(int file, const std::string& draft, const std::string& name);
 
   std::string folder_;
