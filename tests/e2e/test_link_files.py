@@ -4,36 +4,28 @@ import base64
 
 import pytest
 
-from api_client import Client, Code, refusal
+from api_client import Code, refusal
 from repositories import Repository
-
-LINK = "armadad.link.v1.Link"
+from scripted_executor import LINK, ScriptedExecutor, node
 
 
 def encoded(data):
     return base64.b64encode(data).decode()
 
 
-class Executor:
-    def __init__(self, api, name, cpus):
-        self.api = api
-        node = {"name": name, "capacity": [{"resource": "cpu", "amount": cpus * 1000}]}
-        self.orders = api(f"{LINK}.Connect", executor=name, epoch="AQ==", nodes={"nodes": [node]})
-        self.session = next(self.orders).welcome.session
-
+class Executor(ScriptedExecutor):
     def __call__(self, method, **fields):
-        return self.api(f"{LINK}.{method}", session=self.session, **fields)
+        return self._client(f"{LINK}.Link.{method}", session=self._welcome.session, **fields)
 
-    def next_run(self):
-        order = next(o for message in self.orders for o in message.orders if o.assignment.job)
-        return encoded(order.run)
+    def id_of_run(self, job_id):
+        return encoded(self.run_of(job_id).report.run)
 
     def put(self, run, data, **fields):
         return self("PutFiles", pieces=[{"run": run, "data": encoded(data), **fields}])
 
-    def end(self, run):
-        ending = {"cause": "CAUSE_EXITED", "exitCode": 0}
-        self("Report", runs=[{"run": run, "startedUs": 1, "outcome": ending}])
+    def finish(self, job_id):
+        self.run_of(job_id).start().end(exitCode=0, logs="LOGS_KEPT")
+        self._armada.ended(job_id)
 
 
 @pytest.fixture
@@ -46,14 +38,16 @@ def armada(armada_once):
 @pytest.fixture
 def executors(armada):
     """One that gets all the jobs, and one that has no room."""
-    with Client.local(armada) as api:
-        yield Executor(api, "own", 4), Executor(api, "other", 0)
+    both = Executor(armada, "own"), Executor(armada, "other", [node("other", cpus=0)])
+    yield both
+    for executor in both:
+        executor.disconnect()
 
 
 def test_a_log_only_grows_and_only_by_its_own_executor_while_its_run_lasts(armada, executors):
     own, other = executors
     job_id = armada.submit("true")
-    run = own.next_run()
+    run = own.id_of_run(job_id)
 
     own.put(run, b"one ")
     own.put(run, b"one ")
@@ -64,8 +58,7 @@ def test_a_log_only_grows_and_only_by_its_own_executor_while_its_run_lasts(armad
     assert refusal(own.put, run, b"gap", offset=2**64 - 1)[0] == Code.OUT_OF_RANGE
     assert refusal(own.put, run, b"x", container=1)[0] == Code.INVALID_ARGUMENT
     assert refusal(own.put, run, b"x", kind="OUTPUTS", last=True)[0] == Code.INVALID_ARGUMENT
-    own.end(run)
-    armada.ended(job_id)
+    own.finish(job_id)
     own.put(run, b" late", offset=7)
 
     assert armada.logs(job_id) == "one two"
@@ -74,8 +67,7 @@ def test_a_log_only_grows_and_only_by_its_own_executor_while_its_run_lasts(armad
 
 def test_a_log_has_a_limit(armada, executors):
     own, _ = executors
-    armada.submit("true")
-    run = own.next_run()
+    run = own.id_of_run(armada.submit("true"))
     own.put(run, b"a")
     [log] = armada.home.glob("blobs/logs/*/*.out")
     with log.open("r+b") as file:
@@ -89,20 +81,19 @@ def test_a_log_has_a_limit(armada, executors):
 def test_outputs_count_only_once_their_last_piece_has_come(armada, executors):
     own, _ = executors
     job_id = armada.submit("true", "--keep", "a")
-    run = own.next_run()
+    run = own.id_of_run(job_id)
 
     own.put(run, b"half", kind="OUTPUTS")
-    own.end(run)
+    own.finish(job_id)
 
-    armada.ended(job_id)
     assert "has no outputs" in armada("get", "outputs", job_id, code=2).stderr
 
 
 def test_a_run_reads_its_own_snapshot_and_no_other(armada, executors):
     own, other = executors
     shelf = armada.home / "blobs/snapshots/local"
-    Repository.create(armada, "first").submit("true")
-    run = own.next_run()
+    job_id = Repository.create(armada, "first").submit("true")
+    run = own.id_of_run(job_id)
     parts = set(shelf.iterdir())
     Repository.create(armada, "second", "echo private > b.txt").submit("true")
     others = set(shelf.iterdir()) - parts
@@ -114,6 +105,5 @@ def test_a_run_reads_its_own_snapshot_and_no_other(armada, executors):
         assert refusal(other, "ReadPart", run=run, name=part.name)[0] == Code.FAILED_PRECONDITION
     for name in ["", "../../../config.yaml", *(part.name for part in others)]:
         assert refusal(own, "ReadPart", run=run, name=name)[0] == Code.PERMISSION_DENIED
-    own.end(run)
-    armada.ended(armada.jobs()[0]["id"])
+    own.finish(job_id)
     assert refusal(own, "ReadPart", run=run, name=part.name)[0] == Code.FAILED_PRECONDITION
