@@ -46,7 +46,7 @@ class Exposer {
     const Ports ports = Choose(config.ports());
     if (ports.empty()) return;
     const bool node_port = config.type() == api::NodePort;
-    AddService(options_.custom_service_names ? config.name() : "", ports, /*headless=*/!node_port);
+    AddService(config.name(), ports, /*headless=*/!node_port);
     if (node_port) objects_.services.back().mutable_spec()->set_type("NodePort");
     ++asked_for_;
   }

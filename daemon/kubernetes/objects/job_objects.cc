@@ -181,12 +181,10 @@ void AdaptSpec(const RunToPlace& run, const ObjectOptions& options, k8s::PodSpec
   if (pod.schedulername().empty() && !options.scheduler_name.empty()) {
     pod.set_schedulername(options.scheduler_name);
   }
-  if (options.priority_class) {
-    pod.set_priorityclassname(*options.priority_class);
-    // The API server fills these in from the class, and refuses any that differ.
-    pod.clear_priority();
-    pod.clear_preemptionpolicy();
-  }
+  pod.set_priorityclassname(options.priority_class);
+  // The API server fills these in from the class, and refuses any that differ.
+  pod.clear_priority();
+  pod.clear_preemptionpolicy();
   if (run.assignment.memory_growth() > 1) GrowMemory(run.assignment.memory_growth(), pod);
   if (pod.has_resources()) DropFloatingResources(run.node, *pod.mutable_resources());
   const Variables variables = VariablesOf(run);

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,9 +38,8 @@ struct ObjectOptions {
   std::string node_id_label = "kubernetes.io/hostname";  // For kNodeSelector.
   std::string scheduler_name;                            // For pods that name none.
   // A job's priority class is the control plane's, which a cluster need not have. This takes its
-  // place, and may be empty. If it is not set, the job's stays.
-  std::optional<std::string> priority_class = "";
-  bool custom_service_names = true;  // Or else the names that a job gives its services are ignored.
+  // place, and may be empty.
+  std::string priority_class;
   IngressOptions ingress;
 };
 

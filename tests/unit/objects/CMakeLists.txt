@@ -1,0 +1,1 @@
+armada_test(objects_test SOURCES objects_test.cc LIBRARIES core_codec kubernetes_objects)
