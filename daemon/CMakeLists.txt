@@ -3,6 +3,7 @@ add_subdirectory(auth)
 add_subdirectory(blobs)
 add_subdirectory(cluster)
 add_subdirectory(executor)
+add_subdirectory(executorapi)
 add_subdirectory(host)
 add_subdirectory(http)
 add_subdirectory(kubernetes)
@@ -22,7 +23,7 @@ add_subdirectory(workspace)
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc retention_settings.cc runtime_settings.cc
           server_settings.cc settings.cc stop_conditions.cc
-  PUBLIC daemon_retention daemon_server
+  PUBLIC daemon_executorapi daemon_retention daemon_server
   PRIVATE core_config daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc

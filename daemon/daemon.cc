@@ -244,6 +244,7 @@ class Daemon {
     access_->SetAuthenticator(authenticator_);
     Router& router = router_.emplace(*access_);
     AddJobMethods(router, backend);
+    AddExecutorApi(router, backend, settings_.executor_api);
     AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
     retention_.emplace(Stores{backend, *log_, home_.folder()}, settings_.retention);
     AddPruneMethod(router, *retention_);

@@ -72,7 +72,8 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
 }
 
 void ReadCluster(const Setting& setting, Settings& settings) {
-  const Section fields = setting.Map({"advertise", "lease", "silence", "pollingSilence"});
+  const Section fields =
+      setting.Map({"advertise", "lease", "silence", "pollingSilence", "executorApi"});
   settings.advertised_address = fields["advertise"].Text();
   if (!settings.advertised_address.empty()) {
     const StatusOr<Endpoint> endpoint = Endpoint::Parse(settings.advertised_address);
@@ -91,6 +92,11 @@ void ReadCluster(const Setting& setting, Settings& settings) {
   read("lease", settings.leases.lease);
   read("silence", settings.leases.silence);
   read("pollingSilence", settings.leases.polling_silence);
+
+  const Section pods = fields["executorApi"].Map({"nodeIdLabel", "priorityClassName"});
+  ExecutorApiOptions& options = settings.executor_api;
+  options.node_id_label = pods["nodeIdLabel"].Name(options.node_id_label);
+  options.priority_class = pods["priorityClassName"].Name(options.priority_class);
 }
 
 Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& settings) {
@@ -222,6 +228,7 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
   warn_if(running.runtime.container != wanted.runtime.container,
           "how containers run (runtime, and the keys under container)");
   warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
+  warn_if(running.executor_api != wanted.executor_api, "cluster.executorApi");
   warn_if(running.server != wanted.server, "server");
   return warnings;
 }

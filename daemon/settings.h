@@ -8,6 +8,7 @@
 #include "daemon/cluster/hub.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
+#include "daemon/executorapi/executor_api.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
@@ -35,6 +36,7 @@ struct Settings {
   bool node_enabled = true;  // Whether this machine runs jobs.
   NodeOverrides node;
   LeaseTerms leases;
+  ExecutorApiOptions executor_api;
   std::string advertised_address;  // At which executors reach us, if it was given.
   ProcessRuntimeOptions runtime;
   ServerSettings server;

@@ -93,6 +93,9 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Cluster/ListExecutors", kGlobal, kWatchAllEvents},
     {"/armadad.v1.Cluster/ListNodes", kGlobal, kWatchAllEvents},
 
+    {"/executorapi.ExecutorApi/LeaseJobRuns", kGlobal, kExecuteJobs},
+    {"/executorapi.ExecutorApi/ReportEvents", kGlobal, kExecuteJobs},
+
     {"/armadad.link.v1.Link/Connect", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/Report", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/PutFiles", kGlobal, kExecuteJobs},

@@ -113,6 +113,8 @@ METHODS = {
     "api.Executor.CancelOnExecutor": ("cancel_any_jobs", {"name": "local", **CLASSES}),
     "api.Node.PreemptOnNode": ("preempt_any_jobs", {"name": NODE, "executor": "local", **CLASSES}),
     "api.Node.CancelOnNode": ("cancel_any_jobs", {"name": NODE, "executor": "local", **CLASSES}),
+    "executorapi.ExecutorApi.LeaseJobRuns": ("execute_jobs", {"executorId": "e"}),
+    "executorapi.ExecutorApi.ReportEvents": ("execute_jobs", {}),
     "binoculars.Binoculars.Logs": ("watch", {"jobId": JOB}),
     "binoculars.Binoculars.Cordon": ("cordon_nodes", {"nodeName": NODE}),
     f"{REPORTS}.GetSchedulingReport": ("watch_all_events", {}),

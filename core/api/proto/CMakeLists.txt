@@ -24,3 +24,6 @@ armada_protos(link_protos SOURCES armadad/link.proto PUBLIC log_protos)
 armada_protos(join_protos SOURCES armadad/join.proto)
 armada_protos(history_protos SOURCES armadad/history.proto)
 armada_protos(retention_protos SOURCES armadad/retention.proto)
+armada_protos(executor_api_protos
+  SOURCES armada/executor_api.proto armada/executor_events.proto
+  PUBLIC armada_protos)
