@@ -273,6 +273,7 @@ def test_what_only_kubernetes_gives_is_refused_where_there_is_none(armada, join)
 
 def test_a_control_plane_that_runs_jobs_keeps_those_that_name_its_folders(armada, join):
     armada.configure("node: {cpus: 64}\ncontainer: {engine: none}")
+    armada("daemon", "start", "--grpc-listen", "127.0.0.1:0", "--allow-anonymous")
     desk = join("desk", node("desk", lacks=KUBERNETES | CONTAINERS), script=succeed)
 
     here = armada.run_job(pod(container("touch mark", workingDir=str(armada.work))))
