@@ -1,4 +1,4 @@
-// armadactl watch, on Armada's own API and with its lines.
+// armadactl watch, on Armada's own API and with its lines. What it adds goes to standard error.
 
 #include <array>
 #include <atomic>
@@ -144,7 +144,9 @@ void Show(const EventMessage& message, bool raw, Counts& counts) {
             counts.Summary(), event.type(), job, requestor.empty() ? "" : ", user: " + requestor,
             pod ? fmt::format(" pod: {}", *pod) : "");
   if (message.has_failed()) PrintLine("Job failed: {}", event.Text("reason"));
-  if (message.has_lease_returned()) PrintLine("Job given back: {}", event.Text("reason"));
+  if (const std::string& reason = message.lease_returned().reason(); !reason.empty()) {
+    Note(fmt::format("Job {} was given back: {}", job, reason));
+  }
 }
 
 // Prints why pods are pending, for as long as any is. Its thread is left behind, so that the end of
@@ -166,10 +168,10 @@ class PendingNews {
     wanted_ = std::make_shared<std::atomic<bool>>();
     HoldUps asker(SelectJobSet(flags_.queue, flags_.job_set));
     std::thread([wanted = wanted_, client = client_, hold_ups = std::move(asker)]() mutable {
-      while (FlushOutput().ok()) {
+      while (true) {
         std::this_thread::sleep_for(HoldUps::kInterval);
         if (!*wanted) continue;
-        for (const std::string& line : hold_ups.News(client)) PrintLine("{}", line);
+        for (const std::string& line : hold_ups.News(client)) Note(line);
       }
     }).detach();
   }

@@ -342,7 +342,7 @@ def test_everything_that_waits_for_a_pending_pod_says_why(armada, join):
     terminal.await_screen("exit=0")
     for command in [*waits, own]:
         result = command.finish()
-        assert (result.stdout + result.stderr).count(PULL) == 1
+        assert (result.stdout.count(PULL), result.stderr.count(PULL)) == (0, 1)
 
 
 def test_a_lease_that_is_given_back_is_placed_again_and_costs_no_retry(armada, join):
@@ -359,8 +359,8 @@ def test_a_lease_that_is_given_back_is_placed_again_and_costs_no_retry(armada, j
     runs = described(armada, done["id"])["runs"]
     assert [run["cause"] for run in runs] == ["Returned", "Exited"]
     assert {run["node"] for run in runs} == {"east-1", "east-2"}
-    watched = armada("watch", "default", "default", "--exit-if-inactive").stdout
-    assert "Job given back: its volume would not mount" in watched
+    watched = armada("watch", "default", "default", "--exit-if-inactive")
+    assert f"Job {done['id']} was given back: its volume would not mount" in watched.stderr
     with Client.local(armada) as api:
         assert run_states(api, done["id"]) == ["RUNS_STATE_LEASE_RETURNED", "RUN_STATE_SUCCEEDED"]
 
