@@ -9,7 +9,7 @@ def test_a_command_with_an_image_is_a_pod_and_one_without_is_a_process(fleet, cl
     fleet.join_machine()
     script = 'echo "$GREETING ${MINE-unset} $(hostname)"; exit 3'
     command = "--cpu", "100m", "--env", "GREETING=hello", "--", "sh", "-c", script
-    as_pod = "--image", "busybox", "--namespace", "team", "--memory", "32Mi"
+    as_pod = "--image", "busybox:1.36", "--namespace", "team", "--memory", "32Mi"
     on_node = "--pool", "default", "--node-selector", "kubernetes.io/hostname=east-1"
 
     in_pod = plane("run", *as_pod, *on_node, *command, env={"MINE": "set"}, code=3)
