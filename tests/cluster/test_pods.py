@@ -4,11 +4,14 @@ Where a node must misbehave it has no kubelet, and the test plays that part.
 """
 
 import json
+import re
+import signal
 
 import pytest
+import yaml
 
 from fleet import Executor, pod_job
-from harness import job_file, outcome, until
+from harness import REPO, job_file, outcome, until
 from testbed import url_of
 
 EAST = "east-1"
@@ -57,9 +60,10 @@ def plain_pod(name, **metadata):
     return {"metadata": {"name": name, **metadata}, "spec": pod_job()["podSpec"]}
 
 
-def quota(cluster, name, **hard):
+def quota(cluster, name, scopes=(), **hard):
     """With the status that a controller would give it."""
-    cluster.create("resourcequotas", {"metadata": {"name": name}, "spec": {"hard": hard}})
+    spec = {"hard": hard, "scopes": list(scopes)}
+    cluster.create("resourcequotas", {"metadata": {"name": name}, "spec": spec})
     status = {"hard": hard, "used": dict.fromkeys(hard, "0")}
     cluster.patch("resourcequotas", f"{name}/status", {"status": status})
 
@@ -117,7 +121,10 @@ def test_a_stopped_job_has_its_grace_and_keeps_its_last_words(fleet, plane, clus
 
     plane("cancel", "job", cancelled, deaf)
     plane("preempt", "job", "default", "default", preempted, "a test")
-    cluster.delete("pods", f"armada-{deleted}-0", grace=None)
+    # As a drain does.
+    name = f"armada-{deleted}-0"
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    cluster.call("POST", url_of("pods", f"{name}/eviction"), eviction)
 
     # None has succeeded, though three exit with 0.
     assert [outcome(plane.ended(job_id))[:2] for job_id in ids] == [
@@ -127,6 +134,7 @@ def test_a_stopped_job_has_its_grace_and_keeps_its_last_words(fleet, plane, clus
         ("CANCELLED", "Stopped"),
     ]
     assert plane.job(deleted)["subcategory"] == "externally-deleted"
+    assert "Eviction API" in plane.job(deleted)["reason"]
     await_tidy(cluster)
     assert [plane.logs(job_id) for job_id in ids] == ["ready\ngoodbye\n"] * 3 + ["ready\ndeaf\n"]
 
@@ -468,6 +476,67 @@ def test_a_burst_outlasts_crashes_and_a_server_that_sheds_load(fleet, plane, bar
     until(lambda: [item["state"] for item in plane.jobs()] == ["PENDING"] * count, "all have pods")
     assert {item["attempts"] for item in plane.jobs()} == {1}
     assert first <= {pod["metadata"]["uid"] for pod in bare.list("pods")}
+
+
+def test_an_outage_gives_jobs_back_and_hides_no_loss(fleet, plane, bare):
+    executor = fleet.join_cluster(bare, createTimeout="1s")
+    [erased] = plane.submit_jobs([pod_job()])
+    bare.run_pod(erased)
+    plane.await_state("RUNNING", erased)
+
+    bare.stop_api()
+    [late] = plane.submit_jobs([pod_job()])
+    until(lambda: len(attempts(plane, late)) > 1, "the job is given back")
+    # So that its watch misses what follows.
+    executor.command.process.send_signal(signal.SIGSTOP)
+    try:
+        bare.start_api()
+        erase_pod(bare, erased)
+    finally:
+        executor.command.process.send_signal(signal.SIGCONT)
+
+    assert outcome(plane.ended(erased))[:2] == ("FAILED", "Evicted")
+    assert "could not be created for 1" in attempts(plane, late)[0]["reason"]
+    bare.end_pod(late)
+    assert plane.ended(late)["state"] == "SUCCEEDED"
+
+
+def test_a_pod_whose_deadline_may_not_change_is_deleted(fleet, plane, bare):
+    fleet.join_cluster(bare)
+    [job_id] = plane.submit_jobs([pod_job()])
+    bare.run_pod(job_id)
+    bare.set_pod_status(job_id, **BEGUN)
+    plane.await_state("RUNNING", job_id)
+    quota(bare, "untimed", scopes=["Terminating"], pods="0")
+    trial = f"{url_of('pods')}?dryRun=All"
+    timed = {**plain_pod("p"), "spec": pod_job(spec={"activeDeadlineSeconds": 1})["podSpec"]}
+    until(lambda: bare.call("POST", trial, timed, (201, 403))["kind"] != "Pod", "the quota holds")
+
+    plane("cancel", "job", job_id)
+
+    await_deletion(bare, job_id)
+    assert "activeDeadlineSeconds" not in bare.pod_of(job_id)["spec"]
+    bare.end_pod(job_id)
+    assert outcome(plane.ended(job_id))[:2] == ("CANCELLED", "Stopped")
+
+
+def test_the_manual_s_examples_work(fleet, plane, bare):
+    manual = (REPO / "docs/kubernetes.md").read_text()
+    [config] = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    [script] = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+    settings = yaml.safe_load(config)["kubernetes"]
+    executor = fleet.join_cluster(bare, pendingPodChecks=settings["pendingPodChecks"])
+    for job_id in plane.submit_jobs([pod_job()] * 2):
+        bare.await_pod(job_id)
+    executor.stop()
+    for resource, name, _ in bare.leftovers():
+        bare.delete(resource, name)
+    assert len(bare.leftovers()) == 2
+
+    bare.testbed("exec", "sh", "-c", script.replace("NAMESPACE", "default").replace("NAME", "bare"))
+
+    assert not bare.leftovers()
+    assert "warn" not in executor.log()
 
 
 def test_credentials_without_the_role_are_refused_at_once(fleet, plane, bare):
