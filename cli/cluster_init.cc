@@ -225,7 +225,10 @@ StatusOr<int> InitCluster(const Home& home, const ClusterInitFlags& flags) {
   config.SetBool("node.enabled", runs_jobs);
 
   if (!plan.hosts.empty()) RETURN_IF_ERROR(ProvideCertificate(home, plan.hosts));
-  RETURN_IF_ERROR(SetKeys(path, config.changes()));
+  if (Status edited = SetKeys(path, config.changes()); !edited.ok()) {
+    RETURN_IF_ERROR(CheckDaemonSettings(home, saved));  // A fault of its own is the likelier cause.
+    return edited;
+  }
   const bool was_running = FindDaemon(home).value_or(Fd()).get() >= 0;
   Status status = PutInForce(home, listen_flag.empty() ? "" : plan.listen, flags.no_start);
   if (!status.ok()) {

@@ -39,8 +39,9 @@ def test_an_install_from_a_git_url_runs_a_job(armada_once):
     # man finds pages beside the PATH.
     assert armada.execute("man", "-w", "armadactl", "run").stdout.startswith(str(prefix))
     # It checks that the units' programs exist.
-    for unit in ("share/systemd/user/armadad.service", "lib/systemd/system/armadad@.service"):
-        assert armada.execute("systemd-analyze", "verify", prefix / unit).stderr == ""
+    for name in ("armadad", "armadad-executor"):
+        for unit in (f"share/systemd/user/{name}.service", f"lib/systemd/system/{name}@.service"):
+            assert armada.execute("systemd-analyze", "verify", prefix / unit).stderr == ""
 
 
 @pytest.fixture(scope="module")
@@ -209,10 +210,29 @@ def check_login(machine):
     machine.as_user("ann", "systemctl --user disable --now armadad", login=True)
 
 
+def check_executor_unit(machine):
+    def executor():
+        return json.loads(machine.as_user("ann", "armadad executor status -o json").stdout)
+
+    machine("ip link set lo up; systemctl reset-failed; systemctl start armadad@ann")
+    advice = machine.as_user("ann", "armadactl cluster init --listen 127.0.0.1:50051").stderr
+    machine(re.findall("`sudo (.*?)`", advice)[0])
+    machine.as_user("ann", "$(armadactl cluster join-command one) --detach")
+    machine("systemctl enable --now armadad-executor@ann")  # It takes over.
+    main_pid = machine("systemctl show --value -p MainPID armadad-executor@ann").stdout
+    assert executor()["pid"] == int(main_pid)
+
+    job_id = machine.as_user("ann", SUBMIT.replace("-e go", "-e /home/ann/on")).stdout.strip()
+    machine("systemctl restart armadad-executor@ann; touch /home/ann/on")
+    ended = finish(machine, job_id)
+    assert (ended["exitCode"], ended["attempts"]) == (7, 1)
+
+
 def check_removal(machine):
     machine("systemctl enable --now armadad@ann; dpkg --no-triggers --purge armada")
 
-    assert machine("systemctl is-active armadad@ann", code=None).stdout == "inactive\n"
+    for unit in ("armadad@ann", "armadad-executor@ann"):
+        assert machine(f"systemctl is-active {unit}", code=None).stdout == "inactive\n"
     assert machine("find /usr/bin /usr/lib/systemd /etc/systemd -name 'armada*'").stdout == ""
     machine("test -f /home/ann/.local/state/armada/log.db")
 
@@ -224,4 +244,5 @@ def test_the_package_on_a_machine_with_systemd(package, machine):
     check_extras(machine)
     check_system_unit(machine)
     check_login(machine)
+    check_executor_unit(machine)
     check_removal(machine)
