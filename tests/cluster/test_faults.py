@@ -4,11 +4,14 @@ The proof of how often a job ran is the mark that it leaves itself. The cluster'
 pods at the end.
 """
 
+import re
+
 import pytest
 
-from fleet import SMALL
+from fleet import SMALL, pod_job
 from harness import outcome, until
 from marks import PLAIN, Marks
+from testbed import MANIFESTS
 
 EAST = "east-1"
 PLACES = EAST, PLAIN
@@ -248,3 +251,27 @@ def test_faults_in_turn_while_short_jobs_flow(fleet, cluster):
         mark: f"{mark}\n" for mark in ids
     }
     until(lambda: not cluster.leftovers(), "no pod is left")
+
+
+def test_a_restarted_api_server_does_not_know_its_roles_at_first(fleet, cluster):
+    """It answers before it has read them. Here that moment is drawn out, by taking one away."""
+    plane = fleet.control_plane()
+    fleet.join_cluster(cluster)
+    role = "--namespace=team", f"--filename={MANIFESTS / 'job-namespace.yaml'}"
+
+    def refusals():
+        line = r'^authorization_attempts_total{result="no-opinion"} (\d+)'
+        return sum(map(int, re.findall(line, cluster.call("GET", "/metrics"), re.M)))
+
+    cluster.kubectl("delete", *role)
+    try:
+        cluster.stop_api()
+        cluster.start_api()
+        before = refusals()
+        [job_id] = plane.submit_jobs([pod_job(namespace="team")])
+        until(lambda: refusals() > before, "the pod is refused")
+    finally:
+        cluster.kubectl("apply", *role)
+
+    ended = plane.ended(job_id)
+    assert (ended["state"], ended["attempts"]) == ("SUCCEEDED", 1), ended

@@ -1,6 +1,7 @@
 #include "daemon/kubernetes/api/client.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -26,14 +27,30 @@ constexpr int kLullMs = 10;
 // libcurl keeps connections in these.
 using Pool = std::unique_ptr<CURLM, decltype(Libcurl::multi_cleanup)>;
 
+// An API server that has just started answers before it has read its roles, and forbids everything.
+// Thread-safe.
+class Restarts {
+ public:
+  // To be shown each of its replies.
+  bool MayExplain(const KubeReply& reply, const std::stop_token& stop) {
+    const Steady::time_point now = Steady::now();
+    if (reply.code == 0 && !stop.stop_requested()) unready_until_ = now + 30s;
+    return reply.code == 403 && now < unready_until_.load();
+  }
+
+ private:
+  std::atomic<Steady::time_point> unready_until_{Steady::time_point::min()};
+};
+
 // Decides, try by try, whether one request is sent again.
 class Tries {
  public:
   // How long to wait before the next try, if there is to be one. If not, `reply` is final.
-  // `transfer` is null if there were no credentials to begin one with.
+  // `transfer` is null if there were no credentials to begin one with. `restarts` is null if the
+  // request was not to the API server.
   std::optional<Duration> After(KubeReply& reply, const KubeRequest& request,
                                 const KubeTransfer* transfer, KubeCredentials& credentials,
-                                const std::stop_token& stop) {
+                                Restarts* restarts, const std::stop_token& stop) {
     if (reply.ok()) return std::nullopt;
     reply.in_doubt = in_doubt_ = in_doubt_ || reply.in_doubt;
     if (stop.stop_requested() || transfer == nullptr) return std::nullopt;
@@ -41,6 +58,7 @@ class Tries {
         credentials.Replace(transfer->credential(), stop)) {
       return Duration::zero();
     }
+    if (restarts != nullptr && restarts->MayExplain(reply, stop)) return backoff_.Next({});
     if (reply.code != 429 && (reply.code != 0 || transfer->sent())) return std::nullopt;
     if (!since_) since_ = Steady::now();
     const Duration wait = backoff_.Next(reply.retry_after);
@@ -130,13 +148,14 @@ class CurlClient final : public KubeClient {
 
   KubeReply Try(const KubeAccess& access, const KubeRequest& request, const Sink* sink,
                 const std::stop_token& stop, const std::function<KubeReply(KubeTransfer&)>& run) {
+    Restarts* restarts = &access == &credentials_.access() ? &restarts_ : nullptr;
     for (Tries tries;;) {
       const StatusOr<KubeCredentials::Ptr> credential = credentials_.Get(stop);
       std::optional<KubeTransfer> transfer;
       if (credential.ok()) transfer.emplace(curl_, access, *credential, request, sink);
       KubeReply reply = transfer ? run(*transfer) : NoKubeReply(Message(credential.status()));
-      const std::optional<Duration> wait =
-          tries.After(reply, request, transfer ? &*transfer : nullptr, credentials_, stop);
+      const std::optional<Duration> wait = tries.After(
+          reply, request, transfer ? &*transfer : nullptr, credentials_, restarts, stop);
       if (!wait || !SleepFor(*wait, stop)) return reply;
     }
   }
@@ -247,8 +266,8 @@ class CurlClient final : public KubeClient {
   }
 
   void End(std::unique_ptr<Errand> errand, KubeReply reply, const std::stop_token& stop) {
-    const std::optional<Duration> wait =
-        errand->tries.After(reply, errand->request, errand->transfer.get(), credentials_, stop);
+    const std::optional<Duration> wait = errand->tries.After(
+        reply, errand->request, errand->transfer.get(), credentials_, &restarts_, stop);
     errand->transfer.reset();
     if (stop.stop_requested()) return;
     if (!wait) return errand->done(std::move(reply));
@@ -258,6 +277,7 @@ class CurlClient final : public KubeClient {
     }
     const Steady::time_point due = Steady::now() + *wait;
     resting_.emplace(due, std::move(errand));
+    if (reply.code == 403) return;  // It may be meant, and for this request alone.
     // The server limits requests in flight, so those that it has not refused show what it takes.
     // If it takes none, the requests behind this one would fare no better.
     if (reply.code != 429 || window_ == 1) paused_until_ = std::max(paused_until_, due);
@@ -269,6 +289,7 @@ class CurlClient final : public KubeClient {
 
   const Libcurl curl_;
   KubeCredentials credentials_;
+  Restarts restarts_;
   const std::size_t connections_;
   const Pool pool_;
 
@@ -291,7 +312,8 @@ StatusOr<::armadad::kubernetes::List> ReadPage(const KubeReply& reply) {
   ::armadad::kubernetes::List page;
   RETURN_IF_ERROR(reply.status());
   if (!page.ParseFromString(reply.body) || page.metadata().resource_version().empty()) {
-    return Unavailable("the reply is not a list in protobuf; is the server Kubernetes' API server?");
+    return Unavailable(
+        "the reply is not a list in protobuf; is the server Kubernetes' API server?");
   }
   return page;
 }

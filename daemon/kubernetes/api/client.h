@@ -28,7 +28,8 @@ struct KubeClientOptions {
 //
 // Credentials are renewed when they expire or their files change, and on a 401, after which the
 // request is sent once more. After a 429 or a failure to connect, it is sent again within its
-// `patience`. Nothing else is repeated: see KubeReply::in_doubt.
+// `patience`. So is one that is forbidden within 30 s of an outage, until those have passed.
+// Nothing else is repeated: see KubeReply::in_doubt.
 class KubeClient {
  public:
   using Done = std::function<void(KubeReply)>;
