@@ -103,7 +103,9 @@ class ScriptedExecutor:
         hello.nodes.nodes.extend(self._nodes)
         hello.runs.extend(run.report for run in self._known.values())
         orders = schema().GetPrototype(schema().pool.FindMessageTypeByName(f"{LINK}.Orders"))
-        connect = self._client.channel.unary_stream(f"/{LINK}.Link/Connect", None, orders.FromString)
+        connect = self._client.channel.unary_stream(
+            f"/{LINK}.Link/Connect", None, orders.FromString
+        )
         self._orders = connect(hello.SerializeToString())
         self._welcome = next(self._orders).welcome
         self.session_over = threading.Event()

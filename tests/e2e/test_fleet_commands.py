@@ -7,9 +7,6 @@ import socket
 import threading
 
 import pytest
-
-from api_client import Client, run_states
-from harness import FOREVER, container, job, job_file, outcome, pod, until
 from scripted_executor import (
     CHECKOUTS,
     CONTAINERS,
@@ -20,6 +17,9 @@ from scripted_executor import (
     ScriptedExecutor,
     node,
 )
+
+from api_client import Client, run_states
+from harness import FOREVER, container, job, job_file, outcome, pod, until
 from terminal import Terminal
 
 CONTROL_PLANE = "node: {enabled: false}\n"
@@ -121,7 +121,19 @@ def test_executors_and_nodes_are_listed_with_their_load(armada, join):
     assert table(armada, "executors") == [
         ["NAME", "STATE", "KIND", "POOLS", "NODES", "RUNS", "CPU", "MEMORY", "VERSION"],
         ["desk", "connected", "machine", "default", "1/1", "0", "0/2", "0/8Gi", "1.2.3"],
-        [*"east connected kubernetes default,gpu 2/2 1 1+1.5/8 1Gi/16Gi 1.2.3".split()],
+        [
+            *[
+                "east",
+                "connected",
+                "kubernetes",
+                "default,gpu",
+                "2/2",
+                "1",
+                "1+1.5/8",
+                "1Gi/16Gi",
+                "1.2.3",
+            ]
+        ],
     ]
     assert table(armada, "nodes", "-e", "east") == [
         ["NAME", "EXECUTOR", "POOL", "STATE", "RUNS", "CPU", "MEMORY", "NOTE"],
