@@ -135,7 +135,10 @@ def test_a_revoked_token_is_replaced_from_its_file_or_its_plugin(fleet, api):
     api.add_node("n2")
     by_file, by_plugin = fleet.host(Executor), fleet.host(Executor)
     by_file.write("token", old)
-    users = {"n1": (by_file, {"tokenFile": "token"}), "n2": (by_plugin, plugin(by_plugin, token=old))}
+    users = {
+        "n1": (by_file, {"tokenFile": "token"}),
+        "n2": (by_plugin, plugin(by_plugin, token=old)),
+    }
     for node, (executor, user) in users.items():
         kubeconfig = write_kubeconfig(executor, api, user)
         join(fleet, api, executor, kubeconfig, node, nodeSelector=f"kubernetes.io/hostname={node}")

@@ -92,7 +92,7 @@ class CurlClient final : public KubeClient {
   void Send(KubeRequest request, Done done) override {
     auto errand = std::make_unique<Errand>(Errand{std::move(request), std::move(done)});
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       (waiting_.size() < kMaxWaiting ? waiting_ : refused_).push_back(std::move(errand));
     }
     curl_.multi_wakeup(pool_.get());
@@ -167,13 +167,13 @@ class CurlClient final : public KubeClient {
     KubeReply reply = Try(access, request, sink, stop, [&](KubeTransfer& transfer) {
       return transfer.Finish(Drive(pool.get(), transfer, silence, stop));
     });
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (idle_pools_.size() < kMaxIdlePools) idle_pools_.push_back(std::move(pool));
     return reply;
   }
 
   Pool BorrowPool() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (idle_pools_.empty()) return NewPool(2);
     Pool pool = std::move(idle_pools_.back());
     idle_pools_.pop_back();
@@ -227,7 +227,7 @@ class CurlClient final : public KubeClient {
   }
 
   std::unique_ptr<Errand> Take(Errands& errands) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (errands.empty()) return nullptr;
     std::unique_ptr<Errand> errand = std::move(errands.front());
     errands.pop_front();

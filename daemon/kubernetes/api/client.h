@@ -19,8 +19,8 @@ namespace armada {
 struct KubeClientOptions {
   // Files parted by ':', merged as kubectl does. If empty: $KUBECONFIG, or else ~/.kube/config.
   std::string kubeconfig;
-  std::string context;      // Empty for the current one.
-  bool in_cluster = false;  // Use the service account of the pod that this runs in instead.
+  std::string context;           // Empty for the current one.
+  bool in_cluster = false;       // Use the service account of the pod that this runs in instead.
   std::size_t connections = 32;  // The most requests of Send in flight. Streams have their own.
 };
 
@@ -47,8 +47,8 @@ class KubeClient {
 
   virtual const std::string& server() const = 0;
 
-  // Never blocks. Requests are first tried in order. `done` is called once, never from within Send, on the
-  // client's one thread: it must not block, and may call Send.
+  // Never blocks. Requests are first tried in order. `done` is called once, never from within Send,
+  // on the client's one thread: it must not block, and may call Send.
   virtual void Send(KubeRequest request, Done done) = 0;
 
   // The rest block, and do their work on the caller's thread.

@@ -58,7 +58,8 @@ StatusOr<Time> RunPlugin(const KubeAccess& access, KubeCredential& credential,
   command.environment.emplace_back("KUBERNETES_EXEC_INFO", ExecInfo(access, credential.authority));
   std::atomic<bool> cancelled = false;
   const std::stop_callback cancel(stop, [&] { cancelled = true; });
-  const StatusOr<std::string> output = CommandOutput(command, Patience(kPluginPatience, &cancelled));
+  const StatusOr<std::string> output =
+      CommandOutput(command, Patience(kPluginPatience, &cancelled));
   if (absl::IsInvalidArgument(output.status()) && !plugin.install_hint.empty()) {
     return InvalidArgument("{}; {}", Message(output.status()),
                            Excerpt(Trim(plugin.install_hint), 500));

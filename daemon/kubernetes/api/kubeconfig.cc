@@ -120,7 +120,7 @@ class Fields {
     return items;
   }
 
-  const std::string& Checked(std::string_view key, const std::string& text) const {
+  std::string Checked(std::string_view key, const std::string& text) const {
     if (text.find('\0') != std::string::npos) Refuse(key, "it has a NUL in it");
     return text;
   }
@@ -183,7 +183,8 @@ KubePlugin ReadPlugin(const Fields& exec) {
                     .wants_cluster = exec.Bool("provideClusterInfo")};
   if (plugin.api_version != "client.authentication.k8s.io/v1" &&
       plugin.api_version != "client.authentication.k8s.io/v1beta1") {
-    exec.Refuse("apiVersion", "write client.authentication.k8s.io/v1, or v1beta1 for an old plugin");
+    exec.Refuse("apiVersion",
+                "write client.authentication.k8s.io/v1, or v1beta1 for an old plugin");
   }
   const std::string command = exec.Text("command");
   if (command.empty()) exec.Refuse("command", "the plugin has none; name its program");

@@ -72,7 +72,7 @@ struct KubeReply {
   // Of a failure: the server may have carried the request out, or may yet. If false, it has not.
   bool in_doubt = false;
   Duration retry_after{};  // What the server asked for, if anything.
-  std::string body;  // Of a success. An object is out of its envelope.
+  std::string body;        // Of a success. An object is out of its envelope.
 
   bool ok() const { return code >= 200 && code < 300; }
   // Whether the same request may fare better later: no reply, 401, 408, 429 or 5xx.

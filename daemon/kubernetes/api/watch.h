@@ -34,11 +34,10 @@ class KubeWatch {
   template <typename Object>
   KubeWatch(KubeClient& client, KubeSelection selection, KubeWatcher<Object> watcher)
       : KubeWatch(client, std::move(selection),
-                  KubeWatcher<std::string>{std::move(watcher.list_begins),
-                                           std::move(watcher.list_ends),
-                                           Parsing(std::move(watcher.changed)),
-                                           Parsing(std::move(watcher.deleted)),
-                                           std::move(watcher.health)}) {}
+                  KubeWatcher<std::string>{
+                      std::move(watcher.list_begins), std::move(watcher.list_ends),
+                      Parsing(std::move(watcher.changed)), Parsing(std::move(watcher.deleted)),
+                      std::move(watcher.health)}) {}
 
  private:
   static void WarnOfMalformed(const std::string& type);

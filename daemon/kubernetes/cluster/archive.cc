@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include <cerrno>
 #include <memory>
 #include <numeric>
+
+#include <zlib.h>
 
 #include "core/base/folders.h"
 #include "core/base/text.h"

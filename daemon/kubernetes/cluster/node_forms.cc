@@ -33,7 +33,8 @@ void AddTo(Amounts& totals, const Amounts& more) {
 }
 
 void RaiseTo(Amounts& totals, const Amounts& floor) {
-  for (const auto& [resource, amount] : floor) totals[resource] = std::max(totals[resource], amount);
+  for (const auto& [resource, amount] : floor)
+    totals[resource] = std::max(totals[resource], amount);
 }
 
 // One that is being resized holds the more of what it has and what it wants.
@@ -98,7 +99,8 @@ Amounts LoadOf(const k8s::Pod& pod) {
     capacity.set_amount(amount);
   }
   const auto& labels = node.metadata().labels();
-  for (const auto& [key, value] : std::map<std::string, std::string>(labels.begin(), labels.end())) {
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(labels.begin(), labels.end())) {
     auto& label = *described.add_labels();
     label.set_key(key);
     label.set_value(value);

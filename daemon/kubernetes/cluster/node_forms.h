@@ -10,8 +10,8 @@
 
 namespace armada {
 
-// What Kubernetes sets aside for a pod, in ParseAmount's units, its one place among `pods` included.
-// Unlike PodRequests, it takes any pod.
+// What Kubernetes sets aside for a pod, in ParseAmount's units, its one place among `pods`
+// included. Unlike PodRequests, it takes any pod.
 std::map<std::string, std::int64_t> LoadOf(const k8s::Pod& pod);
 
 // Without `foreign`. Equal nodes give equal bytes.

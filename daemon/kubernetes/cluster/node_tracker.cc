@@ -102,7 +102,7 @@ class NodeTracker::State {
         publisher_([this](const std::stop_token& stop) { Publish(stop); }) {}
 
   std::optional<std::string> HostnameOf(const std::string& node) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto found = nodes_.find(node);
     if (found == nodes_.end()) return std::nullopt;
     for (const auto& label : found->second.described.labels()) {
@@ -112,7 +112,7 @@ class NodeTracker::State {
   }
 
   std::string KubeletOf(const std::string& node) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto found = nodes_.find(node);
     return found != nodes_.end() ? found->second.kubelet : "";
   }
@@ -128,7 +128,7 @@ class NodeTracker::State {
   template <typename Change>
   auto Locked(Change change) {
     return [this, change](const auto&... object) {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       if (!change(object...)) return;
       stale_ = true;
       wake_.notify_one();
@@ -136,22 +136,23 @@ class NodeTracker::State {
   }
 
   KubeWatcher<k8s::Node> NodeWatcher() {
-    return {.list_begins = Locked([this] {
-              ++node_list_;
-              return false;
-            }),
-            .list_ends = Locked([this] {
-              std::erase_if(nodes_, [&](const auto& each) { return each.second.list != node_list_; });
-              return has_nodes_ = true;
-            }),
-            .changed = Locked([this](const k8s::Node& node) {
-              Known now{DescribeNode(node, options_), KubeletAddress(node), node_list_};
-              Known& known = nodes_[node.metadata().name()];
-              std::swap(known, now);
-              return known.described.SerializeAsString() != now.described.SerializeAsString();
-            }),
-            .deleted = Locked(
-                [this](const k8s::Node& node) { return nodes_.erase(node.metadata().name()) > 0; })};
+    return {
+        .list_begins = Locked([this] {
+          ++node_list_;
+          return false;
+        }),
+        .list_ends = Locked([this] {
+          std::erase_if(nodes_, [&](const auto& each) { return each.second.list != node_list_; });
+          return has_nodes_ = true;
+        }),
+        .changed = Locked([this](const k8s::Node& node) {
+          Known now{DescribeNode(node, options_), KubeletAddress(node), node_list_};
+          Known& known = nodes_[node.metadata().name()];
+          std::swap(known, now);
+          return known.described.SerializeAsString() != now.described.SerializeAsString();
+        }),
+        .deleted = Locked(
+            [this](const k8s::Node& node) { return nodes_.erase(node.metadata().name()) > 0; })};
   }
 
   KubeWatcher<k8s::Pod> PodWatcher() {

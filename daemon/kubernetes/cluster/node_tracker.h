@@ -16,7 +16,7 @@ namespace armada {
 struct NodeTrackerOptions {
   // A label selector for the pods that are not ours, such as "armadactl/executor!=east".
   std::string foreign_pods;
-  std::string node_selector;  // A label selector. Empty for all nodes.
+  std::string node_selector;     // A label selector. Empty for all nodes.
   std::string pool = "default";  // Of a node without `pool_label`.
   std::string pool_label = "armadaproject.io/pool";
   std::vector<std::string> ignored_taints;  // Keys that the scheduler is not told of.

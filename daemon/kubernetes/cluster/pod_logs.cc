@@ -113,7 +113,7 @@ class PodLogs::State {
 
   ~State() {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       for (const auto& [id, run] : runs_) Cancel(*run);
     }
     passes_.Join();
@@ -121,31 +121,31 @@ class PodLogs::State {
   }
 
   void Follow(Id id, const k8s::Pod& pod) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const std::shared_ptr<Run>& run = Know(id, pod);
     passes_.Post([this, id, run, logs = LogsThatRan(*run), stop = Renew(*run)] {
       for (Log* log : logs) {
-        const std::lock_guard reading(log->reading);
+        const std::scoped_lock reading(log->reading);
         Copy(*log, /*live=*/false, stop).IgnoreError();  // The stream will try again.
       }
       linkv1::FilePiece piece;
       piece.set_run(id.Bytes());
       piece.set_caught_up(true);
       if (!stop.stop_requested()) uplink_.PutFiles({piece}, stop).IgnoreError();
-      const std::lock_guard again(mutex_);
+      const std::scoped_lock again(mutex_);
       if (!stop.stop_requested()) Stream(run);
     });
   }
 
   void Unfollow(Id id) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto found = runs_.find(id);
     if (found != runs_.end() && !found->second->doomed) Renew(*found->second);
   }
 
   void Update(Id id, const k8s::Pod& pod) {
     const bool doomed = pod.metadata().has_deletiontimestamp() && pod.status().phase() == "Running";
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!doomed && !runs_.contains(id)) return;
     const std::shared_ptr<Run>& run = Know(id, pod);
     if (run->streaming || (doomed && !run->doomed)) Stream(run);
@@ -153,19 +153,19 @@ class PodLogs::State {
   }
 
   void Preserve(Id id, const k8s::Pod& pod, std::function<void()> ready) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const std::shared_ptr<Run>& run = Know(id, pod);
     run->doomed = true;
     Stream(run);
     if (LogsThatRan(*run).empty()) return replies_.Post(std::move(ready));
-    timer_.Post([due = Steady::now() + kHeadStart, stop = run->all.get_token(),
-                 ready = std::move(ready)] {
-      if (SleepFor(std::chrono::ceil<Duration>(due - Steady::now()), stop)) ready();
-    });
+    timer_.Post(
+        [due = Steady::now() + kHeadStart, stop = run->all.get_token(), ready = std::move(ready)] {
+          if (SleepFor(std::chrono::ceil<Duration>(due - Steady::now()), stop)) ready();
+        });
   }
 
   void Finish(Id id, const k8s::Pod& pod, std::function<void(Logs)> done) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const std::shared_ptr<Run>& run = Know(id, pod);
     run->finishing = true;
     std::vector<Log*> logs = LogsThatRan(*run);
@@ -193,7 +193,7 @@ class PodLogs::State {
   }
 
   void Forget(Id id) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (const auto gone = runs_.extract(id)) Cancel(*gone.mapped());
   }
 
@@ -239,7 +239,7 @@ class PodLogs::State {
 
   // A pass that answers an order to follow goes on.
   void StopStreams(Run& run) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (run.streaming) Renew(run);
   }
 

@@ -148,7 +148,7 @@ class PodSources::State {
   }
 
   ~State() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (auto& [run, sending] : sendings_) sending.request_stop();
   }
 
@@ -157,7 +157,7 @@ class PodSources::State {
     const k8s::ContainerState& state = SourceStatus(pod).state();
     if (state.has_terminated()) return Forget(run);
     if (!state.has_running()) return;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto [sending, added] = sendings_.try_emplace(run);
     if (!added) return;
     workers_.Post([this, run, metadata = pod.metadata(), stop = sending->second.get_token()] {
@@ -169,7 +169,7 @@ class PodSources::State {
   }
 
   void Forget(Id run) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (auto gone = sendings_.extract(run)) gone.mapped().request_stop();
   }
 
@@ -226,7 +226,7 @@ class PodSources::State {
     if (!absl::IsNotFound(description.status())) RETURN_IF_ERROR(description.status());
 
     std::shared_ptr<Archive> archive = Keep(Digest(note) + Digest(description.value_or("")));
-    const std::lock_guard making(archive->making);
+    const std::scoped_lock making(archive->making);
     if (!archive->file) {
       const std::string folder = fmt::format("{}/{:x}", folder_, RandomSeed());
       ASSIGN_OR_RETURN(archive->file, ArchiveCheckout(checkout, read, folder, stop));
@@ -235,7 +235,7 @@ class PodSources::State {
   }
 
   std::shared_ptr<Archive> Keep(const std::string& key) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto kept = std::ranges::find(archives_, key, &Archive::key);
     if (kept != archives_.end()) {
       archives_.splice(archives_.begin(), archives_, kept);

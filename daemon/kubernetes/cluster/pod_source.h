@@ -19,8 +19,8 @@ namespace armada {
 // That init container. It is not one of the job's: leave it out of an outcome's containers.
 inline constexpr std::string_view kSourceContainer = "armada-source";
 
-// Adds the init container and the volume to the pod of a job that has a source, and notes on the pod
-// what it is to get. Does nothing to any other. `image` needs sh, head, tar and gzip; if it is
+// Adds the init container and the volume to the pod of a job that has a source, and notes on the
+// pod what it is to get. Does nothing to any other. `image` needs sh, head, tar and gzip; if it is
 // empty, the image of the job's first container is used. A failure is the job's fault.
 Status AddSource(const api::JobSubmitRequestItem& job, const linkv1::Assignment& assignment,
                  const std::string& image, k8s::Pod& pod);

@@ -163,13 +163,13 @@ class PodUsage::State {
     if (options_.source == Source::kNone) return;
     const bool by_node = options_.source == Source::kKubelet;
     const std::string& place = by_node ? pod.spec().nodename() : pod.metadata().namespace_();
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (place.empty() || !place_of_.try_emplace(run, place).second) return;
     places_[place].try_emplace(run, by_node ? pod.metadata().uid() : pod.metadata().name());
   }
 
   void Untrack(Id run, ::armadad::v1::Outcome* outcome) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto tracked = place_of_.extract(run);
     if (!tracked) return;
     auto& meters = places_[tracked.mapped()];
@@ -180,13 +180,13 @@ class PodUsage::State {
 
  private:
   void AskAll(const std::stop_token& stop) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (const auto& entry : places_) {
       if (!asked_.insert(entry.first).second) continue;
       workers_.Post([this, place = entry.first, stop] {
         const StatusOr<Samples> samples = Ask(place, stop);
         if (!samples.ok() && !stop.stop_requested()) Warn(samples.status());
-        const std::lock_guard again(mutex_);
+        const std::scoped_lock again(mutex_);
         asked_.erase(place);
         if (samples.ok()) Record(place, *samples);
       });

@@ -5,7 +5,7 @@
 namespace armada {
 
 void Workers::Post(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (closed_) return;
   tasks_.push_back(std::move(task));
   if (tasks_.size() > idle_ && threads_.size() < most_) threads_.emplace_back([this] { Work(); });
@@ -14,7 +14,7 @@ void Workers::Post(std::function<void()> task) {
 
 void Workers::Join() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     closed_ = true;
   }
   posted_.notify_all();

@@ -91,7 +91,8 @@ TEST_F(Kubeconfig, TheFirstFileToDefineANameWins) {
             "           {name: l, cluster: {server: 'https://other'}}]");
   EXPECT_EQ(ReadKubeconfig(files, "").value().server, "https://first");
   EXPECT_EQ(ReadKubeconfig(files, "d").value().server, "https://other");
-  EXPECT_THAT(Message(ReadKubeconfig(files, "e").status()), HasSubstr("no context 'e'; it has c, d"));
+  EXPECT_THAT(Message(ReadKubeconfig(files, "e").status()),
+              HasSubstr("no context 'e'; it has c, d"));
   setenv("KUBECONFIG", files.c_str(), 1);
   EXPECT_EQ(ReadKubeconfig("", "").value().server, "https://first");
   unsetenv("KUBECONFIG");

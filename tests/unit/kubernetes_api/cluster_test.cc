@@ -59,7 +59,8 @@ TEST(PodLoad, APodThatShrinksHoldsWhatItStillHas) {
       R"({{"spec": {{"containers": [{}]}}, "status": {{"containerStatuses":
            [{{"name": "c", "allocatedResources": {{"cpu": "4", "memory": "99E"}}}}]}}}})",
       Cpu(1)));
-  EXPECT_THAT(LoadOf(pod), ElementsAre(Pair("cpu", 4000), Pair("memory", INT64_MAX), Pair("pods", 1)));
+  EXPECT_THAT(LoadOf(pod),
+              ElementsAre(Pair("cpu", 4000), Pair("memory", INT64_MAX), Pair("pods", 1)));
 }
 
 std::string Line(int micros, std::string_view text) {
