@@ -42,6 +42,17 @@ Status WithRemedy(const Status& status) {
                Message(status));
 }
 
+bool AdmitsExecutors(const AuthSettings& auth) {
+  if (auth.join_tokens) return true;
+  if (!auth.mappings) return auth.anonymous;
+  const auto grants = [](const auto& entry) {
+    return entry.second.test(static_cast<std::size_t>(Permission::kExecuteJobs));
+  };
+  return std::ranges::any_of(auth.mappings->groups, grants) ||
+         std::ranges::any_of(auth.mappings->scopes, grants) ||
+         std::ranges::any_of(auth.mappings->claims, grants);
+}
+
 void WarnOfLostPolicies(const Engine& engine, std::vector<std::string>& warnings) {
   for (const Queue& queue : engine.db().queues()) {
     const auto& names = queue.settings.retry_policies();
@@ -61,7 +72,7 @@ class Daemon {
       : home_(home),
         flags_(flags),
         settings_(settings),
-        machine_(OwnNodes(settings.node)),
+        machine_(OwnNodes(settings)),
         gpus_(settings.node.gpus),
         reject_unfit_(settings.sized_by_flag),
         stop_(home, [this] { Reload().IgnoreError(); }) {}
@@ -108,12 +119,13 @@ class Daemon {
   }
 
  private:
-  logv1::NodesDeclared OwnNodes(const NodeOverrides& node) const {
-    logv1::NodesDeclared nodes = DescribeMachine(node, home_.folder());
-    std::uint32_t lacks = AbilitiesLacking(settings_.runtime);
-    // With no port there is no other node, and each submit looks for an engine anew.
-    if (settings_.server.grpc.address.empty()) lacks &= ~std::uint32_t{v1::ABILITY_CONTAINERS};
-    nodes.mutable_nodes(0)->set_lacks(lacks);
+  logv1::NodesDeclared OwnNodes(const Settings& latest) const {
+    logv1::NodesDeclared nodes = DescribeMachine(latest.node, home_.folder());
+    // Where there can be no other node, each job is judged as it is submitted and as it starts.
+    // That gives a better reason, and finds an engine that has just been installed.
+    const bool alone = settings_.server.grpc.address.empty() || !AdmitsExecutors(latest.auth);
+    nodes.mutable_nodes(0)->set_lacks(alone ? std::uint32_t{v1::ABILITY_KUBERNETES}
+                                            : AbilitiesLacking(settings_.runtime));
     if (!settings_.node_enabled) nodes.clear_nodes();
     return nodes;
   }
@@ -217,7 +229,7 @@ class Daemon {
       };
     };
     EngineHost::Command undo;
-    const auto adopt = put_in_force(settings.policy, OwnNodes(settings.node), settings.node.gpus);
+    const auto adopt = put_in_force(settings.policy, OwnNodes(settings), settings.node.gpus);
     // Leases ahead were given under the old configuration.
     Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
       undo = put_in_force(engine.policy(), machine_, gpus_);

@@ -366,6 +366,23 @@ def test_a_restart_finishes_half_done_work_and_removes_orphans(fleet, plane, bar
     until(lambda: [item[:2] for item in bare.leftovers()] == want, "only the live job's are there")
 
 
+def test_an_evicted_job_does_not_pass_for_a_silent_one(fleet, plane, bare):
+    """A real kubelet leaves this status, but may take minutes to evict."""
+    fleet.join_cluster(bare)
+    [job_id] = plane.submit_jobs([pod_job()])
+    bare.run_pod(job_id)
+    unknown = {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}
+    status = {"name": "main", "image": "busybox", "state": unknown, "lastState": unknown}
+
+    bare.set_pod_status(
+        job_id, phase="Failed", reason="Evicted", message="no disk", containerStatuses=[status]
+    )
+
+    assert outcome(plane.ended(job_id))[:2] == ("FAILED", "Evicted")
+    assert plane.job(job_id)["reason"] == "evicted: no disk"
+    assert "incomplete" in plane("logs", job_id, code=None).stderr
+
+
 def test_a_retry_waits_for_the_earlier_pod_to_go(fleet, plane, bare):
     fleet.join_cluster(bare)
     [job_id] = plane.submit_jobs([pod_job(annotations={"armadactl/retries": "1"})])

@@ -26,9 +26,11 @@ from harness import (
 from podman import BUSYBOX, Podman
 from repositories import Repository, served
 from rest_client import Rest
+from test_accounts import LOGINS, token_of
 from test_preemption import CLASSES, HIGH
 
 AS_PROCESSES = {"armadactl/runtime": "process"}
+GUEST = f"auth: {json.dumps(LOGINS)}\n"
 
 
 @pytest.fixture
@@ -57,6 +59,13 @@ def note(armada, text, name="steps"):
 
 def on_host(*containers, annotations=None, **fields):
     return {**pod(*containers, **fields), "annotations": AS_PROCESSES | (annotations or {})}
+
+
+def submit_as_guest(armada, cluster, *command):
+    context = {"armadaUrl": cluster.address, "caPath": str(cluster.ca_file)}
+    context["execAuth"] = {"cmd": "echo", "args": [token_of("guest")]}
+    config = armada.write("guest.yaml", json.dumps(context))
+    return armada("--config", config, "submit", "-o", "id", "--", *command).stdout.strip()
 
 
 def kept(executor):
@@ -181,25 +190,27 @@ def test_a_job_that_names_a_folder_of_its_submitters_machine_is_given_back(armad
 
 def test_another_users_job_runs_only_where_that_user_has_an_account(armada):
     require(os.getuid() == 0, "root, to run a job under another account")
-    token = "the-long-test-token-of-the-user-guest"
-    login = {"tokenAuth": {"users": {"guest": {"tokenSha256": digest(token.encode())}}}}
-    rights = {"submit_any_jobs": ["everyone"], "create_queue": ["everyone"]}
-    auth = json.dumps({**login, "permissionGroupMapping": rights})
-    cluster = Cluster(armada, f"auth: {auth}\n")
+    cluster = Cluster(armada, GUEST)
     # The smallest that fits is tried first.
     cluster.join("closed", "--cpus", 1)
     cluster.join("choosy", "--cpus", 2, config="process: {accounts: {other: nobody}}")
     cluster.join("open", "--cpus", 3, "--account", "nobody")
-    context = {"armadaUrl": cluster.address, "caPath": str(cluster.ca_file)}
-    context["execAuth"] = {"cmd": "echo", "args": [token]}
-    config = armada.write("guest.yaml", json.dumps(context))
 
-    job_id = armada("--config", config, "submit", "-o", "id", "--", "id", "-u").stdout.strip()
+    job_id = submit_as_guest(armada, cluster, "id", "-u")
 
     item = armada.ended(job_id)
     assert (item["state"], item["attempts"]) == ("SUCCEEDED", 2)
     assert armada.logs(job_id) == f"{pwd.getpwnam('nobody').pw_uid}\n"
     assert "user guest has no account" in armada("describe", "job", job_id).stdout
+
+
+def test_the_control_planes_own_node_is_passed_over_for_what_it_cannot_run(armada):
+    cluster = Cluster(armada, GUEST + "node: {resources: {cpu: 1}}\n", run_jobs_here=True)
+    cluster.join("one", "--cpus", 4, "--share-own-account")
+
+    item = armada.ended(submit_as_guest(armada, cluster, "true"))
+
+    assert (item["state"], item["executor"], item["attempts"]) == ("SUCCEEDED", "one", 1)
 
 
 def test_a_job_runs_in_a_container(armada):

@@ -192,7 +192,8 @@ void PodRun::Conclude() {
       linkv1::RunReport report;
       report.set_run(run.id_.Bytes());
       *report.mutable_outcome() = outcome;
-      report.mutable_outcome()->set_logs(logs);
+      report.mutable_outcome()->set_logs(HasLostAContainer(run.pod_) ? v1::Outcome::LOGS_NOT_SENT
+                                                                     : logs);
       run.audience_.uplink.Report(std::move(report));
     });
   });

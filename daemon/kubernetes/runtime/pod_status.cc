@@ -103,6 +103,12 @@ bool WasInterruptedByDeletion(const k8s::Pod& pod) {
          *end + kKubeletDelay;
 }
 
+bool HasLostAContainer(const k8s::Pod& pod) {
+  return std::ranges::any_of(StatusesOf(pod), [](const k8s::ContainerStatus* status) {
+    return HasStarted(*status) && status->state().terminated().reason() == "ContainerStatusUnknown";
+  });
+}
+
 std::optional<Time> StartOf(const k8s::Pod& pod) {
   std::optional<Time> first;
   for (const k8s::ContainerStatus& status : pod.status().containerstatuses()) {

@@ -42,6 +42,9 @@ bool IsAsGoodAsGone(const k8s::Pod& pod);
 // that exits with 0 on SIGTERM must not pass for one that has done its work.
 bool WasInterruptedByDeletion(const k8s::Pod& pod);
 
+// Whether a container that ran has been removed, with its log, as one that is evicted is.
+bool HasLostAContainer(const k8s::Pod& pod);
+
 // When the first main container started, and the last container ended. To the second.
 std::optional<Time> StartOf(const k8s::Pod& pod);
 std::optional<Time> EndOf(const k8s::Pod& pod);
