@@ -13,9 +13,8 @@ namespace {
 
 using Amounts = std::map<std::string, std::int64_t>;
 
-constexpr std::uint32_t kLacks =
-    ::armadad::v1::ABILITY_PROCESSES | ::armadad::v1::ABILITY_CHECKOUTS |
-    ::armadad::v1::ABILITY_OUTPUTS;
+constexpr std::uint32_t kLacks = ::armadad::v1::ABILITY_PROCESSES |
+                                 ::armadad::v1::ABILITY_CHECKOUTS | ::armadad::v1::ABILITY_OUTPUTS;
 
 Status AddUp(const auto& quantities, Amounts& sums) {
   for (const auto& [resource, quantity] : quantities) {

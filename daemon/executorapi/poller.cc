@@ -84,7 +84,8 @@ Status Poller::Reconcile(const Caller& caller, const std::string& executor, Held
       reports.push_back(InferredEnd(run, v1::CAUSE_STOPPED, "stopped by its executor"));
     } else if (held.has_pod) {
       // The engine may not have heard of the pod, and would order the run again.
-      reports.push_back(InferredEnd(run, v1::CAUSE_LOST, "lost: its executor no longer has its pod"));
+      reports.push_back(
+          InferredEnd(run, v1::CAUSE_LOST, "lost: its executor no longer has its pod"));
     } else {
       in_step = false;
     }

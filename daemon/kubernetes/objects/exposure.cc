@@ -117,8 +117,9 @@ class Exposer {
     if (!config.tls_enabled()) return;
     networkingv1::IngressTLS& tls = *ingress.mutable_spec()->add_tls();
     for (const networkingv1::IngressRule& rule : ingress.spec().rules()) tls.add_hosts(rule.host());
-    tls.set_secretname((config.cert_name().empty() ? common_.namespace_() + "-" : config.cert_name()) +
-                       options_.ingress.cert_name_suffix);
+    tls.set_secretname(
+        (config.cert_name().empty() ? common_.namespace_() + "-" : config.cert_name()) +
+        options_.ingress.cert_name_suffix);
   }
 
   const Ports declared_;

@@ -97,7 +97,8 @@ Variables VariablesOf(const RunToPlace& run) {
   const std::optional<GangSpec> gang = GangOf(run.job);
   if (!gang) return variables;
   const std::string& label = gang->uniformity_label;
-  if (const std::string* value = label == kPoolLabel ? &run.node.pool() : LabelOf(run.node, label)) {
+  if (const std::string* value =
+          label == kPoolLabel ? &run.node.pool() : LabelOf(run.node, label)) {
     variables.emplace_back("ARMADA_GANG_NODE_UNIFORMITY_LABEL_NAME", label);
     variables.emplace_back("ARMADA_GANG_NODE_UNIFORMITY_LABEL_VALUE", *value);
   }

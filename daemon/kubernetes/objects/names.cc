@@ -35,8 +35,7 @@ std::string LabelValue(std::string_view text) {
   if (IsLabelValue(text)) return std::string(text);
   std::string kept(std::ranges::find_if(text, IsAlphanumeric), text.end());
   kept.resize(std::min(kept.size(), kMaxLabelBytes - kHashDigits - 1));
-  std::ranges::replace_if(
-      kept, [](char c) { return !FitsInLabel(c); }, '-');
+  std::ranges::replace_if(kept, [](char c) { return !FitsInLabel(c); }, '-');
   return fmt::format("{}{}{:016x}", kept, kept.empty() ? "" : "-", StableHash(text));
 }
 
