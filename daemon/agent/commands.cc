@@ -19,6 +19,7 @@
 #include "core/os/system.h"
 #include "daemon/agent/agent.h"
 #include "daemon/agent/join.h"
+#include "daemon/agent/runtimes.h"
 #include "daemon/link/lease.h"
 
 namespace armada {
@@ -138,11 +139,19 @@ Status RunJoin(const Home& home, JoinOptions options) {
   JoinFlags& flags = options.flags;
   ASSIGN_OR_RETURN(flags.token, TakeToken(options));
   flags.MakePathsAbsolute();
-  ASSIGN_OR_RETURN(const AgentSettings settings, LoadAgentSettings(files, flags));
+  ASSIGN_OR_RETURN(AgentSettings settings, LoadAgentSettings(files, flags));
+  const JoinFlags kept = JoinFlags::Load(files.flags()).value_or(JoinFlags());
   flags.kubernetes = settings.kubernetes.has_value();
+  // The context is pinned, or `kubectl config use-context` would move the executor to another
+  // cluster.
+  const bool follows_current = flags.kubernetes && settings.kubernetes->context.empty();
+  if (follows_current && flags.kubeconfig == kept.kubeconfig && flags.config == kept.config) {
+    settings.kubernetes->context = kept.kube_context;
+  }
+  ASSIGN_OR_RETURN(const std::string context, CheckClusterAccess(settings));
+  if (follows_current) flags.kube_context = context;
   RETURN_IF_ERROR(files.Prepare());
 
-  const JoinFlags kept = JoinFlags::Load(files.flags()).value_or(JoinFlags());
   const bool repeat = IsRepeat(flags, kept);
   if (const std::optional<pid_t> pid = files.Holder()) {
     if (!repeat || !(options.detach || options.no_start)) {
@@ -155,7 +164,7 @@ Status RunJoin(const Home& home, JoinOptions options) {
     return OkStatus();
   }
 
-  const StatusOr<JoinFlags> accepted = AskToJoin(flags, settings, Note);
+  const StatusOr<JoinFlags> accepted = AskToJoin(flags, kept, settings, Note);
   if (accepted.ok()) {
     RETURN_IF_ERROR(accepted->Save(files.flags()));
   } else if (repeat && absl::IsUnavailable(accepted.status())) {
@@ -190,7 +199,9 @@ Status RunExecutor(const Home& home, const ExecutorOptions& options, Fd& starter
         home.folder(), flags.config.empty() ? files.default_config() : Printable(flags.config));
   }
   if (options.check || options.detach) PrintWarnings(settings);
-  if (options.check) return OkStatus();
+  // A file for a pod may be checked anywhere.
+  const bool for_pod = settings.kubernetes && settings.kubernetes->in_cluster;
+  if (options.check) return for_pod ? OkStatus() : CheckClusterAccess(settings).status();
   RETURN_IF_ERROR(files.Prepare());
 
   if (options.detach) {

@@ -1,6 +1,7 @@
 #include "daemon/agent/join.h"
 
 #include <thread>
+#include <utility>
 
 #include "core/api/proto/armadad/join.pb.h"
 #include "core/base/text.h"
@@ -23,9 +24,22 @@ StatusOr<v1::JoinCheckReply> Check(ControlPlane& plane, const v1::JoinCheckReque
   return reply;
 }
 
+// Whoever takes a name and knows nothing of its runs makes them lost, and so free to be retried.
+StatusOr<JoinFlags> UnlessRunsAreAnothers(JoinFlags flags, const JoinFlags& kept,
+                                          std::uint32_t runs) {
+  // A cluster's runs are found in the cluster, from any folder.
+  const bool same =
+      kept.name == flags.name ? kept.kubernetes == flags.kubernetes : flags.kubernetes;
+  if (runs == 0 || same) return flags;
+  return Error(StatusCode::kAlreadyExists,
+               "executor {0} is away with {1}, which may be running still; start it as it was, "
+               "choose another name, or give those up with `armadactl delete executor {0}`",
+               flags.name, Count(runs, "job"));
+}
+
 }  // namespace
 
-StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const AgentSettings& settings,
+StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const JoinFlags& kept, const AgentSettings& settings,
                               const std::function<void(std::string_view)>& notify) {
   ControlPlane plane(settings.control_plane);
   v1::JoinCheckRequest request;
@@ -42,7 +56,7 @@ StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const AgentSettings& settings,
                  "this join token is for the pool {}, not {}; use that pool, or another token",
                  Excerpt(first.pool()), settings.pool);
   }
-  if (!first.has_holder()) return flags;
+  if (!first.has_holder()) return UnlessRunsAreAnothers(std::move(flags), kept, first.runs());
 
   // That may be this very executor, before it lost its machine. Then it is never heard again.
   const std::string holder = Excerpt(first.holder().address());
@@ -51,7 +65,7 @@ StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const AgentSettings& settings,
   for (Duration waited{}; waited < kLongestWaitForName; waited += kLookInterval) {
     std::this_thread::sleep_for(kLookInterval);
     ASSIGN_OR_RETURN(const v1::JoinCheckReply later, Check(plane, request));
-    if (!later.has_holder()) return flags;
+    if (!later.has_holder()) return UnlessRunsAreAnothers(std::move(flags), kept, later.runs());
     if (later.holder().last_heard_us() != first.holder().last_heard_us()) break;
   }
   return Error(

@@ -124,6 +124,12 @@ StatusOr<v1::JoinCheckReply> Check(const Backend& backend, const Caller& caller,
     reply.mutable_holder()->set_address(found->second.address);
     reply.mutable_holder()->set_last_heard_us(ToMicros(found->second.last_heard.value_or(Time())));
   }
+  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+    const JobDb& db = engine.db();
+    reply.set_runs(std::ranges::count_if(db.runs(), [&](const auto& entry) {
+      return db.nodes()[entry.second.node].executor == reply.executor();
+    }));
+  }));
   return reply;
 }
 

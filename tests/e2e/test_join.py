@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shlex
+import shutil
 import signal
 import socket
 import stat
@@ -210,6 +211,9 @@ def test_refusals_name_the_cause_and_store_nothing(cluster):
         (":1: nodes: unknown key; did you mean 'node'", {"config": "nodes: {}"}),
         ("they are to be pods", {"flags": ["--in-cluster", "--cpus", "1"]}),
         ("give one of --kubeconfig", {"config": "kubernetes:"}),
+        ("no kubeconfig at /nothing", {"flags": ["--kubeconfig", "/nothing"]}),
+        ("/home/none", {"config": "kubernetes: {kubeconfig: ~/none}"}),
+        ("this is not a pod", {"flags": ["--in-cluster"]}),
     ]
     for problem, case in cases:
         name, flags = case.pop("name", "one"), case.pop("flags", [])
@@ -286,6 +290,41 @@ def test_a_name_is_refused_while_its_holder_is_heard_and_then_handed_on(cluster)
         first.crash()
         second(*join)
     cluster.armada("run", "--", "true")
+
+
+def test_the_name_of_a_machine_that_is_away_with_jobs_is_not_taken_over(cluster):
+    armada = cluster.armada
+    one = cluster.join("one")
+    job_id = armada.submit(FOREVER, "--retries", 1)
+    armada.await_state("RUNNING", job_id)
+    one.stop()
+    kept = one.home.rename(armada.root / "kept")
+
+    refused = cluster.join("one", code=1).joined.stderr
+
+    assert "executor one is away with 1 job" in refused
+    shutil.rmtree(one.home)
+    kept.rename(one.home)
+    cluster.join("one")
+    assert (armada.job(job_id)["state"], armada.job(job_id)["attempts"]) == ("RUNNING", 1)
+
+
+def test_the_kubeconfigs_context_is_pinned(cluster):
+    def write_kubeconfig(current):
+        contexts = [{"name": current, "context": {"cluster": "c"}}]
+        clusters = [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"}}]
+        config = {"current-context": current, "contexts": contexts, "clusters": clusters}
+        return cluster.armada.write("kubeconfig", json.dumps(config))
+
+    invitation = cluster.invite("one")
+    flags = "--ca-sha256", invitation["caSha256"], "--token", invitation["token"], "--no-start"
+    one = Executor(cluster.armada, "one")
+    one("join", cluster.address, *flags, "--kubeconfig", write_kubeconfig("test"))
+    one("executor", "--check")
+
+    write_kubeconfig("production")
+
+    assert "'test'" in one("executor", "--check", code=2).stderr
 
 
 def test_an_executor_can_log_in_as_a_user_from_its_file_alone(armada_once):

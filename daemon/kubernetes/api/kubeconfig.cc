@@ -281,7 +281,7 @@ StatusOr<KubeAccess> ReadKubeconfig(std::string files, const std::string& contex
                            Printable(files));
   }
 
-  KubeAccess access;
+  KubeAccess access{.context = current};
   ASSIGN_OR_RETURN(const Fields chosen, LookUp(contexts, "context", current, files));
   const std::string cluster_name = chosen.Text("cluster");
   const std::string user_name = chosen.Text("user");

@@ -29,7 +29,8 @@ struct KubePlugin {
 };
 
 struct KubeAccess {
-  std::string server;  // A URL, with no slash at its end.
+  std::string context;  // The one that was used, if it is from a kubeconfig.
+  std::string server;   // A URL, with no slash at its end.
   std::string tls_server_name;
   std::string proxy_url;
   bool insecure = false;

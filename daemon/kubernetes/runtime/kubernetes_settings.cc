@@ -9,6 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/config/section.h"
+#include "core/os/system.h"
 #include "daemon/kubernetes/objects/names.h"
 
 namespace armada {
@@ -115,7 +116,11 @@ void ReadCredentials(const Section& fields, const std::string& folder,
   const std::string given = fields["kubeconfig"].Text();
   std::vector<std::string> paths;
   for (const std::string_view path : Split(given, ':')) {
-    if (!path.empty()) paths.push_back(std::filesystem::path(folder) / path);
+    if (path.starts_with("~/")) {
+      paths.push_back(UserFolder() + std::string(path.substr(1)));
+    } else if (!path.empty()) {
+      paths.push_back(std::filesystem::path(folder) / path);
+    }
   }
   settings.kubeconfig = Join(paths, ":");
   settings.context = fields["context"].Text();
