@@ -138,7 +138,7 @@ def main() -> int:
             flush=True,
         )
     print(f"median: {statistics.median(rates):,.0f} jobs a second (target: {TARGET_RATE:,})")
-    return 0
+    return 0 if statistics.median(rates) >= TARGET_RATE else 1
 
 
 if __name__ == "__main__":

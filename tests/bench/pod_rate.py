@@ -204,7 +204,9 @@ def main():
     ours, bare = (statistics.median(each[key] for each in rounds[1:]) for key in ("ours", "bare"))
     ratio = statistics.median(each["ours"] / each["bare"] for each in rounds[1:])
     verdict = "met" if ratio >= TARGET else "MISSED"
-    print(f"pods a second: ours {ours:.0f}, bare {bare:.0f}; {ratio:.2f}x, target {TARGET}x {verdict}")
+    print(
+        f"pods a second: ours {ours:.0f}, bare {bare:.0f}; {ratio:.2f}x, target {TARGET}x {verdict}"
+    )
     return 0 if ratio >= TARGET else 1
 
 

@@ -64,7 +64,10 @@ class TheirExecutor(Executor):
     def join(self, plane, name, which, settings, kubeconfig="/dev/null"):
         self.name, self._plane = name, plane
         token = json.loads(plane("cluster", "join-command", name, "-o", "json").stdout)["token"]
-        own = {"application": {"clusterId": name}, "executorApiConnection": connection(plane, token)}
+        own = {
+            "application": {"clusterId": name},
+            "executorApiConnection": connection(plane, token),
+        }
         (self.work / "config").symlink_to(source("config"))
         self._argv = program(which), "--config", self.write("own.yaml", json.dumps(settings | own))
         self.env |= {"KUBECONFIG": kubeconfig, **trust(plane)}
@@ -84,7 +87,9 @@ def run_case(plane, name, executor, env=None):
     """Returns the program's reason for failing the case, if any, and the state of each job."""
     text = source(f"testsuite/testcases/{name}.yaml").read_text()
     # The node cases name the executor of Armada's test cluster.
-    case = plane.write("case.yaml", text.replace("executor: local-cluster", f"executor: {executor}"))
+    case = plane.write(
+        "case.yaml", text.replace("executor: local-cluster", f"executor: {executor}")
+    )
     config = plane.write("tester.yaml", json.dumps(connection(plane, "tester")))
     arguments = "test", "--config", config, "--tests", case, "--junit", "report.xml"
 

@@ -5,11 +5,11 @@ import random
 import re
 
 import pytest
-from marks import Marks
 
 from api_client import Client
 from fleet import pod_job
 from harness import MIB, container, job_file, pod, until
+from marks import Marks
 from repositories import Repository, served
 from testbed import MANIFESTS, url_of
 
@@ -48,6 +48,26 @@ def test_logs_are_kept_byte_for_byte(fleet, cluster):
     want = numbers(1, 100000).encode() + bytes(100000) + b"all\n\n\n\xff 2001-01-01T00:00:00Z end"
     assert plane("logs", loud).raw_stdout == want
     assert plane.logs(silent) == ""
+
+
+def test_a_log_that_the_kubelet_has_cut_says_so(fleet, cluster):
+    fleet.join_cluster(cluster)
+    plane = fleet.plane
+    marks = Marks(plane)
+    script = f"echo first; {marks.gate('flood')}; yes $(printf %01000d 0) | head -12000; "
+    [job_id] = plane.submit_jobs(
+        [marks.job(cluster.node, "ran", script + marks.gate("end"), ROOMY)]
+    )
+    until(lambda: [p for p in plane.home.glob("blobs/logs/*/*.out") if p.read_text()], "it is read")
+    marks.open("flood")
+    head = url_of("pods", f"armada-{job_id}-0/log?limitBytes=5")
+    until(lambda: cluster.call("GET", head) != "first", "the kubelet has replaced the file")
+    marks.open("end")
+    plane.ended(job_id)
+
+    result = plane("logs", job_id)
+    assert result.stdout.startswith("first\n")
+    assert "never came from executor" in result.stderr
 
 
 def test_a_followed_log_has_no_repeat_or_gap_across_restarts(fleet, cluster):

@@ -243,7 +243,10 @@ def test_a_job_s_objects_come_and_go_together(fleet, plane, bare):
     [ingress] = bare.list("ingresses", "team")
     made = bare.list("services", "team")
     [node_port] = [p["nodePort"] for s in made for p in s["spec"]["ports"] if p["port"] == 9090]
-    assert addresses == {"8080": ingress["spec"]["rules"][0]["host"], "9090": f"192.0.2.1:{node_port}"}
+    assert addresses == {
+        "8080": ingress["spec"]["rules"][0]["host"],
+        "9090": f"192.0.2.1:{node_port}",
+    }
     assert addresses["8080"].endswith(".team.example.com")
     owners = {item["metadata"]["ownerReferences"][0]["uid"] for item in [ingress, *made]}
     assert owners == {pod["metadata"]["uid"], attempts(plane, job_id)[0]["podUid"]}
@@ -380,7 +383,7 @@ def test_an_evicted_job_does_not_pass_for_a_silent_one(fleet, plane, bare):
 
     assert outcome(plane.ended(job_id))[:2] == ("FAILED", "Evicted")
     assert plane.job(job_id)["reason"] == "evicted: no disk"
-    assert "incomplete" in plane("logs", job_id, code=None).stderr
+    assert "never came from executor" in plane("logs", job_id, code=None).stderr
 
 
 def test_a_retry_waits_for_the_earlier_pod_to_go(fleet, plane, bare):
@@ -453,14 +456,22 @@ def test_a_create_that_keeps_failing_is_tried_until_it_works(fleet, plane, bare)
         "sideEffects": "None",
         "clientConfig": {"url": "https://127.0.0.1:1/"},
         "rules": [
-            {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+            {
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "operations": ["CREATE"],
+                "resources": ["pods"],
+            }
         ],
     }
     hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
     bare.call("POST", hooks, {"metadata": {"name": "down"}, "webhooks": [hook]})
     try:
         trial = f"{url_of('pods')}?dryRun=All"
-        until(lambda: bare.call("POST", trial, plain_pod("p"), (201, 500))["kind"] != "Pod", "it bites")
+        until(
+            lambda: bare.call("POST", trial, plain_pod("p"), (201, 500))["kind"] != "Pod",
+            "it bites",
+        )
         ids = kept, cancelled = plane.submit_jobs([pod_job()] * 2)
         for job_id in ids:
             until(lambda: "webhook" in (plane.job(job_id)["waiting"] or ""), "it says why")  # noqa: B023

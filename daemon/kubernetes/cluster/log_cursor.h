@@ -30,6 +30,8 @@ class LogDecoder {
   const LogCursor& cursor() const { return cursor_; }
   // The cursor's line was gone, and so others may be.
   bool gap() const { return gap_; }
+  // The cursor's line has yet to come.
+  bool seeking() const { return seeking_; }
   // At the reply's end: a last line with no stamp, which is how a kubelet reports a failure once it
   // has answered 200. Empty if there is none.
   std::string Complaint() const { return head_.empty() ? unstamped_ : head_; }

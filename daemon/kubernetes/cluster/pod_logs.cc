@@ -29,6 +29,8 @@ constexpr Duration kMaxDelay = 200ms;  // Of live bytes, while more keep coming.
 constexpr Duration kMaxSilence = 20s;
 constexpr Duration kFinishPatience = 60s;
 constexpr Duration kHeadStart = 500ms;
+// Short of the 10 s in which a kubelet looks at the size of logs.
+constexpr Duration kFirstPassDelay = 3s;
 constexpr Duration kLastWordsPatience = 2s;
 
 // How much of a container's log the control plane has.
@@ -62,6 +64,7 @@ struct Run {
   bool streaming = false;
   bool doomed = false;  // Its pod is being deleted.
   bool finishing = false;
+  bool has_first_pass = false;
 };
 
 void Note(const k8s::ContainerStatus& status, Log& log) {
@@ -116,6 +119,7 @@ class PodLogs::State {
       const std::scoped_lock lock(mutex_);
       for (const auto& [id, run] : runs_) Cancel(*run);
     }
+    first_passes_.Join();
     passes_.Join();
     streams_.Join();
   }
@@ -144,10 +148,12 @@ class PodLogs::State {
   }
 
   void Update(Id id, const k8s::Pod& pod) {
-    const bool doomed = pod.metadata().has_deletiontimestamp() && pod.status().phase() == "Running";
+    const bool running = pod.status().phase() == "Running";
+    const bool doomed = running && pod.metadata().has_deletiontimestamp();
     const std::scoped_lock lock(mutex_);
-    if (!doomed && !runs_.contains(id)) return;
+    if (!running && !runs_.contains(id)) return;
     const std::shared_ptr<Run>& run = Know(id, pod);
+    if (running && !std::exchange(run->has_first_pass, true)) PlanFirstPass(run);
     if (run->streaming || (doomed && !run->doomed)) Stream(run);
     run->doomed |= doomed;
   }
@@ -198,7 +204,7 @@ class PodLogs::State {
   }
 
  private:
-  // These four need the mutex.
+  // These five need the mutex.
 
   const std::shared_ptr<Run>& Know(Id id, const k8s::Pod& pod) {
     std::shared_ptr<Run>& run = runs_[id];
@@ -218,6 +224,24 @@ class PodLogs::State {
     run.streaming = false;
     for (Log& log : run.logs) log.streamed = false;
     return run.live.get_token();
+  }
+
+  // A kubelet drops the beginning of a long log without a word. Once some has been read, that
+  // shows.
+  void PlanFirstPass(const std::shared_ptr<Run>& run) {
+    if (LogsThatRan(*run).empty()) return;
+    first_passes_.Post([this, run, due = Steady::now() + kFirstPassDelay] {
+      const std::stop_token stop = run->all.get_token();
+      if (!SleepFor(std::chrono::ceil<Duration>(due - Steady::now()), stop)) return;
+      const std::scoped_lock lock(mutex_);
+      if (run->finishing || run->streaming || stop.stop_requested()) return;
+      passes_.Post([this, run, stop, logs = LogsThatRan(*run)] {
+        for (Log* log : logs) {
+          const std::unique_lock reading(log->reading, std::try_to_lock);
+          if (reading && log->progress.offset == 0) Copy(*log, /*live=*/false, stop).IgnoreError();
+        }
+      });
+    });
   }
 
   void Stream(const std::shared_ptr<Run>& run) {
@@ -297,6 +321,7 @@ class PodLogs::State {
       return NotFound("{}", Printable(Trim(complaint)));
     }
     if (live) progress.end = progress.offset;
+    progress.gap |= !live && decoder.seeking();
     return OkStatus();
   }
 
@@ -323,6 +348,7 @@ class PodLogs::State {
   Workers streams_{kMaxStreams};
   Workers replies_{1};
   Workers timer_{1};
+  Workers first_passes_{1};
 };
 
 PodLogs::PodLogs(KubeClient& client, Uplink& uplink)

@@ -26,7 +26,7 @@ class PodLogs {
   // For each order to FOLLOW. Pass an empty pod if there is none yet.
   void Follow(Id run, const k8s::Pod& pod);
   void Unfollow(Id run);
-  // For each change of a pod. It costs one look-up unless the run's logs are being read. Those
+  // For each change of a pod. What a pod writes in its first seconds is read then. The logs
   // of a running pod that somebody deletes are read as they come, since they go with it.
   void Update(Id run, const k8s::Pod& pod);
 
