@@ -199,7 +199,10 @@ class Call {
     if (sent_ == replies_.size() && flow_ == Flow::kDone) {
       stream_.WriteAndFinish(reply, {}, grpc::Status::OK, Then(&Call::OnFinished));
     } else {
-      stream_.Write(reply, Then(&Call::OnReady));
+      // One look's replies share a system call. gRPC would hold back the headers for ever, though.
+      grpc::WriteOptions options;
+      if (std::exchange(has_replied_, true) && sent_ < replies_.size()) options.set_buffer_hint();
+      stream_.Write(reply, options, Then(&Call::OnReady));
     }
   }
 
@@ -278,6 +281,7 @@ class Call {
   std::size_t sent_ = 0;
   Flow flow_ = Flow::kMore;
   bool has_waited_ = false;
+  bool has_replied_ = false;
   Subscription wait_;
 
   std::mutex mutex_;
