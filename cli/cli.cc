@@ -7,6 +7,7 @@
 #include "cli/login_host.h"
 #include "cli/outputs_command.h"
 #include "cli/prune_command.h"
+#include "cli/remote_commands.h"
 #include "cli/top_command.h"
 #include "cli/ui/terminal.h"
 
@@ -28,7 +29,7 @@ Cli::Cli()
         AddControlCommands, AddBulkCommands,   AddQueueCommands,   AddResourceCommands,
         AddCordonCommands,  AddReportCommands, AddSimulateCommand, AddConfigCommands,
         AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,
-        AddDoctorCommand,   AddHelpCommands}) {
+        AddRemoteCommands,  AddDoctorCommand,  AddHelpCommands}) {
     add(*this);
   }
 }

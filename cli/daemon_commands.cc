@@ -214,6 +214,7 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
                       .Value("connectedExecutors", status.connected_executors())
                       .Value("queuedJobs", status.queued_jobs())
                       .Value("runningJobs", status.running_jobs())
+                      .Value("forwardedJobs", status.forwarded_jobs())
                       .Raw("resources", resources.str())
                       .str());
 }
@@ -268,7 +269,10 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
                status.connected_executors() < status.executors() ? Colour::kYellow : Colour::kNone);
   }
   PrintField("Jobs",
-             fmt::format("{} running, {} queued", status.running_jobs(), status.queued_jobs()));
+             fmt::format("{} running, {} queued{}", status.running_jobs(), status.queued_jobs(),
+                         status.forwarded_jobs() == 0
+                             ? ""
+                             : fmt::format(", {} on remotes", status.forwarded_jobs())));
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {
     const std::string used = HumanAmount(resource.name(), resource.used());
     PrintField("Reserved", fmt::format("{} of {}", used.substr(0, used.find(' ')),

@@ -14,7 +14,8 @@ constexpr std::chrono::seconds kTimeout(5);
 std::string LineOf(const v1::HoldUps::Reason& reason) {
   const v1::JobSummary& job = reason.first_job();
   return fmt::format(
-      "Job {} is pending on {}{}: {}", Printable(job.id()), Printable(job.node()),
+      "Job {} is {}{}: {}", Printable(job.id()),
+      job.node().empty() ? "held up" : "pending on " + Printable(job.node()),
       reason.jobs() > 1 ? fmt::format(", like {}", Count(reason.jobs() - 1, "other")) : "",
       Printable(job.waiting()));
 }

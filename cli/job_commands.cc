@@ -31,6 +31,7 @@ struct ListFlags {
   std::string job_set;
   std::string executor;
   std::string node;
+  std::string on;
   Command::Words states;
   std::string output = "table";
   bool all = false;
@@ -60,7 +61,7 @@ std::string ExitCodeText(const v1::Outcome& outcome) {
   return outcome.has_exit_code() ? std::to_string(outcome.exit_code()) : "";
 }
 
-// The last but one is left out unless a job is on an executor that has joined.
+// The last but one is left out unless a job is on an executor that has joined, or a remote.
 std::vector<Table::Cell> CellsOf(const v1::JobSummary& job) {
   return {{job.id()},
           {job.queue()},
@@ -70,7 +71,8 @@ std::vector<Table::Cell> CellsOf(const v1::JobSummary& job) {
           {RunTime(job)},
           {CpuTime(job.outcome())},
           {PeakMemory(job.outcome())},
-          {job.node()},
+          {job.remote().empty() ? job.node()
+                                : job.remote() + (job.node().empty() ? "" : ":") + job.node()},
           {(job.superseded_by().empty() ? "" : "(rerun since) ") + ListedName(job)}};
 }
 
@@ -96,7 +98,8 @@ void PrintTable(std::vector<std::vector<Table::Cell>> rows, bool with_nodes) {
 
 bool IsInPlace(const ListFlags& flags, const v1::JobSummary& job) {
   return (flags.executor.empty() || flags.executor == job.executor()) &&
-         (flags.node.empty() || flags.node == job.node());
+         (flags.node.empty() || flags.node == job.node()) &&
+         (flags.on.empty() || flags.on == (job.remote().empty() ? kLocalName : job.remote()));
 }
 
 StatusOr<int> List(Client& client, const ListFlags& flags) {
@@ -110,7 +113,7 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
     }
   }
   const bool as_table = flags.output == "table";
-  const bool all = flags.all || !flags.executor.empty() || !flags.node.empty();
+  const bool all = flags.all || !flags.executor.empty() || !flags.node.empty() || !flags.on.empty();
   if (as_table && !all && TerminalWidth(STDOUT_FILENO)) request.set_newest(kJobsOnTerminal);
 
   std::vector<std::vector<Table::Cell>> rows;
@@ -127,7 +130,7 @@ StatusOr<int> List(Client& client, const ListFlags& flags) {
           ++count;
           if (as_table) {
             rows.push_back(CellsOf(job));
-            with_nodes = with_nodes || IsElsewhere(job.executor());
+            with_nodes = with_nodes || IsElsewhere(job.executor()) || !job.remote().empty();
           } else if (flags.output == "json") {
             array.Add(JobJson(job));
           } else {
@@ -192,6 +195,10 @@ void PrintAttempt(int number, const v1::JobDescription::Attempt& attempt) {
   PrintField(
       fmt::format("Attempt {}", number),
       fmt::format("run {} on {}", attempt.run_id(), PlaceText(attempt.executor(), attempt.node())));
+  if (const v1::RunDetail::Remote& remote = attempt.detail().remote(); !remote.name().empty()) {
+    PrintField("  Remote", fmt::format("{}, as job {} of queue {}", remote.name(), remote.job_id(),
+                                       remote.queue()));
+  }
   for (const v1::RunDetail::Address& entry : attempt.detail().ingress()) {
     PrintField("  Ingress", fmt::format("port {} at {}", entry.port(), entry.address()));
   }
@@ -239,8 +246,12 @@ void PrintDescription(const v1::JobDescription& description,
   PrintField("Queue", job.queue());
   PrintField("Job set", job.job_set());
   PrintField("Owner", description.owner());
+  PrintField("Remote",
+             job.remote() + (job.remote_id().empty() ? "" : ", as job " + job.remote_id()));
+  const std::string& priority_class = spec.pod_spec().priorityclassname();
   PrintField("Priority",
-             fmt::format("{} ({})", job.priority(), spec.pod_spec().priorityclassname()));
+             fmt::format("{} ({})", job.priority(),
+                         priority_class.empty() ? "the default class" : priority_class));
   PrintSpec(spec);
   PrintWorkspace(spec);
   PrintField("Submitted", FormatLocal(job.submitted_us()));
@@ -289,6 +300,7 @@ void AddJobCommands(Cli& cli) {
       .Option("--job-set", "NAME", list.job_set, "Only this job set's")
       .Option("-e,--executor", "NAME", list.executor, "Only those whose last run is there")
       .Option("--node", "NAME", list.node, "Only those whose last run is on this node")
+      .Option("--on", "REMOTE", list.on, "Only those forwarded to this remote, or `local` for none")
       .Repeated("--state", "STATE", list.states,
                 "Only those in these states, such as queued,running")
       .Flag("--all", list.all, "On a terminal too, show more than the newest 100")

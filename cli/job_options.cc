@@ -233,6 +233,7 @@ std::string DescribeOptionProblem(const Problem& problem) {
       {"jobSetId", "--job-set"},
       {annotation::kName, "--name"},
       {annotation::kRetries, "--retries"},
+      {annotation::kOn, "--on"},
       {annotation::kRuntime, "--image"},
       {annotation::kGit, "--git"},
       {annotation::kGitSnapshot, "--git-snapshot"},

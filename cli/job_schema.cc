@@ -82,6 +82,8 @@ constexpr auto kNotes = std::to_array<Note>({
      "true runs it in a copy of the working tree as it is at the submit."},
     {annotation::kGitCommit, "The pinned commit. armadactl sets it if you do not."},
     {annotation::kGitDirty, "Set by armadactl: the snapshot differs from its commit."},
+    {annotation::kOn, "The remote that it goes to, or local, whatever its queue's route."},
+    {annotation::kVia, "Set by the daemons that have forwarded the job."},
     {annotation::kGitFolder, "Where in the checkout the job starts."},
     {annotation::kOutputs, "Patterns, one a line, of the files to keep for `get outputs`."},
 });

@@ -5,7 +5,6 @@
 
 #include <vector>
 
-#include "cli/client/token_folder.h"
 #include "cli/ui/terminal.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -42,7 +41,7 @@ StatusOr<std::string> AskPassword(const std::string& user) {
 LoginHost TerminalLoginHost(bool open_browser) {
   LoginHost host{.warn = Warn};
   if (const StatusOr<Home> home = Home::Locate(); home.ok()) {
-    host.cache_folder = TokenFolder(*home);
+    host.cache_folder = home->tokens();
   }
   const bool terminal = OwnsTerminal();
   if (terminal) {

@@ -12,9 +12,9 @@
 #include "core/os/system.h"
 #include "core/spec/annotations.h"
 #include "core/spec/array.h"
-#include "core/spec/expansion.h"
 #include "core/spec/limits.h"
 #include "core/spec/retries.h"
+#include "core/spec/variables.h"
 
 namespace armada {
 namespace {
@@ -151,20 +151,9 @@ Status RequirePlainJob(const api::JobSubmitRequestItem& job, const std::string& 
 api::JobSubmitRequestItem ElementOf(api::JobSubmitRequestItem job, std::uint32_t index,
                                     std::string_view item) {
   if (!job.client_id().empty()) job.set_client_id(fmt::format("{}-{}", job.client_id(), index));
-  k8s::PodSpec& pod = job.has_pod_spec() ? *job.mutable_pod_spec() : *job.mutable_pod_specs(0);
-  for (auto* list : {pod.mutable_initcontainers(), pod.mutable_containers()}) {
-    for (k8s::Container& container : *list) {
-      // First, so that the container's own variables can refer to them.
-      const auto prepend = [&env = *container.mutable_env()](std::string_view name, auto value) {
-        k8s::EnvVar& variable = *env.Add();
-        variable.set_name(std::string(name));
-        variable.set_value(std::move(value));
-        std::rotate(env.pointer_begin(), env.pointer_end() - 1, env.pointer_end());
-      };
-      if (!item.empty()) prepend(kArrayItemVariable, EscapeReferences(item));
-      prepend(kArrayIndexVariable, std::to_string(index));
-    }
-  }
+  std::vector<Variable> variables = {{kArrayIndexVariable, std::to_string(index)}};
+  if (!item.empty()) variables.emplace_back(kArrayItemVariable, item);
+  AddVariables(variables, job.has_pod_spec() ? *job.mutable_pod_spec() : *job.mutable_pod_specs(0));
   return job;
 }
 

@@ -16,6 +16,7 @@
 #include "cli/submission.h"
 #include "cli/waiting.h"
 #include "core/base/text.h"
+#include "core/spec/annotations.h"
 #include "core/spec/job_file.h"
 #include "core/spec/limits.h"
 
@@ -28,11 +29,21 @@ struct SubmitFlags {
   JobOptions job;
   std::string output = "text";
   std::string junit;
+  std::string on;
   bool dry_run = false;
   bool strict = false;
   bool wait = false;
   bool logs = false;
 };
+
+void ChoosePlace(const std::string& place, SubmitPlan& plan) {
+  if (place.empty()) return;
+  for (api::JobSubmitRequest& request : plan.requests) {
+    for (api::JobSubmitRequestItem& job : *request.mutable_job_request_items()) {
+      (*job.mutable_annotations())[std::string(annotation::kOn)] = Printable(place);
+    }
+  }
+}
 
 StatusOr<SubmitPlan> PlanCommand(const SubmitFlags& flags) {
   SubmitPlan plan;
@@ -41,6 +52,7 @@ StatusOr<SubmitPlan> PlanCommand(const SubmitFlags& flags) {
   plan.describe = [](std::size_t, const Problem& problem) {
     return DescribeOptionProblem(problem);
   };
+  ChoosePlace(flags.on, plan);
   return plan;
 }
 
@@ -63,6 +75,7 @@ StatusOr<SubmitPlan> PlanFile(const SubmitFlags& flags) {
                                                                       const Problem& problem) {
     return read->Describe(job, problem);
   };
+  ChoosePlace(flags.on, plan);
   return plan;
 }
 
@@ -245,6 +258,8 @@ void AddSubmitCommands(Cli& cli) {
                     .Sub("run", "Run `-- COMMAND` as a job, stream its output, and exit as it did")
                     .TakesCommand(run.command)
                     .Option("--junit", "FILE", run.junit, "Write a JUnit XML report")
+                    .Option("--on", "REMOTE", run.on,
+                            "Run it on this remote, or `local`, whatever its queue's route")
                     .Examples({"armadactl run -- make test",
                                "armadactl run --cpu 4 --memory 8Gi --time-limit 1h -- ./train.py",
                                "armadactl run -- sh -c 'sort big.txt | uniq -c > counts.txt'"})
@@ -260,6 +275,8 @@ void AddSubmitCommands(Cli& cli) {
           .Flag("--dry-run", submit.dry_run, "Check everything, and queue nothing")
           .Flag("--strict", submit.strict,
                 "Refuse unknown keys, and all that Armada's server would")
+          .Option("--on", "REMOTE", submit.on,
+                  "Run them on this remote, or `local`, whatever their queue's route")
           .Flag("--wait", submit.wait, "Wait for the jobs; an interrupt cancels them")
           .Flag("--logs", submit.logs, "With --wait, print each job's output when it ends")
           .Option("--junit", "FILE", submit.junit, "With --wait, write a JUnit XML report")

@@ -24,6 +24,7 @@ struct Totals {
   std::uint64_t running = 0;
   std::uint64_t queued = 0;
   std::uint64_t blocked = 0;
+  std::uint64_t remote = 0;
 };
 
 Totals TotalsOf(const v1::Overview& overview) {
@@ -32,6 +33,7 @@ Totals TotalsOf(const v1::Overview& overview) {
     totals.running += queue.running();
     totals.queued += queue.queued();
     totals.blocked += queue.blocked();
+    totals.remote += queue.remote();
   }
   return totals;
 }
@@ -54,6 +56,7 @@ std::string Headline(const v1::Overview& overview, const std::string& server, Wi
   const Totals totals = TotalsOf(overview);
   std::string counts = fmt::format("{} running, {} queued", totals.running, totals.queued);
   if (totals.blocked > 0) counts += fmt::format(", {} blocked", totals.blocked);
+  if (totals.remote > 0) counts += fmt::format(", {} remote", totals.remote);
   if (const std::uint32_t away = overview.executors() - overview.connected_executors(); away > 0) {
     counts += fmt::format("; {} of {} away", away, Count(overview.executors(), "executor"));
   }
@@ -167,7 +170,7 @@ void AddSection(Lines& lines, Lines section) {
 
 std::uint64_t JobsInAll(const v1::Overview& overview) {
   const Totals totals = TotalsOf(overview);
-  return std::max<std::uint64_t>(totals.running + totals.queued + totals.blocked,
+  return std::max<std::uint64_t>(totals.running + totals.queued + totals.blocked + totals.remote,
                                  overview.jobs_size());
 }
 

@@ -53,7 +53,7 @@ struct WaitProgress::State {
       lock.unlock();
       const StatusOr<std::optional<v1::JobCounts>> counts = CountJobs(client, jobs);
       std::vector<std::string> news;
-      if (counts.ok() && *counts && (*counts)->running() > 0 &&
+      if (counts.ok() && *counts && (*counts)->unfinished() > 0 &&
           began - started >= HoldUps::kInterval) {
         news = hold_ups.News(client);
       }

@@ -19,14 +19,14 @@ constexpr std::size_t kItemWidth = 40;
 constexpr std::size_t kTailBytes = 8192;
 constexpr std::size_t kTailLines = 10;
 
-struct Section {
+struct Part {
   Verdict verdict;
   std::size_t most_jobs;
   bool with_output;
 };
 
 // The worst comes last, where it stays on the screen.
-constexpr auto kSections = std::to_array<Section>({
+constexpr auto kSections = std::to_array<Part>({
     {kNotNeeded, 5, false},
     {kFlaky, 50, false},
     {kSkipped, 10, false},
@@ -61,7 +61,7 @@ std::string Explain(const v1::JobSummary& job, Verdict verdict) {
 }
 
 // Of unfinished jobs, those that run say more than those that wait.
-std::vector<Id> Listed(const Tally& tally, const Section& section) {
+std::vector<Id> Listed(const Tally& tally, const Part& section) {
   std::vector<Id> ids = tally.Kept(section.verdict);
   if (section.verdict == kUnfinished) {
     std::ranges::stable_partition(ids, [&](Id id) { return tally.Job(id).state() != api::QUEUED; });
@@ -70,7 +70,7 @@ std::vector<Id> Listed(const Tally& tally, const Section& section) {
   return ids;
 }
 
-std::string Details(const std::vector<v1::AttemptEnding>& attempts, const Section& section) {
+std::string Details(const std::vector<v1::AttemptEnding>& attempts, const Part& section) {
   std::string text;
   if (section.verdict == kFlaky && attempts.size() > 1) {
     const v1::AttemptEnding& before = attempts[attempts.size() - 2];
@@ -97,7 +97,7 @@ std::string VerdictLine(const v1::JobSummary& job, int fd) {
 
 std::string ClosingSummary(Client* client, const Tally& tally, int fd) {
   std::string text;
-  for (const Section& section : kSections) {
+  for (const Part& section : kSections) {
     const std::vector<Id> ids = Listed(tally, section);
     Attempts attempts;
     if (client != nullptr && (section.with_output || section.verdict == kFlaky)) {

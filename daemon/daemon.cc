@@ -16,6 +16,7 @@
 #include "core/os/system.h"
 #include "daemon/executor/abilities.h"
 #include "daemon/executor/local_executor.h"
+#include "daemon/federation/federation.h"
 #include "daemon/http/server.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/rest/rest_api.h"
@@ -83,6 +84,7 @@ class Daemon {
     server_.reset();
     retention_.reset();
     // These and the engine call each other.
+    if (federation_) federation_->Stop();
     if (hub_) hub_->Stop();
     if (executor_) executor_->Stop();
   }
@@ -107,9 +109,12 @@ class Daemon {
 
     // Leases ahead are recalled, since a reboot would count them as lost.
     bool busy = false;
+    // A cancel that a remote has not confirmed by then is delivered after the next start.
+    const auto remotes_until = std::chrono::steady_clock::now() + std::chrono::seconds(10);
     const auto settle = [&](Engine& engine) {
       engine.SetPaused(true);
-      busy = await_jobs_ && AwaitsRuns(engine);
+      const bool in_time = std::chrono::steady_clock::now() < remotes_until;
+      busy = await_jobs_ && (AwaitsRuns(engine) || (in_time && AwaitsRemotes(engine)));
     };
     constexpr int kLookIntervalMs = 10;
     while (engine_->ExecuteAfterRecall(settle).ok() && busy && !stop_.Await(kLookIntervalMs)) {
@@ -156,6 +161,7 @@ class Daemon {
                 [this](SessionId session) {
                   engine_->Post([session](Engine& engine) { engine.runs().Disconnect(session); });
                 }});
+    federation_.emplace(log_->id(), home_.tokens());
     engine_.emplace(*log_, std::move(state),
                     EngineHost::Listeners{
                         .on_commit = [this](Position position) { views_->OnCommit(position); },
@@ -168,13 +174,16 @@ class Daemon {
                             [this] {
                               executor_->Reconnect();
                               hub_->DismissAll();
-                            }},
+                              federation_->OnRebuild();
+                            },
+                        .on_remote_work = std::bind_front(&Federation::Wake, &*federation_)},
                     settings_.policy);
     hub_.emplace(*engine_, settings_.leases);
     executor_->SetGpus(gpus_);
     if (runs_here) executor_->Start();
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
+    federation_->Start(*engine_, *views_, *blobs_, settings_.federation);
   }
 
   void DeclareMachine(Engine& engine) const {
@@ -240,6 +249,7 @@ class Daemon {
     if (!status.ok()) return status;
     retention_->SetPolicy(settings.retention);
     hub_->SetTerms(settings.leases);
+    federation_->Configure(settings.federation);
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
     join_tokens_->SetEnabled(settings.auth.join_tokens);
@@ -248,13 +258,14 @@ class Daemon {
   }
 
   Status StartServer() {
-    const Backend backend{
-        *engine_, *views_, *blobs_, claims_, settings_.runtime, *hub_, settings_.node_enabled};
+    const Backend backend{*engine_,          *views_, *blobs_,      claims_,
+                          settings_.runtime, *hub_,   *federation_, settings_.node_enabled};
     join_tokens_.emplace(*engine_).SetEnabled(settings_.auth.join_tokens);
     access_.emplace(*views_, *join_tokens_, Printable(UserName()));
     authenticator_ = Authenticator::Create(settings_.auth);
     access_->SetAuthenticator(authenticator_);
     Router& router = router_.emplace(*access_);
+    if (!settings_.server.extensions) router.HideExtensions();
     AddJobMethods(router, backend);
     AddExecutorApi(router, backend, settings_.executor_api);
     AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
@@ -332,6 +343,7 @@ class Daemon {
   std::unique_ptr<BlobStore> blobs_;
   std::optional<LocalExecutor> executor_;
   std::optional<ExecutorHub> hub_;
+  std::optional<Federation> federation_;
   std::optional<EngineHost> engine_;
   Claims claims_;
   std::optional<Retention> retention_;

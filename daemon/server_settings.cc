@@ -61,8 +61,8 @@ StatusOr<std::string> ParseListenAddress(const std::string& text) {
 }
 
 ServerSettings ReadServerSettings(const Setting& setting, const std::string& folder) {
-  const Section fields = setting.Map(
-      {"grpcListen", "httpListen", "tls", "requestTimeout", "allowedHosts", "corsAllowedOrigins"});
+  const Section fields = setting.Map({"grpcListen", "httpListen", "tls", "requestTimeout",
+                                      "allowedHosts", "corsAllowedOrigins", "extensions"});
   Port common{.tls = ReadTls(fields["tls"], folder)};
   common.request_timeout = fields["requestTimeout"].Period(common.request_timeout);
   if (common.request_timeout < std::chrono::milliseconds(100) ||
@@ -70,7 +70,8 @@ ServerSettings ReadServerSettings(const Setting& setting, const std::string& fol
     fields["requestTimeout"].Refuse("this is out of range; give from 100ms to 1h");
   }
 
-  ServerSettings server{.grpc = common, .http = common};
+  ServerSettings server{
+      .grpc = common, .http = common, .extensions = fields["extensions"].Bool(true)};
   server.grpc.address = ReadAddress(fields["grpcListen"]);
   server.http.address = ReadAddress(fields["httpListen"]);
   for (const Setting& host : fields["allowedHosts"].Items()) {

@@ -15,6 +15,7 @@ struct ServerSettings {
   Port http;
   std::vector<std::string> allowed_hosts;    // Lower case, with no port.
   std::vector<std::string> allowed_origins;  // Lower case, as scheme://host[:port].
+  bool extensions = true;                    // Whether ports serve our own services too.
 
   bool operator==(const ServerSettings&) const = default;
 };

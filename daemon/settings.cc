@@ -105,7 +105,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ConfigReader reader(diagnostics);
   const Section file =
       reader.Root(*root).Map({"node", "runtime", "process", "container", "scheduling", "server",
-                              "auth", "retention", "cluster"});
+                              "auth", "retention", "cluster", "remotes", "routes"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -114,6 +114,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);
   ReadCluster(file["cluster"], settings);
+  ReadFederation(file["remotes"], file["routes"], std::filesystem::absolute(settings.path, ignored),
+                 settings.federation);
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
@@ -153,7 +155,8 @@ void ReviewAccounts(Settings& settings) {
   } else if (has_port && settings.auth.HasCredentials() && !rules.fallback &&
              rules.by_user.size() == rules.by_user.count(kAnonymousUser)) {
     settings.warnings.emplace_back(
-        "users who log in have no account to run jobs under, so their submits will be refused; set "
+        "users who log in have no account to run jobs under, so this machine runs none of theirs; "
+        "set "
         "process.accounts, process.defaultAccount or process.shareOwnAccount");
   }
 }
@@ -196,6 +199,9 @@ Status ApplySizeFlags(const DaemonFlags& flags, NodeOverrides& node) {
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
+  if (const Status read = ReadRemoteFiles(home.remotes(), settings.federation); !read.ok()) {
+    return InvalidArgument("{}", Message(read));
+  }
   if (const StatusOr<std::string> text = ReadFile(settings.path); text.ok()) {
     settings.file_exists = true;
     RETURN_IF_ERROR(ApplyFile(*text, flags, settings));

@@ -9,6 +9,7 @@
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
 #include "daemon/executorapi/executor_api.h"
+#include "daemon/federation/federation_settings.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
@@ -42,6 +43,7 @@ struct Settings {
   ServerSettings server;
   AuthSettings auth;
   RetentionPolicy retention;
+  FederationSettings federation;
   bool sized_by_flag = false;
 };
 

@@ -26,6 +26,13 @@ constexpr seconds kHealthyTry(2);
 
 }  // namespace
 
+StatusOr<Connection> Reach(const RemoteSettings& server) {
+  StatusOr<Connection> connection = Connection::OverNetwork(server);
+  if (!absl::IsUnavailable(connection.status())) return connection;
+  return Unavailable("{}, or pass --context local to use this machine",
+                     Message(connection.status()));
+}
+
 Status Client::LogIn() { return Authorization().status(); }
 
 StatusOr<std::string> Client::Authorization(std::string_view refused) const {
@@ -46,7 +53,7 @@ Status Client::Connect() {
 
 Status Client::Open(bool resuming) {
   if (!target_.local()) {
-    ASSIGN_OR_RETURN(connection_, Connection::OverNetwork(target_));
+    ASSIGN_OR_RETURN(connection_, Reach(target_));
     was_connected_ = true;
     return OkStatus();
   }

@@ -6,10 +6,13 @@
 
 #include <google/protobuf/message_lite.h>
 
-#include "cli/client/connection.h"
 #include "cli/client/target.h"
+#include "core/rpc/connection.h"
 
 namespace armada {
+
+// As Connection::OverNetwork, with advice for a user.
+StatusOr<Connection> Reach(const RemoteSettings& server);
 
 // Calls the server that a command is for. It starts the local daemon when needed, and repeats a
 // call whose connection drops, so each call must be safe to repeat. It never turns to another

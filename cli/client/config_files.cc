@@ -1,8 +1,11 @@
 #include "cli/client/config_files.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <map>
 
 #include "cli/client/config_edit.h"
+#include "core/api/codec/scalars.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/config/section.h"
@@ -58,6 +61,29 @@ YamlNode WithoutContexts(YamlNode root) {
 std::string FolderOf(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   return slash == std::string::npos ? "" : path.substr(0, std::max<std::size_t>(slash, 1));
+}
+
+std::string Folded(std::string key) {
+  std::erase(key, '_');
+  return Lower(key);
+}
+
+// With absolute paths, and fit to be emitted.
+YamlNode::Ptr Portable(const YamlNode& node, const std::string& key, const std::string& folder) {
+  YamlNode copy = node;
+  const bool is_path = key == "capath" || key == "tokenpath" || key == "serviceaccountpath";
+  if (is_path && !copy.text.empty() && !copy.text.starts_with("~/")) {
+    std::error_code ignored;
+    copy.text = std::filesystem::absolute(std::filesystem::path(folder) / copy.text, ignored);
+  }
+  if (copy.kind == Kind::kScalar && !ParseYamlBool(copy.text) && !ParseInt(copy.text)) {
+    copy.quoted = true;
+  }
+  for (YamlNode::Ptr& item : copy.items) item = Portable(*item, "", folder);
+  for (YamlNode::Entry& entry : copy.entries) {
+    entry.value = Portable(*entry.value, Folded(entry.key), folder);
+  }
+  return std::make_shared<YamlNode>(std::move(copy));
 }
 
 }  // namespace
@@ -129,12 +155,30 @@ StatusOr<RemoteSettings> ConfigFiles::Settings(std::string_view context,
     ConfigReader reader(diagnostics);
     const std::string keys =
         context.empty() ? "" : fmt::format("{}.{}", kContextsKey, Excerpt(context));
-    settings =
-        ReadRemoteSettings(reader.Root(*node, keys), FolderOf(file.path), std::move(settings));
+    settings = ReadRemoteSettings(RemoteFields(reader.Root(*node, keys)), FolderOf(file.path),
+                                  std::move(settings));
     RETURN_IF_ERROR(reader.status());
     for (std::string& warning : diagnostics.Warnings()) warnings.push_back(std::move(warning));
   }
   return settings;
+}
+
+YamlNode ConfigFiles::CopyContext(std::string_view context, std::string_view login_key) const {
+  std::map<std::string, YamlNode::Entry> entries;
+  for (const File& file : files_) {
+    const YamlNode* contexts = file.root->Find(kContextsKey);
+    const YamlNode* node = contexts == nullptr ? nullptr : contexts->Find(context);
+    if (node == nullptr) continue;
+    for (const YamlNode::Entry& entry : node->entries) {
+      const std::string key = Folded(entry.key);
+      if (entry.value->kind == Kind::kNull) continue;
+      if (IsLoginKey(key) && !EqualsIgnoringCase(key, login_key)) continue;
+      entries[key] = {entry.key, 0, Portable(*entry.value, key, FolderOf(file.path))};
+    }
+  }
+  YamlNode copy{.kind = Kind::kMap};
+  for (auto& [key, entry] : entries) copy.entries.push_back(std::move(entry));
+  return copy;
 }
 
 Status ConfigFiles::UseContext(const std::string& name) const {

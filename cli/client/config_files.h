@@ -14,7 +14,7 @@
 namespace armada {
 
 // This machine's daemon, with no entry in any file.
-inline constexpr std::string_view kLocalContext = "local";
+inline constexpr std::string_view kLocalContext = kLocalName;
 
 // Errors are kInvalidArgument.
 class ConfigFiles {
@@ -36,6 +36,10 @@ class ConfigFiles {
   // Of a context, or for "" of the keys outside any. Other contexts are not checked.
   StatusOr<RemoteSettings> Settings(std::string_view context,
                                     std::vector<std::string>& warnings) const;
+
+  // A context whose Settings are sound, as one map that means the same in any folder. Of its
+  // logins, only `login_key` is kept.
+  YamlNode CopyContext(std::string_view context, std::string_view login_key) const;
 
   // Makes `name` the current context, in the user's file.
   Status UseContext(const std::string& name) const;

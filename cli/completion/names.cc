@@ -9,11 +9,11 @@
 #include "cli/client/client.h"
 #include "cli/client/config_files.h"
 #include "cli/client/launcher.h"
-#include "cli/client/token_folder.h"
 #include "cli/ui/job_text.h"
 #include "core/api/proto/armada/queue.pb.h"
 #include "core/api/proto/armada/retry_policy.pb.h"
 #include "core/api/proto/armadad/fleet.pb.h"
+#include "core/api/proto/armadad/remotes.pb.h"
 #include "core/base/text.h"
 #include "core/login/token_cache.h"
 #include "core/os/system.h"
@@ -31,7 +31,7 @@ constexpr std::uint32_t kNewestJobs = 2000;
 // a real command: cut short, it would spend the refresh token and lose its successor.
 std::string ReadyAuthorization(const Target& target, const Home& home) {
   if (const auto* open_id = std::get_if<OpenIdLogin>(&target.login)) {
-    const std::optional<Token> token = TokenCache(TokenFolder(home), *open_id).Load();
+    const std::optional<Token> token = TokenCache(home.tokens(), *open_id).Load();
     return token && Now() < token->expires_at ? "Bearer " + token->access : "";
   }
   if (std::holds_alternative<BasicLogin>(target.login) ||
@@ -153,6 +153,17 @@ Status AddNodesOrLabels(const NameQuery& query, Candidates& found) {
   return Ask<v1::NodePage>(query.target, "/armadad.v1.Cluster/ListNodes", request, add);
 }
 
+Status AddRemotes(Candidates& found) {
+  v1::ListRemotesRequest request;
+  request.set_names_only(true);
+  return Ask<v1::RemoteList>({.context = std::string(kLocalContext)},
+                             "/armadad.v1.Remotes/ListRemotes", request,
+                             [&](const v1::RemoteList& list) {
+                               for (const v1::RemoteSummary& remote : list.remotes())
+                                 found.push_back({remote.name()});
+                             });
+}
+
 Status Add(const NameQuery& query, Candidates& found) {
   switch (query.kind) {
     case Kind::kContexts:
@@ -167,6 +178,8 @@ Status Add(const NameQuery& query, Candidates& found) {
     case Kind::kNodes:
     case Kind::kNodeLabels:
       return AddNodesOrLabels(query, found);
+    case Kind::kRemotes:
+      return AddRemotes(found);
     default:
       return AddJobsOrSets(query, found);
   }

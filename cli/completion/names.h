@@ -24,6 +24,7 @@ struct NameQuery {
     kNodes,
     kPools,
     kNodeLabels,
+    kRemotes,
     kJobSets,
     kJobNames,
     kJobs,

@@ -57,6 +57,7 @@ std::optional<Names> NamesFor(const Cursor& cursor) {
   if (IsOneOf(name, {"--job-set", "JOB_SET"})) return Names::kJobSets;
   if (name == "--retry-policies") return Names::kRetryPolicies;
   if (name == "--executor") return Names::kExecutors;
+  if (IsOneOf(name, {"--on", "REMOTE"})) return Names::kRemotes;
   if (name == "--node") return Names::kNodes;
   if (IsOneOf(name, {"--pool", "--pools"})) return Names::kPools;
   if (name == "--node-selector" || (name == "--selector" && cursor.command.name == "nodes")) {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "cli/client/connection.h"
 #include "cli/client/target.h"
 #include "core/os/home.h"
+#include "core/rpc/connection.h"
 
 namespace armada {
 

@@ -1,7 +1,6 @@
 #include <array>
 
-#include "cli/client/connection.h"
-#include "cli/client/token_folder.h"
+#include "cli/client/client.h"
 #include "cli/doctor/checks.h"
 
 namespace armada {
@@ -20,14 +19,14 @@ StatusOr<std::string> Authorization(const Target& target) {
   if (!target.logs_in()) return std::string();
   LoginHost host;
   if (const StatusOr<Home> home = Home::Locate(); home.ok()) {
-    host.cache_folder = TokenFolder(*home);
+    host.cache_folder = home->tokens();
   }
   return Credentials::Create(target, std::move(host))->Header();
 }
 
 void CheckRemote(const Target& target, const Check& server, std::vector<Finding>& findings) {
   const Check login(findings, "login");
-  const StatusOr<Connection> connection = Connection::OverNetwork(target);
+  const StatusOr<Connection> connection = Reach(target);
   if (!connection.ok()) return server.Fail(std::string(Message(connection.status())), "");
   const StatusOr<std::string> header = Authorization(target);
 

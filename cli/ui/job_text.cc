@@ -100,6 +100,8 @@ JsonObject JobJson(const v1::JobSummary& job) {
       .TextOrNull("supersededBy", job.superseded_by())
       .TextOrNull("executor", job.executor())
       .TextOrNull("node", job.node())
+      .TextOrNull("remote", job.remote())
+      .TextOrNull("remoteId", job.remote_id())
       .TextOrNull("waiting", job.waiting())
       .Timestamp("submitted", job.submitted_us())
       .Timestamp("started", job.started_us())
@@ -118,6 +120,8 @@ JsonObject AttemptJson(int number, const v1::JobDescription::Attempt& attempt) {
       .Text("runId", attempt.run_id())
       .TextOrNull("executor", attempt.executor())
       .Text("node", attempt.node())
+      .TextOrNull("remote", attempt.detail().remote().name())
+      .TextOrNull("remoteId", attempt.detail().remote().job_id())
       .TextOrNull("podUid", attempt.detail().pod_uid())
       .Raw("ingress", ingress.str())
       .TextOrNull("reason", attempt.outcome().message())
@@ -166,6 +170,7 @@ std::string ListedName(const v1::JobSummary& job) {
 }
 
 std::string PlaceText(const std::string& executor, const std::string& node) {
+  if (node.empty()) return executor;
   return IsElsewhere(executor) && executor != node ? node + " of " + executor : node;
 }
 

@@ -150,6 +150,11 @@ std::vector<Setting> Setting::Entries() const {
 }
 
 Section Setting::Map(Keys keys, std::span<const std::string_view> ignored) const {
+  return MapOf({keys.begin(), keys.end()}, ignored);
+}
+
+Section Setting::MapOf(std::span<const std::string_view> keys,
+                       std::span<const std::string_view> ignored) const {
   if (!Is(Kind::kMap, "a map") || !Spend(node_->entries.size())) {
     return Section(Setting(*reader_, nullptr, line_, path_, key_));
   }

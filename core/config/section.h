@@ -68,6 +68,8 @@ class Setting {
   // warning, and a key that begins "x-" is skipped. Any other is a fault if the diagnostics are
   // strict, and otherwise a warning.
   Section Map(Keys keys, std::span<const std::string_view> ignored = {}) const;
+  Section MapOf(std::span<const std::string_view> keys,
+                std::span<const std::string_view> ignored = {}) const;
 
   // Records a fault here. `problem` is "<cause>; <fix>".
   void Refuse(std::string_view problem) const;

@@ -20,6 +20,19 @@ std::optional<std::string> WhyNever(const JobDb& db, Scheduler& scheduler, const
   return scheduler.WhyNever(db, demand);
 }
 
+// Whether the gang can be forwarded, and so need not fit here.
+bool CanLeave(const Demand& gang) {
+  return std::ranges::all_of(gang.shapes, [&](const logv1::Shape* member) {
+    return member->has_route() && SameTargets(member->route(), gang.shapes.front()->route());
+  });
+}
+
+bool MustLeave(const Demand& gang) {
+  return std::ranges::any_of(gang.shapes, [](const logv1::Shape* member) {
+    return member->has_route() && !member->route().here_first();
+  });
+}
+
 struct Candidate {
   logv1::Gang definition;
   std::vector<JobNumber> members;
@@ -75,7 +88,15 @@ class GangSorter {
                          "same jobs",
                          Excerpt(gang.definition.id())),
              /*about_gang=*/true});
-      } else if (auto reason = WhyNever(db_, scheduler, gang.demand)) {
+      } else if (!CanLeave(gang.demand) && MustLeave(gang.demand)) {
+        admission.rejections.push_back(
+            {gang.members,
+             fmt::format("gang {} goes to a remote whole or not at all, and only some of its "
+                         "members can; give them all an image and the same route",
+                         Excerpt(gang.definition.id())),
+             /*about_gang=*/true});
+      } else if (auto reason =
+                     CanLeave(gang.demand) ? std::nullopt : WhyNever(db_, scheduler, gang.demand)) {
         admission.rejections.push_back({gang.members, *std::move(reason), /*about_gang=*/true});
       } else if (!IsComplete(gang) && admission.warnings.size() < kMostWarnings) {
         admission.warnings.push_back(fmt::format(
@@ -115,6 +136,10 @@ std::optional<std::string> Classify(const Policy& policy, logv1::Shape& shape) {
     shape.set_preemptible(found->second.preemptible);
     return std::nullopt;
   }
+  if (shape.has_route()) {  // The class may be one of the remote's.
+    shape.mutable_route()->clear_here_first();
+    return std::nullopt;
+  }
   std::vector<std::string> names;
   names.reserve(policy.classes.size());
   for (const auto& [name, unused] : policy.classes) names.push_back(name);
@@ -130,6 +155,9 @@ void AdmitGroup(const JobDb& db, Scheduler& scheduler, logv1::JobsSubmitted& gro
   faults.reserve(group.shapes_size());
   for (logv1::Shape& shape : *group.mutable_shapes()) {
     faults.push_back(Classify(scheduler.policy(), shape));
+    if (shape.route().here_first() && scheduler.WhyNever(db, {{&shape}, "", group.queue()})) {
+      shape.mutable_route()->clear_here_first();
+    }
   }
 
   std::map<std::uint32_t, std::vector<JobNumber>> by_shape;
@@ -157,8 +185,11 @@ void AdmitGroup(const JobDb& db, Scheduler& scheduler, logv1::JobsSubmitted& gro
     if (faults[shape]) {
       admission.rejections.push_back(
           {.jobs = std::move(jobs), .reason = *faults[shape], .unknown_class = true});
-    } else if (auto reason = WhyNever(
-                   db, scheduler, {{&group.shapes(static_cast<int>(shape))}, "", group.queue()})) {
+      continue;
+    }
+    const logv1::Shape& wanted = group.shapes(static_cast<int>(shape));
+    if (wanted.has_route()) continue;
+    if (auto reason = WhyNever(db, scheduler, {{&wanted}, "", group.queue()})) {
       admission.rejections.push_back({std::move(jobs), *std::move(reason)});
     }
   }
@@ -206,7 +237,11 @@ Admission Admit(const JobDb& db, Scheduler& scheduler, Submission& submission) {
     AdmitGroup(db, scheduler, group, gangs, admission);
   }
   gangs.Judge(scheduler, held, admission);
-  if (std::ranges::none_of(db.nodes(), &Node::present)) {
+  const auto stays = [](const logv1::JobsSubmitted& group) {
+    return !std::ranges::all_of(group.shapes(), &logv1::Shape::has_route);
+  };
+  if (std::ranges::none_of(db.nodes(), &Node::present) &&
+      std::ranges::any_of(submission.groups, stays)) {
     admission.warnings.emplace_back("there are no nodes, so jobs wait until an executor joins");
   }
   submission.opening.set_first_job(admission.first_job);
@@ -218,7 +253,7 @@ std::vector<Admission::Rejection> Readmit(const JobDb& db, Scheduler& scheduler)
   std::map<std::pair<QueueId, ShapeId>, std::vector<JobNumber>> by_shape;
   std::map<JobNumber, const Gang*> gangs;
   for (const auto& [number, job] : db.jobs()) {
-    if (db.FindRun(number) != nullptr) continue;
+    if (db.FindRun(number) != nullptr || db.shape(job.shape).definition.has_route()) continue;
     if (job.gang == 0) {
       by_shape[{job.queue, job.shape}].push_back(number);
     } else {

@@ -23,6 +23,11 @@ bool Allows(const BulkScope& scope, const JobDb& db, const Run& run) {
          (scope.node.empty() || scope.node == node.definition.name());
 }
 
+bool Allows(const BulkScope& scope, const Forward& forward) {
+  if (forward.state == api::QUEUED) return scope.queued;
+  return forward.state == api::RUNNING ? scope.running : scope.leased;
+}
+
 }  // namespace
 
 std::vector<JobNumber> JobsIn(const BulkScope& scope, const JobDb& db, Scheduler& scheduler) {
@@ -30,6 +35,12 @@ std::vector<JobNumber> JobsIn(const BulkScope& scope, const JobDb& db, Scheduler
   for (const auto& [number, run] : db.runs()) {
     if (run.phase == Run::Phase::kAhead) continue;
     if (Allows(scope, db, run) && Allows(scope, db, db.jobs().at(number))) jobs.push_back(number);
+  }
+  // A remote's executors, nodes and pools are not ours to name.
+  if (scope.executor.empty() && scope.node.empty() && scope.pools.empty()) {
+    for (const auto& [number, forward] : db.forwards()) {
+      if (Allows(scope, forward) && Allows(scope, db, db.jobs().at(number))) jobs.push_back(number);
+    }
   }
 
   if (scope.queued) {
@@ -43,7 +54,8 @@ std::vector<JobNumber> JobsIn(const BulkScope& scope, const JobDb& db, Scheduler
              });
     };
     for (const auto& [number, job] : db.jobs()) {
-      if (Allows(scope, db, job) && db.IsQueued(number) && in_pools(job.shape)) {
+      if (Allows(scope, db, job) && db.IsQueued(number) && !db.forwards().contains(number) &&
+          in_pools(job.shape)) {
         jobs.push_back(number);
       }
     }

@@ -16,10 +16,12 @@ Engine::Engine(JobDb db, std::unique_ptr<Scheduler> scheduler, std::uint64_t see
     : journal_(std::move(db)),
       scheduler_(std::move(scheduler)),
       ids_(seed),
-      runs_(journal_, *scheduler_, ids_) {}
+      runs_(journal_, *scheduler_, ids_),
+      forwards_(journal_, *scheduler_, ids_) {}
 
 void Engine::SetTime(Time now) {
   journal_.SetTime(now);
+  forwards_.SetClock(now);
   runs_.SetClock(now);
 }
 
@@ -64,7 +66,9 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   std::vector<JobNumber> affected = live;
   std::set<JobNumber> unstarted_gangs;
   for (const JobNumber number : live) {
-    const JobNumber gang = runs_.WaitsForRoom(number) ? db().jobs().at(number).gang : 0;
+    const Forward* forward = db().FindForward(number);
+    const bool unstarted = forward != nullptr ? forward->runs == 0 : runs_.WaitsForRoom(number);
+    const JobNumber gang = unstarted ? db().jobs().at(number).gang : 0;
     if (gang != 0 && unstarted_gangs.insert(gang).second) {
       std::ranges::copy(db().gang(gang).members, std::back_inserter(affected));
     }
@@ -74,11 +78,17 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   std::vector<JobNumber> requested;
   std::vector<JobNumber> queued;
   std::vector<JobNumber> running;
+  std::vector<JobNumber> forwarded;
   std::map<JobNumber, Id> broken_gangs;
   for (const JobNumber number : affected) {
     if (const Run* run = db().FindRun(number)) {
-      if (run->cancel_requested) continue;
+      // Whoever asked first decides how it ends. The scheduler's preemption may lead to a retry.
+      const bool by_hand = run->preempted && !db().preemptions().at(number).for_job;
+      if (run->cancel_requested || by_hand) continue;
       running.push_back(number);
+    } else if (const Forward* forward = db().FindForward(number)) {
+      if (forward->cancel_requested) continue;
+      forwarded.push_back(number);
     } else {
       queued.push_back(number);
       const Job& job = db().jobs().at(number);
@@ -107,6 +117,7 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
     return request.mutable_jobs();
   });
   for (const JobNumber number : running) runs_.Stop(number);
+  forwards_.OnChanged(forwarded);
   journal_.EndJobs(queued, api::CANCELLED, "");
   Reject(stranded);
   return live.size();
@@ -121,6 +132,7 @@ std::size_t Engine::Reprioritize(std::span<const JobNumber> jobs, std::uint32_t 
     change.set_requestor(requestor);
     return change.mutable_jobs();
   });
+  forwards_.OnChanged(live);
   return live.size();
 }
 
@@ -258,14 +270,29 @@ void Engine::AbandonJobs(const std::string& reason) {
 
 bool Engine::Schedule(bool may_lease_ahead) {
   SettleHolds(journal_);
-  return runs_.Schedule(!paused_, may_lease_ahead) || !db().holds().due().empty();
+  const bool unfinished = runs_.Schedule(!paused_, may_lease_ahead);
+  if (!unfinished) forwards_.WakeRemotes();
+  return unfinished || !db().holds().due().empty();
+}
+
+std::optional<Duration> Engine::NextRoundDelay() const {
+  const std::optional<Duration> for_runs = runs_.NextRoundDelay();
+  const std::optional<Duration> for_forwards = forwards_.NextRoundDelay();
+  if (!for_runs || !for_forwards) return for_runs ? for_runs : for_forwards;
+  return std::min(for_runs, for_forwards);
 }
 
 std::string Engine::WhyWaiting(JobNumber job) {
   if (runs_.WaitsForRoom(job))
     return "it has a place, and starts once the preempted jobs there have stopped";
   if (!db().IsQueued(job)) return "";
-  return paused_ ? "the daemon is stopping" : scheduler_->WhyWaiting(runs_.view(), job);
+  if (db().FindForward(job) != nullptr) return forwards_.Explain(job);
+  if (paused_) return "the daemon is stopping";
+  if (!db().departures().Has(job, db().jobs().at(job).gang)) {
+    return scheduler_->WhyWaiting(runs_.view(), job);
+  }
+  if (db().IsAway(job)) return forwards_.Explain(job);
+  return scheduler_->WhyWaiting(runs_.view(), job) + "; " + forwards_.Explain(job);
 }
 
 std::vector<JobNumber> Engine::Live(std::span<const JobNumber> jobs) const {

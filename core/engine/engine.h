@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/engine/admission.h"
+#include "core/engine/forwards.h"
 #include "core/engine/journal.h"
 #include "core/engine/runs.h"
 
@@ -80,19 +81,26 @@ class Engine {
   // Ends every job as lost. For a log whose end is missing, where a queued job may have run.
   void AbandonJobs(const std::string& reason);
 
-  // While paused, no job is leased. Those that run go on.
-  void SetPaused(bool paused) { paused_ = paused; }
+  // While paused, no job is leased or forwarded. Those that run go on.
+  void SetPaused(bool paused) {
+    paused_ = paused;
+    forwards_.SetPaused(paused);
+  }
 
   // One round of scheduling; true if another should follow at once. Leases ahead are recalled
   // unless `may_lease_ahead`.
   bool Schedule(bool may_lease_ahead);
+  // How soon a round is needed even if nothing happens.
+  std::optional<Duration> NextRoundDelay() const;
 
-  // Empty unless the job is queued, or waits for preempted jobs to stop.
+  // Empty unless the job is queued, waits for preempted jobs to stop, or is out of touch on a
+  // remote.
   std::string WhyWaiting(JobNumber job);
 
   // For reports: `engine.scheduler().SchedulingReport(engine.runs().view())`.
   Scheduler& scheduler() { return *scheduler_; }
   Runs& runs() { return runs_; }
+  Forwards& forwards() { return forwards_; }
   Output TakeOutput() { return journal_.Take(); }
 
  private:
@@ -103,6 +111,7 @@ class Engine {
   std::unique_ptr<Scheduler> scheduler_;
   IdSource ids_;
   Runs runs_;
+  Forwards forwards_;
   bool paused_ = false;
 };
 

@@ -29,7 +29,7 @@ void AppendEvent(const logv1::Event& event, std::string& record) {
 
 std::size_t CountChanges(const logv1::Event& event) {
   return 1 + event.jobs_submitted().jobs_size() + event.jobs_ended().jobs_size() +
-         event.jobs_reprioritized().jobs_size();
+         event.jobs_reprioritized().jobs_size() + event.jobs_forwarded().jobs_size();
 }
 
 void Journal::SetTime(Time now) { now_ = std::max(now_, now); }

@@ -17,6 +17,7 @@ namespace armada {
 struct Output {
   std::vector<std::string> records;  // Each a logv1::Record.
   std::vector<Order> orders;
+  std::vector<std::string> remotes;  // Those for which Forwards::TakeWork has something new.
   std::size_t changes = 0;
 };
 
@@ -41,6 +42,7 @@ class Journal {
       std::span<const JobNumber> jobs,
       absl::FunctionRef<google::protobuf::RepeatedField<JobNumber>*(logv1::Event&)> describe);
   void Send(const Order& order) { output_.orders.push_back(order); }
+  void Wake(const std::string& remote) { output_.remotes.push_back(remote); }
 
   // The jobs must have no run.
   void EndJobs(std::span<const JobNumber> jobs, api::JobState state, const std::string& reason,

@@ -91,7 +91,7 @@ void Avoid(NodeId node, Retry& retry) {
 }
 
 void Mutate(const RetryPolicy::Rule& rule, NodeId node, Retry& retry) {
-  if (rule.avoid_same_node) Avoid(node, retry);
+  if (rule.avoid_same_node && node != kNoNode) Avoid(node, retry);
   for (logv1::Amount& request : *retry.shape.mutable_requests()) {
     if (request.resource() != "memory") continue;
     const auto before = static_cast<double>(request.amount());

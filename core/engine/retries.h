@@ -30,6 +30,9 @@ struct Retry {
   bool changed = false;  // It requests more, or may use fewer nodes.
 };
 
+// In place of the node of a run that was on a remote.
+inline constexpr NodeId kNoNode = ~NodeId{0};
+
 // The next attempt of a job that is in no gang, if it is to have one. `outcome` has its category.
 std::optional<Retry> DecideRetry(const RetrySettings& settings,
                                  const std::optional<RetryPolicy>& policy,

@@ -266,7 +266,10 @@ void Runs::RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome) {
       retry = DecideRetry(settings, PolicyOf(settings, db(), queue), shape, node, outcome);
   }
   if (retry && retry->changed) {
-    if (const auto never = scheduler_.WhyNever(db(), {{&retry->shape}, "", queue.name})) {
+    const auto never = scheduler_.WhyNever(db(), {{&retry->shape}, "", queue.name});
+    if (never && retry->shape.has_route()) {
+      retry->shape.mutable_route()->clear_here_first();
+    } else if (never) {
       reason = fmt::format("{}; not retried, because then {}", outcome.message(), *never);
       retry.reset();
     }
@@ -337,8 +340,9 @@ void Runs::AddLoansToView() {
              std::ranges::binary_search(jobs, entry.first);
     });
     if (progressing) continue;
-    const auto next = std::ranges::find_if(
-        jobs, [&](JobNumber job) { return db().IsQueued(job) && !db().IsHeld(job); });
+    const auto next = std::ranges::find_if(jobs, [&](JobNumber job) {
+      return db().IsQueued(job) && !db().IsHeld(job) && !db().IsAway(job);
+    });
     if (next != jobs.end()) awaited_.push_back(*next);
   }
 }

@@ -49,6 +49,7 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       join_tokens_.erase(event.join_token_revoked().id());
       return;
     case logv1::Event::kRunProgressed:
+      if (forwards_.contains(event.run_progressed().job())) return;
       runs_.at(event.run_progressed().job()).has_pod |=
           !event.run_progressed().detail().pod_uid().empty();
       return;
@@ -60,6 +61,8 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       for (const JobNumber number : event.cancel_requested().jobs()) {
         if (const auto run = runs_.find(number); run != runs_.end()) {
           run->second.cancel_requested = true;
+        } else if (const auto forward = forwards_.find(number); forward != forwards_.end()) {
+          forward->second.cancel_requested = true;
         }
       }
       return;
@@ -70,8 +73,13 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
     case logv1::Event::kRunLeased:
       return OnLease(event.run_leased(), Run::Phase::kLeased);
     case logv1::Event::kRunStarted:
-      runs_.at(event.run_started().job()).phase = Run::Phase::kRunning;
-      return;
+      return OnRunStarted(event.run_started().job());
+    case logv1::Event::kJobsForwarded:
+      return OnJobsForwarded(event.jobs_forwarded());
+    case logv1::Event::kForwardChanged:
+      return OnForwardChanged(event.forward_changed());
+    case logv1::Event::kRemoteSetSaved:
+      return OnRemoteSetSaved(event.remote_set_saved());
     case logv1::Event::kPreemptRequested:
       return OnPreemptRequested(event.preempt_requested());
     case logv1::Event::kJobRequeued:
@@ -98,6 +106,8 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
 const Job* JobDb::FindJob(JobNumber number) const { return Find(jobs_, number); }
 
 const Run* JobDb::FindRun(JobNumber number) const { return Find(runs_, number); }
+
+const Forward* JobDb::FindForward(JobNumber number) const { return Find(forwards_, number); }
 
 std::optional<JobNumber> JobDb::FindJobOfRun(Id run) const {
   const JobNumber* number = Find(job_of_run_, run);
@@ -220,7 +230,7 @@ void JobDb::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
             .queue = queue,
             .shape = shapes.at(event.specs(static_cast<int>(job.spec())).shape()),
             .priority = job.priority()},
-           job.has_gang() ? &job.gang() : nullptr);
+           job.has_gang() ? &job.gang() : nullptr, time_);
   }
   for (const ShapeId shape : shapes) shapes_.Release(shape);
 }
@@ -267,7 +277,19 @@ void JobDb::OnPreemptRequested(const logv1::PreemptRequested& event) {
   }
 }
 
+void JobDb::OnRunStarted(JobNumber number) {
+  if (const auto forward = forwards_.find(number); forward != forwards_.end()) {
+    forward->second.state = api::RUNNING;
+  } else {
+    runs_.at(number).phase = Run::Phase::kRunning;
+  }
+}
+
 void JobDb::OnRunEnded(JobNumber number) {
+  if (const auto forward = forwards_.find(number); forward != forwards_.end()) {
+    forward->second.state = api::QUEUED;
+    return;
+  }
   CHECK(!IsQueued(number), "job {} ends a run that it does not have", number);
   const Job& job = jobs_.at(number);
   const Run& run = runs_.at(number);
@@ -283,22 +305,29 @@ void JobDb::OnRunEnded(JobNumber number) {
 }
 
 void JobDb::OnJobRequeued(const logv1::JobRequeued& event) {
-  CHECK(between_runs_.erase(event.job()) == 1, "job {} is requeued in mid-run", event.job());
+  CHECK(between_runs_.erase(event.job()) + forwards_.erase(event.job()) == 1,
+        "job {} is requeued in mid-run", event.job());
   Job& job = jobs_.at(event.job());
   shapes_.Release(std::exchange(job.shape, shapes_.Acquire(event.shape())));
-  Enqueue(event.job(), job);
+  Enqueue(event.job(), job, time_);
 }
 
 void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
   std::map<JobNumber, QueueId> gangs;
   for (const JobNumber number : event.jobs()) {
     Job& job = jobs_.at(number);
+    if (const auto forward = forwards_.find(number); forward != forwards_.end()) {
+      forward->second.priority_unknown |= job.priority != event.priority();
+      job.priority = event.priority();
+      continue;
+    }
     const Run* run = IsQueued(number) ? nullptr : FindRun(number);
     const bool in_line = run == nullptr && !IsHeld(number);
+    const Time since = departures_.WaitingSince(number).value_or(time_);
     if (in_line) Dequeue(number, job);
     if (run != nullptr && !run->preempted) Release(number, job, *run);
     job.priority = event.priority();
-    if (in_line) Enqueue(number, job);
+    if (in_line) Enqueue(number, job, since);
     if (run != nullptr && !run->preempted) Hold(number, job, *run);
     if (job.gang != 0) gangs.emplace(job.gang, job.queue);
   }
@@ -308,11 +337,11 @@ void JobDb::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
   }
 }
 
-void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang) {
+void JobDb::AddJob(JobNumber number, const Job& job, const logv1::Gang* gang, Time waiting_since) {
   jobs_.emplace(number, job);
   shapes_.Retain(job.shape);
   const bool held = holds_.OnJobAdded(number);
-  if (!held) Enqueue(number, job);
+  if (!held) Enqueue(number, job, waiting_since);
   if (gang == nullptr) return;
   Gang& joined = gangs_[job.gang];
   if (held) ++joined.held;
@@ -330,7 +359,7 @@ void JobDb::RemoveJob(JobNumber number, const logv1::JobsEnded& event) {
   CHECK(!runs_.contains(number), "job {} ends before its run", number);
   const Job job = jobs_.at(number);
   const bool held = IsHeld(number);
-  if (between_runs_.erase(number) == 0 && !held) Dequeue(number, job);
+  if (between_runs_.erase(number) + forwards_.erase(number) == 0 && !held) Dequeue(number, job);
   jobs_.erase(number);
 
   if (job.gang != 0) {
@@ -353,7 +382,7 @@ void JobDb::RemoveJob(JobNumber number, const logv1::JobsEnded& event) {
 bool JobDb::LetGo(JobNumber number) {
   const Job* job = FindJob(number);
   if (job == nullptr) return false;
-  Enqueue(number, *job);
+  Enqueue(number, *job, time_);
   if (job->gang == 0) return true;
   Gang& gang = gangs_.at(job->gang);
   --gang.held;
@@ -364,6 +393,7 @@ bool JobDb::LetGo(JobNumber number) {
 // Tables keep the size of their fullest moment.
 void JobDb::ReleaseTables() {
   jobs_.clear();
+  forwards_.clear();
   shapes_.Shrink();
   for (Queue& queue : queues_) {
     queue.waiting = {};
@@ -376,8 +406,13 @@ void JobDb::RemoveRun(JobNumber number) {
   runs_.erase(number);
 }
 
-void JobDb::Enqueue(JobNumber number, const Job& job) {
+void JobDb::Enqueue(JobNumber number, const Job& job, Time since) {
   const Shape& wanted = shape(job.shape);
+  if (wanted.definition.has_route()) {
+    departures_.Note(number, since);
+    if (job.gang == 0) departures_.LineJob(number, job.queue, wanted.definition.route());
+    if (!wanted.RunsHere()) return;
+  }
   Queue& queue = queues_[job.queue];
   queue.queued[wanted.selection] += wanted.requests;
   if (job.gang == 0) queue.waiting.Insert(job.shape, {wanted.class_priority, job.priority, number});
@@ -385,6 +420,10 @@ void JobDb::Enqueue(JobNumber number, const Job& job) {
 
 void JobDb::Dequeue(JobNumber number, const Job& job) {
   const Shape& wanted = shape(job.shape);
+  if (wanted.definition.has_route()) {
+    departures_.Forget(number);
+    if (!wanted.RunsHere()) return;
+  }
   Queue& queue = queues_[job.queue];
   const auto queued = queue.queued.find(wanted.selection);
   queued->second -= wanted.requests;
@@ -399,7 +438,8 @@ void JobDb::UpdateTurn(Gang& gang, QueueId queue) {
     shapes_.Release(gang.shape);
     gang.turn.reset();
   }
-  if (!gang.WaitsComplete() || gang.held > 0) return;
+  UpdateDeparture(gang);
+  if (!gang.WaitsComplete() || gang.held > 0 || IsAway(gang.members.front())) return;
   std::vector<ShapeId> shapes;
   for (const JobNumber member : gang.members) {
     const Job& job = jobs_.at(member);

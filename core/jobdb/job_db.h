@@ -13,6 +13,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
+#include "core/jobdb/departures.h"
 #include "core/jobdb/holds.h"
 #include "core/jobdb/records.h"
 #include "core/jobdb/shape_table.h"
@@ -55,6 +56,9 @@ class JobDb {
   const Shape& shape(ShapeId id) const { return shapes_.shape(id); }
   const Gang& gang(JobNumber number) const { return gangs_.at(number); }
   const Holds& holds() const { return holds_; }
+  const ByJob<Forward>& forwards() const { return forwards_; }
+  const Departures& departures() const { return departures_; }
+  const std::map<RemoteSetKey, logv1::RemoteSetSaved>& remote_sets() const { return remote_sets_; }
   // Those given through the API, by name.
   const std::map<std::string, logv1::RetryPolicyUpserted>& retry_policies() const {
     return retry_policies_;
@@ -75,6 +79,9 @@ class JobDb {
 
   const Job* FindJob(JobNumber number) const;
   const Run* FindRun(JobNumber number) const;
+  const Forward* FindForward(JobNumber number) const;
+  // Of a job that is forwarded.
+  const logv1::Route::Target& TargetOf(JobNumber number) const;
   std::optional<JobNumber> FindJobOfRun(Id run) const;
   const Queue* FindQueue(const std::string& name) const;
   std::optional<QueueId> FindQueueId(const std::string& name) const;
@@ -82,10 +89,12 @@ class JobDb {
   const Gang* FindFormingGang(const std::string& queue, const std::string& id) const;
   std::string_view EpochOf(const std::string& executor) const;
 
-  // Whether the job holds no resources yet.
+  // Whether the job holds no resources here.
   bool IsQueued(JobNumber number) const;
   // Of a job that has not ended: whether it is queued, but in no line and no queue's demand.
   bool IsHeld(JobNumber number) const { return holds_.BlockOf(number) != nullptr; }
+  // Likewise, because it is forwarded or can run only if it is.
+  bool IsAway(JobNumber number) const;
 
   JobNumber last_job() const { return last_job_; }
   Id last_id() const { return last_id_; }
@@ -99,18 +108,26 @@ class JobDb {
   void OnJobsSubmitted(const logv1::JobsSubmitted& event);
   void OnLease(const logv1::Lease& lease, Run::Phase phase);
   void OnPreemptRequested(const logv1::PreemptRequested& event);
+  void OnRunStarted(JobNumber number);
   void OnRunEnded(JobNumber number);
   void OnJobRequeued(const logv1::JobRequeued& event);
   void OnJobsReprioritized(const logv1::JobsReprioritized& event);
 
-  void AddJob(JobNumber number, const Job& job, const logv1::Gang* gang);
+  void AddJob(JobNumber number, const Job& job, const logv1::Gang* gang, Time waiting_since);
   void RemoveJob(JobNumber number, const logv1::JobsEnded& event);
   bool LetGo(JobNumber number);
   void ReleaseTables();
   void RemoveRun(JobNumber number);
-  void Enqueue(JobNumber number, const Job& job);
+  void Enqueue(JobNumber number, const Job& job, Time since);
   void Dequeue(JobNumber number, const Job& job);
   void UpdateTurn(Gang& gang, QueueId queue);
+
+  // In forwarding.cc: jobs that go to other control planes.
+  void OnJobsForwarded(const logv1::JobsForwarded& event);
+  void OnForwardChanged(const logv1::ForwardChanged& event);
+  void OnRemoteSetSaved(const logv1::RemoteSetSaved& event);
+  void AddForward(JobNumber number, Forward forward);
+  void UpdateDeparture(const Gang& gang);
 
   // In holdings.cc: what runs hold of nodes, pools and accounts.
   void Hold(JobNumber number, const Job& job, const Run& run);
@@ -129,6 +146,9 @@ class JobDb {
   // Their run has ended, and the next event says whether they end or wait again.
   absl::flat_hash_set<JobNumber> between_runs_;
   Holds holds_;
+  ByJob<Forward> forwards_;
+  Departures departures_;
+  std::map<RemoteSetKey, logv1::RemoteSetSaved> remote_sets_;
   absl::flat_hash_map<JobNumber, Gang> gangs_;
   absl::flat_hash_map<std::pair<QueueId, std::string>, JobNumber> newest_gang_;
 

@@ -57,6 +57,25 @@ struct Run {
   bool preempted = false;  // It is stopping, and counts against neither its node nor its queue.
 };
 
+// A job that is another control plane's for now.
+struct Forward {
+  Id key;                             // As a ULID, its client id there.
+  std::string remote_id;              // Empty until it is known to have been accepted.
+  std::uint32_t target = 0;           // Of its shape's route.
+  std::uint32_t runs = 0;             // That it has had there.
+  api::JobState state = api::QUEUED;  // There. LEASED and RUNNING say that it has a run.
+  bool cancel_requested = false;
+  bool priority_unknown = false;  // The remote may have an earlier one.
+};
+
+struct RemoteSetKey {
+  std::string remote;
+  std::string queue;
+  std::string job_set;
+
+  auto operator<=>(const RemoteSetKey&) const = default;
+};
+
 struct Preemption {
   std::optional<Id> for_job;  // Nothing if a person asked.
   std::string reason;
@@ -93,6 +112,8 @@ struct Shape {
   logv1::Shape definition;  // Empty for a gang, which has these:
   std::vector<ShapeId> members;
   std::string uniformity_label;
+
+  bool RunsHere() const { return !definition.has_route() || definition.route().here_first(); }
 };
 
 // A running job's or gang's claim to keep its place. The last is the first to be preempted.

@@ -45,6 +45,26 @@ void SaveNodes(const JobDb& db, logv1::SnapshotPart& part) {
   }
 }
 
+void Save(const Forward& forward, logv1::SnapshotPart::Forward& saved) {
+  saved.set_key(forward.key.Bytes());
+  saved.set_target(forward.target);
+  saved.set_remote_id(forward.remote_id);
+  saved.set_runs(forward.runs);
+  saved.set_state(forward.state);
+  saved.set_cancel_requested(forward.cancel_requested);
+  saved.set_priority_unknown(forward.priority_unknown);
+}
+
+Forward Load(const logv1::SnapshotPart::Forward& saved) {
+  return {.key = Id::FromBytes(saved.key()),
+          .remote_id = saved.remote_id(),
+          .target = saved.target(),
+          .runs = saved.runs(),
+          .state = saved.state(),
+          .cancel_requested = saved.cancel_requested(),
+          .priority_unknown = saved.priority_unknown()};
+}
+
 logv1::SnapshotPart SaveJobs(const JobDb& db, std::span<const JobNumber> numbers) {
   logv1::SnapshotPart part;
   absl::flat_hash_map<QueueId, int> queues;
@@ -64,6 +84,8 @@ logv1::SnapshotPart SaveJobs(const JobDb& db, std::span<const JobNumber> numbers
     saved.set_priority(job.priority);
     saved.set_attempts(job.attempts);
     if (job.gang != 0) *saved.mutable_gang() = db.gang(job.gang).definition;
+    saved.set_waiting_since_us(ToMicros(db.departures().WaitingSince(number).value_or(Time())));
+    if (const Forward* forward = db.FindForward(number)) Save(*forward, *saved.mutable_forward());
   }
   return part;
 }
@@ -110,6 +132,7 @@ std::vector<std::string> JobDb::Snapshot() const {
   for (const auto& [id, token] : join_tokens_) {
     *first.add_events()->mutable_join_token_issued() = token;
   }
+  for (const auto& [key, set] : remote_sets_) *first.add_events()->mutable_remote_set_saved() = set;
   for (logv1::JobsHeld& hold : holds_.Save()) {
     *first.add_events()->mutable_jobs_held() = std::move(hold);
   }
@@ -151,7 +174,8 @@ void JobDb::Restore(const logv1::SnapshotPart& part) {
             .shape = shapes.at(job.shape()),
             .priority = job.priority(),
             .attempts = job.attempts()},
-           job.has_gang() ? &job.gang() : nullptr);
+           job.has_gang() ? &job.gang() : nullptr, FromMicros(job.waiting_since_us()));
+    if (job.has_forward()) AddForward(job.number(), Load(job.forward()));
   }
   for (const ShapeId shape : shapes) shapes_.Release(shape);
   for (const logv1::Event& event : part.events()) Apply(event, time_);

@@ -188,14 +188,26 @@ bool RemoteSettings::UsesTls() const {
   return url.find("localhost") == std::string::npos || (logs_in() && !IsLoopback());
 }
 
-RemoteSettings ReadRemoteSettings(const Setting& map, const std::string& folder,
+Section RemoteFields(const Setting& map, std::span<const std::string_view> more_keys) {
+  std::vector<std::string_view> keys = {
+      "armadaUrl",         "forceNoTls",           "caPath",
+      "grpcKeepAliveTime", "grpcKeepAliveTimeout", "cacheRefreshToken"};
+  for (const Scheme& scheme : kSchemes) keys.push_back(scheme.key);
+  // Armada's test suite reads these two from the same file.
+  keys.insert(keys.end(), {"armadaRestUrl", "executorClusters"});
+  keys.insert(keys.end(), more_keys.begin(), more_keys.end());
+  return map.MapOf(keys);
+}
+
+bool IsLoginKey(std::string_view key) {
+  std::string folded(key);
+  std::erase(folded, '_');
+  return std::ranges::any_of(
+      kSchemes, [&](const Scheme& scheme) { return EqualsIgnoringCase(scheme.key, folded); });
+}
+
+RemoteSettings ReadRemoteSettings(const Section& fields, const std::string& folder,
                                   RemoteSettings base) {
-  // Armada's test suite reads armadaRestUrl and executorClusters from the same file.
-  const Section fields = map.Map(
-      {"armadaUrl", "forceNoTls", "caPath", "grpcKeepAliveTime", "grpcKeepAliveTimeout",
-       "cacheRefreshToken", "basicAuth", "kubernetesNativeAuth", "openIdAuth", "openIdDeviceAuth",
-       "openIdPasswordAuth", "openIdClientCredentialsAuth", "openIdKubernetesAuth", "execAuth",
-       "tokenAuth", "armadaRestUrl", "executorClusters"});
   if (const std::string url = fields["armadaUrl"].Text(); !Trim(url).empty()) {
     base.url = Trim(url);
     if (const Status status = CheckRemoteAddress(base.url); !status.ok()) {
@@ -232,6 +244,20 @@ Status CheckRemoteAddress(std::string_view url) {
                            "armada.example.com:443");
   }
   return OkStatus();
+}
+
+Status CheckRemoteName(std::string_view name) {
+  constexpr std::size_t kLongest = 63;
+  if (name == kLocalName) return InvalidArgument("'local' is this machine; choose another name");
+  if (!name.empty() && name.size() <= kLongest && name.find_first_of("-_.") != 0 &&
+      Lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") ==
+          std::string::npos) {
+    return OkStatus();
+  }
+  return InvalidArgument(
+      "'{}' is not a name for a remote; use up to {} letters and digits, with '-', '_' or '.' "
+      "between them",
+      Excerpt(name), kLongest);
 }
 
 std::string AuthoritiesFile(const std::string& ca_file) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -15,7 +16,11 @@
 
 namespace armada {
 
+class Section;
 class Setting;
+
+// This machine's daemon, as a context and as a place to run a job.
+inline constexpr std::string_view kLocalName = "local";
 
 struct BasicLogin {
   std::string username;
@@ -78,13 +83,20 @@ struct RemoteSettings {
   bool UsesTls() const;
 };
 
-// What `map` sets replaces that of `base`; a login is replaced whole. Relative paths start at
-// `folder`. Faults go to the reader of `map`, and none quotes a secret.
-RemoteSettings ReadRemoteSettings(const Setting& map, const std::string& folder,
+// Checks the keys of a context, which may have `more_keys` too.
+Section RemoteFields(const Setting& map, std::span<const std::string_view> more_keys = {});
+bool IsLoginKey(std::string_view key);
+
+// What `fields` sets replaces that of `base`; a login is replaced whole. Relative paths start at
+// `folder`. Faults go to the reader of `fields`, and none quotes a secret.
+RemoteSettings ReadRemoteSettings(const Section& fields, const std::string& folder,
                                   RemoteSettings base = {});
 
 // Refuses what gRPC could not take for a server's address.
 Status CheckRemoteAddress(std::string_view url);
+
+// Of a remote of the daemon. It names a file too.
+Status CheckRemoteName(std::string_view name);
 
 // The authorities for `ca_file`, or else those that SSL_CERT_FILE names. Empty for the system's.
 std::string AuthoritiesFile(const std::string& ca_file);

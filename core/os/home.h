@@ -27,6 +27,10 @@ class Home {
   // The last daemon's flags, each ended by a NUL, until `armadactl daemon stop`.
   std::string daemon_flags() const { return folder_ + "/armadad.flags"; }
 
+  std::string remotes() const { return folder_ + "/remotes"; }
+  // Where logins are cached.
+  std::string tokens() const { return folder_ + "/tokens"; }
+
   std::string event_log() const { return folder_ + "/log.db"; }
   std::string views() const { return folder_ + "/views.db"; }
   std::string blobs() const { return folder_ + "/blobs"; }

@@ -234,6 +234,11 @@ std::optional<std::string> ExplainNoTurn(const Situation& situation, JobNumber n
   if (const Holds::Block* block = db.holds().BlockOf(number)) return ExplainHold(db, *block);
   const Job& job = db.jobs().at(number);
   const Queue& queue = db.queues()[job.queue];
+  if (db.FindForward(number) != nullptr) {
+    return "it was forwarded to remote " + db.TargetOf(number).remote();
+  }
+  const bool forming = job.gang != 0 && !db.gang(job.gang).WaitsComplete();
+  if (!forming && db.IsAway(number)) return "it is about to be forwarded to a remote";
   Demand demand{{&db.shape(job.shape).definition}, "", queue.name};
   if (job.gang != 0) {
     const Gang& gang = db.gang(job.gang);

@@ -198,7 +198,7 @@ class Reserver::Reviewer {
 };
 
 const Shape* WaitingShape(const JobDb& db, JobNumber job) {
-  if (!db.IsQueued(job) || db.IsHeld(job)) return nullptr;
+  if (!db.IsQueued(job) || db.IsHeld(job) || db.IsAway(job)) return nullptr;
   const Job& record = db.jobs().at(job);
   if (record.gang == 0) return &db.shape(record.shape);
   const Gang& gang = db.gang(record.gang);

@@ -3,6 +3,6 @@ armada_library(core_spec
     ages_and_sizes.cc
     array.cc dependencies.cc expansion.cc field_path.cc gang.cc job_file.cc job_spec.cc
     other_files.cc quantity.cc resources.cc retries.cc runtimes.cc shapes.cc validation.cc
-    workspace.cc
+    variables.cc workspace.cc
   PUBLIC armada_protos core_base log_protos
   PRIVATE core_codec)

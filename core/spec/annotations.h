@@ -36,10 +36,14 @@ inline constexpr std::string_view kGitCommit = "armadactl/gitCommit";
 inline constexpr std::string_view kGitDirty = "armadactl/gitDirty";
 inline constexpr std::string_view kGitFolder = "armadactl/gitFolder";
 inline constexpr std::string_view kOutputs = "armadactl/outputs";
+// A remote's name, or "local". It overrides the queue's route.
+inline constexpr std::string_view kOn = "armadactl/on";
+// The daemons that have forwarded the job, with commas between.
+inline constexpr std::string_view kVia = "armadactl/via";
 
-inline constexpr std::array kOwn = {kName,         kRuntime,    kRetries,   kArray,
-                                    kArrayItems,   kMaxRunning, kAfter,     kAfterAny,
-                                    kAfterFailure, kRunIf,      kGit,       kGitSnapshot,
-                                    kGitCommit,    kGitDirty,   kGitFolder, kOutputs};
+inline constexpr std::array kOwn = {
+    kName,      kRuntime,  kRetries,      kArray,   kArrayItems, kMaxRunning,
+    kAfter,     kAfterAny, kAfterFailure, kRunIf,   kGit,        kGitSnapshot,
+    kGitCommit, kGitDirty, kGitFolder,    kOutputs, kOn,         kVia};
 
 }  // namespace armada::annotation

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxNameBytes = 253;
 
 void ReadConnection(const Section& file, const std::string& folder, AgentSettings& settings) {
   settings.name = file["name"].Name();
-  settings.control_plane.remote = ReadRemoteSettings(file["controlPlane"], folder);
+  settings.control_plane.remote = ReadRemoteSettings(RemoteFields(file["controlPlane"]), folder);
   if (const Setting pin = file["caSha256"]; pin.present()) {
     StatusOr<std::string> fingerprint = ParseFingerprint(pin.Text());
     if (!fingerprint.ok()) pin.Refuse(Message(fingerprint.status()));

@@ -83,6 +83,7 @@ void BoundOutcome(Time now, v1::Outcome& outcome) {
 
 void BoundDetail(v1::RunDetail& detail) {
   detail.DiscardUnknownFields();
+  detail.clear_remote();
   if (detail.ByteSizeLong() <= kMaxWordBytes) return;
   Shorten(*detail.mutable_pod_uid(), kMaxWordBytes);
   if (detail.has_waiting()) Shorten(*detail.mutable_waiting(), kMaxMessageBytes);

@@ -84,7 +84,7 @@ void EngineHost::RunEngine() {
     std::unique_lock lock(mutex_);
     const auto wanted = [&] { return again || stopping_ || !requests_.empty() || !failure_.ok(); };
     // A round follows every wait, and works out the delay afresh.
-    const std::optional<Duration> delay = engine_->runs().NextRoundDelay();
+    const std::optional<Duration> delay = engine_->NextRoundDelay();
     if (changes_since_trim_ > kChangesPerTrim && (!delay || *delay > kQuietBeforeTrim)) {
       if (!engine_wanted_.wait_for(lock, kQuietBeforeTrim, wanted)) {
         changes_since_trim_ = 0;
@@ -136,6 +136,10 @@ bool EngineHost::RunRound(std::vector<Request> requests, bool last) {
 
   const bool again = !last && engine_->Schedule(/*may_lease_ahead=*/awaiting_recall_.empty());
   batch.output = engine_->TakeOutput();
+  // This need not wait for the commit, since the work itself is fetched by Execute.
+  for (const std::string& remote : batch.output.remotes) {
+    if (listeners_.on_remote_work) listeners_.on_remote_work(remote);
+  }
   changes_since_snapshot_ += batch.output.changes;
   changes_since_trim_ += batch.output.changes;
   if (changes_since_snapshot_ >

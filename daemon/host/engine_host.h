@@ -26,6 +26,7 @@ class EngineHost {
     std::function<void(const std::vector<Order>&)> on_orders;
     // A commit failed and the engine was rebuilt from the log. Executors must connect again.
     std::function<void()> on_rebuild;
+    std::function<void(const std::string& remote)> on_remote_work;  // May be left out.
   };
 
   // `policy` holds until a command sets another, and whichever is in force outlasts a rebuild.

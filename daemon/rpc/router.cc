@@ -86,7 +86,9 @@ std::vector<std::string> Router::Paths() const {
 StatusOr<Receiver> Router::Open(const std::string& path, const Peer& peer,
                                 const Waker& waker) const {
   const auto found = methods_.find(path);
-  if (found == methods_.end()) {
+  const bool hidden = extensions_hidden_ && !peer.local && path.starts_with("/armadad.v1.") &&
+                      !path.starts_with("/armadad.v1.Joining/");
+  if (found == methods_.end() || hidden) {
     return Error(StatusCode::kUnimplemented, "armadad {} does not serve {}", Version(),
                  Excerpt(path, 200));
   }

@@ -124,6 +124,9 @@ class Router {
 
   void SetWaitHook(WaitHook hook) { wait_hook_ = std::move(hook); }
 
+  // Over the network, clients are then served Armada's API alone. Executors can still join.
+  void HideExtensions() { extensions_hidden_ = true; }
+
   // Each as "/package.Service/Method", in order.
   std::vector<std::string> Paths() const;
 
@@ -145,6 +148,7 @@ class Router {
   Guard& guard_;
   std::map<std::string, Entry> methods_;
   WaitHook wait_hook_;
+  bool extensions_hidden_ = false;
 };
 
 }  // namespace armada

@@ -10,8 +10,8 @@ armada_library(daemon_server
     daemon_control.cc deduplication.cc event_forms.cc queue_settings.cc selection.cc submit.cc
     link_session.cc
     files.cc methods.cc summary.cc
-    join_tokens.cc joining.cc
+    join_tokens.cc joining.cc place_choice.cc remote_methods.cc
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
-  PUBLIC control_protos daemon_cluster daemon_executor daemon_host daemon_rpc
+  PUBLIC control_protos daemon_cluster daemon_executor daemon_federation daemon_host daemon_rpc
   PRIVATE core_tls join_protos spdlog::spdlog
-          admin_protos fleet_protos monitor_protos report_protos)
+          admin_protos fleet_protos monitor_protos remotes_protos report_protos)

@@ -106,6 +106,9 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Joining/ListTokens", kSocketOnly},
     {"/armadad.v1.Joining/RevokeToken", kSocketOnly},
 
+    {"/armadad.v1.Remotes/ListRemotes", kSocketOnly},
+    {"/armadad.v1.Remotes/AbandonJobs", kSocketOnly},
+
     {"/armadad.v1.Retention/Prune", kSocketOnly},
     {"/armadad.v1.Daemon/GetStatus", kSocketOnly},
     {"/armadad.v1.Daemon/Stop", kSocketOnly},

@@ -148,6 +148,10 @@ std::string WhyNotPreempted(const JobDb& db, JobNumber number) {
   const Job* job = db.FindJob(number);
   const Run* run = db.FindRun(number);
   if (job == nullptr || (run != nullptr && (run->preempted || run->cancel_requested))) return "";
+  if (db.FindForward(number) != nullptr) {
+    return fmt::format("it is on remote {}; preempt it there, or cancel it",
+                       db.TargetOf(number).remote());
+  }
   if (run == nullptr) return "it is queued, so there is no run to preempt; cancel it instead";
   return fmt::format("its priority class, {}, is not preemptible; cancel it instead",
                      db.shape(job->shape).definition.priority_class());

@@ -94,11 +94,12 @@ class EventStream final : public ReplyStream {
   StatusOr<bool> ReadRows(ViewReader& views, Replies& replies) {
     ASSIGN_OR_RETURN(const std::vector<EventRow> rows,
                      views.Events(job_set_, cursor_.after, kRowsPerLook));
+    EventForms forms(views);
     std::size_t bytes = 0;
     for (const EventRow& row : rows) {
       if (row.number > last_) return false;
       if (bytes >= kBytesPerLook) return true;
-      ASSIGN_OR_RETURN(std::vector<api::EventMessage> events, ToApiEvents(views, row));
+      ASSIGN_OR_RETURN(std::vector<api::EventMessage> events, forms.Of(row));
       // The row that was sent in part may have been pruned.
       const std::size_t sent = row.number == cursor_.after + 1 ? cursor_.sent : 0;
       for (std::size_t i = sent; i < events.size(); ++i) {

@@ -11,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/blobs/keys.h"
+#include "daemon/federation/federation.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/kept_logs.h"
 #include "daemon/server/log_lines.h"
@@ -21,7 +22,7 @@ namespace armada {
 namespace {
 
 using google::protobuf::util::TimeUtil;
-using k8s::io::api::core::v1::PodLogOptions;
+using k8s::PodLogOptions;
 
 // As Kubernetes would send the lines: each with its time, a space and a newline.
 constexpr std::int64_t kMaxReplyBytes = 2'000'000;
@@ -145,6 +146,19 @@ Status AskExecutor(const Backend& backend, RemoteLogs& remote, const JobRow& job
   return NotFound("{}", *why);
 }
 
+// What has not come within a moment is left for the caller's next poll.
+Status AskRemote(const Backend& backend, const JobRow& job) {
+  constexpr auto kLongestBlock = std::chrono::seconds(2);
+  std::unique_ptr<LogCopy> copy;
+  RETURN_IF_ERROR(backend.views.Peek([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(const RunRow run, views.Run(job.number, job.attempts));
+    ASSIGN_OR_RETURN(copy, backend.federation.CopyLogs(views, job, run, /*follow=*/false, nullptr));
+    return OkStatus();
+  }));
+  if (copy != nullptr) copy->AwaitDone(kLongestBlock);
+  return OkStatus();
+}
+
 StatusOr<binoculars::LogResponse> Logs(const Backend& backend,
                                        const std::shared_ptr<RemoteLogs>& remote, const Caller&,
                                        const binoculars::LogRequest& request) {
@@ -161,8 +175,13 @@ StatusOr<binoculars::LogResponse> Logs(const Backend& backend,
   }
   ASSIGN_OR_RETURN(const LineQuery query, QueryOf(request, job));
   if (query.last_attempt == job.attempts) RETURN_IF_ERROR(AskExecutor(backend, *remote, job));
+  bool ended = job.requeued || job.outcome.has_value();
+  if (!job.remote.empty()) {
+    RETURN_IF_ERROR(AskRemote(backend, job));
+    ended = ended && backend.blobs.Has(WholeCopyKey(job.number, job.id, job.attempts));
+  }
   ASSIGN_OR_RETURN(LogMarks marks, OpenMarks(backend.blobs, job, container));
-  RETURN_IF_ERROR(marks.CatchUp(job.attempts, /*ended=*/job.requeued || job.outcome.has_value()));
+  RETURN_IF_ERROR(marks.CatchUp(job.attempts, ended));
 
   const std::int64_t limit = request.log_options().limitbytes();
   std::size_t room = limit > 0 ? std::min(limit, kMaxReplyBytes) : kMaxReplyBytes;

@@ -9,6 +9,7 @@ namespace armada {
 
 class Claims;
 class ExecutorHub;
+class Federation;
 struct ProcessRuntimeOptions;
 
 // What handlers work on: commands go to the engine, and reads to the views. Cheap to copy.
@@ -19,6 +20,7 @@ struct Backend {
   Claims& claims;
   const ProcessRuntimeOptions& runtime;
   ExecutorHub& hub;
+  Federation& federation;
   bool runs_jobs = true;  // On this machine.
 };
 
@@ -37,6 +39,7 @@ void AddArmadaRetryPolicies(Router& router, const Backend& backend);
 // And ours:
 void AddLink(Router& router, const Backend& backend);
 void AddFleetListing(Router& router, const Backend& backend);
+void AddRemoteMethods(Router& router, const Backend& backend);
 void AddBatchControl(Router& router, const Backend& backend);
 void AddBatchQueries(Router& router, const Backend& backend);
 void AddBatchRerun(Router& router, const Backend& backend);

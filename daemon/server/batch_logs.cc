@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
+#include "daemon/federation/federation.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/kept_logs.h"
 #include "daemon/server/remote_logs.h"
@@ -44,6 +45,9 @@ class LogStream final : public ReplyStream {
     if (request_.follow() || RunsElsewhere(job_, attempt_)) {
       job_watch_ = backend_.views.Watch(job_.queue, job_.job_set, waker_);
     }
+    if (request_.follow() && backend_.federation.HasRemotes()) {
+      health_watch_ = backend_.federation.WatchHealth(waker_);
+    }
     return OkStatus();
   }
 
@@ -56,10 +60,12 @@ class LogStream final : public ReplyStream {
       }));
     }
     ASSIGN_OR_RETURN(const bool on_its_way, AskExecutor(replies));
-    if (on_its_way && !request_.follow()) return Flow::kIdle;
-    if (sources_.empty() && job_.attempts >= attempt_) AddSources();
     const bool retried = job_.attempts > attempt_ || (job_.attempts == attempt_ && job_.requeued);
-    const bool live = request_.follow() && !HasEnded(job_.state) && !retried;
+    const bool over = HasEnded(job_.state) || retried;
+    ASSIGN_OR_RETURN(const bool copying, AskRemote(over, replies));
+    if ((on_its_way || copying) && !request_.follow()) return Flow::kIdle;
+    if (sources_.empty() && job_.attempts >= attempt_) AddSources();
+    const bool live = request_.follow() && (!over || copying);
     ASSIGN_OR_RETURN(const bool more, ReadSources(live, replies));
     if (more) return Flow::kMore;
     if (live) return AwaitMore(replies);
@@ -123,6 +129,38 @@ class LogStream final : public ReplyStream {
     return state == State::kAsked;
   }
 
+  // Returns whether the output of a run on a remote is still being copied.
+  StatusOr<bool> AskRemote(bool over, Replies& replies) {
+    const bool last = attempt_ == job_.attempts && !job_.requeued;
+    if (attempt_ > job_.attempts || (last && job_.remote.empty())) return false;
+    if ((over || job_.started_us != 0) && !std::exchange(asked_remote_, true)) {
+      RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
+        ASSIGN_OR_RETURN(const RunRow run, views.Run(job_.number, attempt_));
+        ASSIGN_OR_RETURN(copy_,
+                         backend_.federation.CopyLogs(views, job_, run, request_.follow(), waker_));
+        return OkStatus();
+      }));
+    }
+    if (copy_ == nullptr) return false;
+    if (over) copy_->OnRunEnded();
+    const LogCopy::Progress progress = copy_->progress();
+    // While a followed job runs, the remote's own trouble is told.
+    if (progress.done && !progress.problem.empty()) Warn(progress.problem, replies);
+    if (progress.done) copy_.reset();
+    return !progress.done;
+  }
+
+  Status WarnOfRemote(Replies& replies) {
+    const std::uint64_t version = backend_.federation.health_version();
+    if (health_watch_ == nullptr || std::exchange(health_version_, version) == version)
+      return OkStatus();
+    std::string trouble;
+    RETURN_IF_ERROR(backend_.engine.Execute(
+        [&](Engine& engine) { trouble = engine.forwards().Trouble(job_.number); }));
+    if (!trouble.empty() && std::exchange(trouble_, trouble) != trouble) Warn(trouble, replies);
+    return OkStatus();
+  }
+
   Status CheckWhole(ViewReader& views, Replies& replies) const {
     RETURN_IF_ERROR(RequireKeptLogs(views, backend_.blobs, job_, attempt_));
     // Only a run that has ended can lack any, and a reader who was warned need not be again.
@@ -156,6 +194,7 @@ class LogStream final : public ReplyStream {
     next_ = 0;
     explained_ = false;
     asked_ = false;
+    asked_remote_ = false;
     state_ = RemoteLogs::State::kAsked;
     return Flow::kMore;
   }
@@ -226,6 +265,7 @@ class LogStream final : public ReplyStream {
           [&](Engine& engine) { chunk.set_waiting_reason(engine.WhyWaiting(job_.number)); }));
       if (!chunk.waiting_reason().empty()) replies.push_back(chunk.SerializeAsString());
     }
+    RETURN_IF_ERROR(WarnOfRemote(replies));
     if (job_.state == api::PENDING && std::exchange(held_up_by_, job_.waiting) != job_.waiting) {
       v1::LogChunk chunk;
       *chunk.mutable_job() = Summarize(job_);
@@ -251,7 +291,13 @@ class LogStream final : public ReplyStream {
   RunRow run_;
   std::unique_ptr<RemoteLogs::Reading> reading_;
   RemoteLogs::State state_ = RemoteLogs::State::kAsked;
+  // If it runs on a remote:
+  bool asked_remote_ = false;
+  std::unique_ptr<LogCopy> copy_;
+  std::uint64_t health_version_ = 0;
+  std::string trouble_;  // As the client was last told.
 
+  Subscription health_watch_;
   Subscription job_watch_;
   Subscription output_watch_;  // Covers every attempt.
 };

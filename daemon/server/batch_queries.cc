@@ -223,10 +223,16 @@ void CountLive(const JobDb& db, const SubmitRow& submit, const std::vector<JobNu
     for (const auto& [number, job] : db.jobs()) unfinished += of_submit(number) ? 1 : 0;
   }
   counts.set_unfinished(unfinished);
-  counts.set_running(std::ranges::count_if(db.runs(), [&](const auto& entry) {
-    return entry.second.phase != Run::Phase::kAhead &&
-           (of_submit(entry.first) || std::ranges::binary_search(named, entry.first));
-  }));
+  const auto is_selected = [&](JobNumber job) {
+    return of_submit(job) || std::ranges::binary_search(named, job);
+  };
+  const auto here = std::ranges::count_if(db.runs(), [&](const auto& entry) {
+    return entry.second.phase != Run::Phase::kAhead && is_selected(entry.first);
+  });
+  const auto elsewhere = std::ranges::count_if(db.forwards(), [&](const auto& entry) {
+    return entry.second.state != api::QUEUED && is_selected(entry.first);
+  });
+  counts.set_running(here + elsewhere);
 }
 
 // A progress bar asks every second, so no row is read for a job that is not named by id. A job set

@@ -34,7 +34,7 @@ Status Queue(const Backend& backend, const Caller& caller, const v1::RerunJobsRe
     submission.opening.set_owner(caller.user);
     submission.opening.set_from_network(!caller.local);
     RETURN_IF_ERROR(backend.views.Read(
-        [&](ViewReader& views) { return PlanRerun(views, caller, request, submission); }));
+        [&](ViewReader& views) { return PlanRerun(backend, views, caller, request, submission); }));
     bool stale = false;
     Status allowed;
     // A job that can never run is rejected, so that it does not keep the others from their rerun.

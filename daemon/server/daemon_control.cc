@@ -23,7 +23,8 @@ std::size_t CountRunningElsewhere(const JobDb& db) {
 
 void DescribeLoad(const JobDb& db, v1::DaemonStatus& status) {
   status.set_running_jobs(CountRunning(db));
-  status.set_queued_jobs(db.jobs().size() - status.running_jobs());
+  status.set_forwarded_jobs(db.forwards().size());
+  status.set_queued_jobs(db.jobs().size() - status.running_jobs() - status.forwarded_jobs());
   Resources capacity;
   Resources used;
   bool pods_stated = false;
@@ -99,6 +100,12 @@ bool AwaitsRuns(Engine& engine) {
   return std::ranges::any_of(engine.db().runs(), [&](const auto& entry) {
     const std::string& executor = engine.db().nodes()[entry.second.node].executor;
     return IsLocal(executor) || engine.runs().IsConnected(executor);
+  });
+}
+
+bool AwaitsRemotes(Engine& engine) {
+  return std::ranges::any_of(engine.db().forwards(), [&](const auto& entry) {
+    return engine.forwards().Trouble(entry.first).empty();
   });
 }
 

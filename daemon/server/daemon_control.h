@@ -19,6 +19,8 @@ struct DaemonHooks {
 // Whether any run can be seen to its end now. An executor that is away hears of a cancel when it
 // next connects.
 bool AwaitsRuns(Engine& engine);
+// Likewise, for a job on a remote that answers.
+bool AwaitsRemotes(Engine& engine);
 
 // armadad.v1.Daemon
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks);

@@ -29,10 +29,20 @@ std::string PodUid(const RunRow& run) {
   return run.detail.pod_uid().empty() ? run.id.Uuid() : run.detail.pod_uid();
 }
 
-class EventBuilder {
+template <typename Map, typename Read>
+StatusOr<const typename Map::mapped_type*> Kept(Map& map, const typename Map::key_type& key,
+                                                const Read& read) {
+  if (const auto found = map.find(key); found != map.end()) return &found->second;
+  ASSIGN_OR_RETURN(auto row, read());
+  return &map.emplace(key, std::move(row)).first->second;
+}
+
+}  // namespace
+
+class EventForms::Builder {
  public:
-  EventBuilder(ViewReader& views, const EventRow& event, JobRow job)
-      : views_(views), event_(event), job_(std::move(job)), id_(job_.id.Ulid()) {}
+  Builder(EventForms& forms, const EventRow& event, const JobRow& job)
+      : forms_(forms), views_(forms.views_), event_(event), job_(job), id_(job.id.Ulid()) {}
 
   StatusOr<std::vector<api::EventMessage>> Build() {
     switch (event_.kind) {
@@ -75,6 +85,15 @@ class EventBuilder {
   }
 
  private:
+  StatusOr<const RunRow*> Run() {
+    return Kept(forms_.runs_, {job_.number, event_.value},
+                [&] { return views_.Run(job_.number, event_.value); });
+  }
+
+  StatusOr<const api::JobSubmitRequestItem*> Spec() {
+    return Kept(forms_.specs_, job_.spec, [&] { return ReadSpec(views_, job_.spec); });
+  }
+
   template <typename Event>
   Event& Add(Event* (api::EventMessage::*kind)()) {
     Event& event = *(messages_.emplace_back().*kind)();
@@ -96,43 +115,45 @@ class EventBuilder {
   }
 
   Status NamePod(auto& event, const RunRow& run) {
-    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
+    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem* spec, Spec());
     event.set_cluster_id(run.executor);
     event.set_kubernetes_id(PodUid(run));
-    event.set_pod_name(PodName(id_));
-    event.set_pod_namespace(spec.namespace_());
+    const v1::RunDetail::Remote& remote = run.detail.remote();
+    event.set_pod_name(PodName(remote.job_id().empty() ? id_ : remote.job_id()));
+    event.set_pod_namespace(remote.namespace_().empty() ? spec->namespace_() : remote.namespace_());
     if constexpr (requires { event.set_node_name(run.node); }) event.set_node_name(run.node);
     if constexpr (requires { event.set_pool(run.pool); }) event.set_pool(run.pool);
     return OkStatus();
   }
 
   Status AddSubmitted() {
-    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views_, job_.spec));
-    ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job_.submit));
+    ASSIGN_OR_RETURN(const api::JobSubmitRequestItem* spec, Spec());
+    ASSIGN_OR_RETURN(const SubmitRow* submit, Kept(forms_.submits_, job_.submit,
+                                                   [&] { return views_.Submit(job_.submit); }));
     api::Job& job = *Add(&api::EventMessage::mutable_submitted).mutable_job();
-    job = ToApiJob(job_, spec, submit.owner);
+    job = ToApiJob(job_, *spec, submit->owner);
     job.set_priority(event_.value);
     Add(&api::EventMessage::mutable_queued);
     return OkStatus();
   }
 
   Status AddRunProgress() {
-    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    ASSIGN_OR_RETURN(const RunRow* run, Run());
     if (event_.kind == Kind::kLeased) {
       api::JobLeasedEvent& leased = Add(&api::EventMessage::mutable_leased);
-      leased.set_cluster_id(run.executor);
-      leased.set_pool(run.pool);
+      leased.set_cluster_id(run->executor);
+      leased.set_pool(run->pool);
       return OkStatus();
     }
     if (event_.kind != Kind::kRunning) {
-      RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), run));
+      RETURN_IF_ERROR(NamePod(Add(&api::EventMessage::mutable_pending), *run));
     }
     if (event_.kind == Kind::kPending) return OkStatus();
-    return NamePod(Add(&api::EventMessage::mutable_running), run);
+    return NamePod(Add(&api::EventMessage::mutable_running), *run);
   }
 
   Status AddDetail() {
-    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    ASSIGN_OR_RETURN(const RunRow* run, Run());
     v1::RunDetail detail;
     if (!detail.ParseFromString(event_.detail)) return absl::DataLossError("an event is damaged");
     if (event_.kind == Kind::kIngress) {
@@ -140,7 +161,7 @@ class EventBuilder {
       for (const v1::RunDetail::Address& entry : detail.ingress()) {
         (*info.mutable_ingress_addresses())[entry.port()] = entry.address();
       }
-      return NamePod(info, run);
+      return NamePod(info, *run);
     }
     const auto copy = [](const auto& quantities, auto& map) {
       for (const v1::RunDetail::Quantity& entry : quantities) {
@@ -151,14 +172,14 @@ class EventBuilder {
     copy(detail.usage().most(), *usage.mutable_maxresourcesforperiod());
     copy(detail.usage().mean(), *usage.mutable_avgresourcesforperiod());
     copy(detail.usage().total(), *usage.mutable_total_cumulative_usage());
-    return NamePod(usage, run);
+    return NamePod(usage, *run);
   }
 
   Status AddPreempting() {
-    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
+    ASSIGN_OR_RETURN(const RunRow* run, Run());
     api::JobPreemptingEvent& preempting = Add(&api::EventMessage::mutable_preempting);
-    preempting.set_requestor(run.preempt_user);
-    preempting.set_reason(run.preempt_reason);
+    preempting.set_requestor(run->preempt_user);
+    preempting.set_reason(run->preempt_reason);
     return OkStatus();
   }
 
@@ -185,24 +206,24 @@ class EventBuilder {
 
   // From the event's own attempt: the job may have had others since.
   Status AddFailedRun(bool retryable) {
-    ASSIGN_OR_RETURN(const RunRow run, views_.Run(job_.number, event_.value));
-    const v1::Outcome outcome = run.outcome.value_or(v1::Outcome());
+    ASSIGN_OR_RETURN(const RunRow* run, Run());
+    const v1::Outcome outcome = run->outcome.value_or(v1::Outcome());
     if (outcome.lease_expired()) Add(&api::EventMessage::mutable_lease_expired);
     if (outcome.cause() == v1::CAUSE_RETURNED) {
       api::JobLeaseReturnedEvent& returned = Add(&api::EventMessage::mutable_lease_returned);
-      returned.set_cluster_id(run.executor);
+      returned.set_cluster_id(run->executor);
       returned.set_reason(outcome.message());
-      returned.set_kubernetes_id(run.detail.pod_uid());
+      returned.set_kubernetes_id(run->detail.pod_uid());
       returned.set_run_attempted(outcome.attempted());
       if (retryable) return OkStatus();
     }
     if (outcome.cause() == v1::CAUSE_PREEMPTED) {
       api::JobPreemptedEvent& preempted = Add(&api::EventMessage::mutable_preempted);
-      preempted.set_cluster_id(run.executor);
-      preempted.set_run_id(run.id.Uuid());
+      preempted.set_cluster_id(run->executor);
+      preempted.set_run_id(run->id.Uuid());
       preempted.set_reason(outcome.message());
       preempted.set_preempting_job_id(outcome.preempting_job_id());
-      preempted.set_requestor(run.preempt_user);
+      preempted.set_requestor(run->preempt_user);
     }
 
     api::JobFailedEvent& failed = Add(&api::EventMessage::mutable_failed);
@@ -219,21 +240,21 @@ class EventBuilder {
       status.set_reason(ReasonOf(container));
       status.set_cause(ToApiCause(container.cause()));
     }
-    return NamePod(failed, run);
+    return NamePod(failed, *run);
   }
 
+  EventForms& forms_;
   ViewReader& views_;
   const EventRow& event_;
-  const JobRow job_;
+  const JobRow& job_;
   const std::string id_;
   std::vector<api::EventMessage> messages_;
 };
 
-}  // namespace
-
-StatusOr<std::vector<api::EventMessage>> ToApiEvents(ViewReader& views, const EventRow& event) {
-  ASSIGN_OR_RETURN(JobRow job, views.Job(event.job));
-  return EventBuilder(views, event, std::move(job)).Build();
+StatusOr<std::vector<api::EventMessage>> EventForms::Of(const EventRow& event) {
+  ASSIGN_OR_RETURN(const JobRow* job,
+                   Kept(jobs_, event.job, [&] { return views_.Job(event.job); }));
+  return Builder(*this, event, *job).Build();
 }
 
 }  // namespace armada

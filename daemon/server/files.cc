@@ -5,6 +5,7 @@
 #include "core/base/folders.h"
 #include "core/base/text.h"
 #include "daemon/executor/process_runtime.h"
+#include "daemon/federation/federation.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/runtime_choice.h"
 #include "daemon/server/selection.h"
@@ -14,6 +15,8 @@
 namespace armada {
 namespace {
 
+constexpr const char* kListOutputs = "/armadad.v1.Files/ListOutputs";
+constexpr const char* kReadOutputs = "/armadad.v1.Files/ReadOutputs";
 constexpr std::uint64_t kPieceBytes = std::uint64_t{1} << 20U;
 
 StatusOr<Shelf> ShelfFor(const Backend& backend, const Caller& caller, const std::string& part) {
@@ -44,9 +47,13 @@ StatusOr<v1::PutPartReply> PutPart(const Backend& backend, const Caller& caller,
   return v1::PutPartReply();
 }
 
-// Makes `attempt` the one that is meant.
-StatusOr<std::string> FindOutputs(ViewReader& views, const std::string& id,
-                                  std::uint32_t& attempt) {
+struct Whereabouts {
+  std::uint32_t attempt = 0;
+  std::string key;
+  std::optional<v1::RunDetail::Remote> remote;  // If set, they are there.
+};
+
+StatusOr<Whereabouts> FindOutputs(ViewReader& views, const std::string& id, std::uint32_t attempt) {
   ASSIGN_OR_RETURN(const JobRow job, RequireJob(views, id));
   ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views, job.spec));
   if (OutputsOf(spec).empty()) {
@@ -62,41 +69,66 @@ StatusOr<std::string> FindOutputs(ViewReader& views, const std::string& id,
   }
   if (job.attempts == 0) return NotFound("job {} never ran, so it left nothing", job.id.Ulid());
   if (attempt == 0) attempt = job.attempts;
-  return OutputsKey(job.number, job.id, attempt);
+  ASSIGN_OR_RETURN(const RunRow run, views.Run(job.number, attempt));
+  return Whereabouts{attempt, OutputsKey(job.number, job.id, attempt),
+                     run.detail.has_remote() ? std::optional(run.detail.remote()) : std::nullopt};
 }
 
-StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, std::uint32_t& attempt) {
-  std::string key;
+StatusOr<Whereabouts> Locate(const Backend& backend, const std::string& id, std::uint32_t attempt) {
+  Whereabouts found;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
-    ASSIGN_OR_RETURN(key, FindOutputs(views, id, attempt));
+    ASSIGN_OR_RETURN(found, FindOutputs(views, id, attempt));
     return OkStatus();
   }));
-  ASSIGN_OR_RETURN(const std::string path, backend.blobs.FileFor(key));
+  return found;
+}
+
+template <typename Reply, typename Request>
+StatusOr<Reply> AskRemote(const Backend& backend, const std::string& path, Request request,
+                          const v1::RunDetail::Remote& remote) {
+  request.set_id(remote.job_id());
+  request.set_attempt(remote.attempt());
+  Reply reply;
+  RETURN_IF_ERROR(backend.federation.Call(remote.name(), path, request, reply));
+  return reply;
+}
+
+StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const Whereabouts& found) {
+  ASSIGN_OR_RETURN(const std::string path, backend.blobs.FileFor(found.key));
   StatusOr<Fd> blob = OpenFile(path, O_RDONLY);
   if (!absl::IsNotFound(blob.status())) return blob;
   return NotFound(
       "attempt {} of job {} has no outputs: it did not start, was lost, or they were pruned",
-      attempt, id);
+      found.attempt, id);
+}
+
+StatusOr<v1::Outputs> ListKept(const Backend& backend, const std::string& id,
+                               const Whereabouts& found) {
+  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, id, found));
+  return ListOutputs(blob.get());
 }
 
 StatusOr<v1::Outputs> List(const Backend& backend, const Caller&,
                            const v1::ListOutputsRequest& request) {
-  std::uint32_t attempt = request.attempt();
-  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), attempt));
-  StatusOr<v1::Outputs> outputs = ListOutputs(blob.get());
+  ASSIGN_OR_RETURN(const Whereabouts found, Locate(backend, request.id(), request.attempt()));
+  StatusOr<v1::Outputs> outputs =
+      found.remote ? AskRemote<v1::Outputs>(backend, kListOutputs, request, *found.remote)
+                   : ListKept(backend, request.id(), found);
   if (absl::IsDataLoss(outputs.status())) {
     return NotFound(
         "the outputs of job {0} could not be kept; `armadactl describe job {0}` says why",
         request.id());
   }
-  if (outputs.ok()) outputs->set_attempt(attempt);
+  if (outputs.ok()) outputs->set_attempt(found.attempt);
   return outputs;
 }
 
 StatusOr<v1::ReadOutputsReply> Read(const Backend& backend, const Caller&,
                                     const v1::ReadOutputsRequest& request) {
-  std::uint32_t attempt = request.attempt();
-  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), attempt));
+  ASSIGN_OR_RETURN(const Whereabouts found, Locate(backend, request.id(), request.attempt()));
+  if (found.remote)
+    return AskRemote<v1::ReadOutputsReply>(backend, kReadOutputs, request, *found.remote);
+  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), found));
   ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(blob.get()));
   if (request.offset() > size) return absl::OutOfRangeError("the offset is past the outputs' end");
   v1::ReadOutputsReply reply;
@@ -112,10 +144,8 @@ void AddFileMethods(Router& router, const Backend& backend) {
                                        std::bind_front(FindPart, backend));
   router.AddUnary<v1::PutPartRequest>("/armadad.v1.Files/PutPart",
                                       std::bind_front(PutPart, backend));
-  router.AddUnary<v1::ListOutputsRequest>("/armadad.v1.Files/ListOutputs",
-                                          std::bind_front(List, backend));
-  router.AddUnary<v1::ReadOutputsRequest>("/armadad.v1.Files/ReadOutputs",
-                                          std::bind_front(Read, backend));
+  router.AddUnary<v1::ListOutputsRequest>(kListOutputs, std::bind_front(List, backend));
+  router.AddUnary<v1::ReadOutputsRequest>(kReadOutputs, std::bind_front(Read, backend));
 }
 
 }  // namespace armada

@@ -15,7 +15,7 @@ Status RequireKeptLogs(ViewReader& views, BlobStore& blobs, const JobRow& job,
   const StatusOr<RunRow> run = views.Run(job.number, attempt);
   if (absl::IsNotFound(run.status())) return NotFound("job {} was just pruned", job.id.Ulid());
   RETURN_IF_ERROR(run.status());
-  if (run->started_us == 0) return OkStatus();
+  if (run->started_us == 0 || run->detail.has_remote()) return OkStatus();
   if (run->outcome && run->outcome->logs() != v1::Outcome::LOGS_KEPT) return OkStatus();
   return NotFound(
       "the logs of job {} were pruned; to keep logs longer, raise retention.logs in the daemon's "

@@ -50,7 +50,8 @@ StatusOr<std::optional<LiveRun>> FindLiveRun(Views& views, const std::string& ex
   const auto find = [&](ViewReader& reader) {
     ASSIGN_OR_RETURN(std::optional<RunRow> run, reader.FindRun(id.Uuid()));
     known = run.has_value();
-    if (!run || run->outcome || run->executor != executor) return OkStatus();
+    if (!run || run->outcome || run->executor != executor || run->detail.has_remote())
+      return OkStatus();
     LiveRun& live = found.emplace(LiveRun{*std::move(run)});
     ASSIGN_OR_RETURN(live.job, reader.JobStart(live.run.job));
     ASSIGN_OR_RETURN(live.spec, ReadSpec(reader, live.job.spec));

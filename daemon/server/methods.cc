@@ -9,8 +9,8 @@ void AddJobMethods(Router& router, const Backend& backend) {
   for (const auto add :
        {AddArmadaBulk, AddArmadaControl, AddArmadaEvents, AddArmadaExecutors, AddArmadaQueries,
         AddArmadaQueues, AddArmadaReports, AddArmadaRetryPolicies, AddBatchControl, AddBatchQueries,
-        AddBatchRerun, AddBatchSubmit, AddMonitorJobs, AddMonitorOverview, AddFileMethods,
-        AddLink}) {
+        AddBatchRerun, AddBatchSubmit, AddMonitorJobs, AddMonitorOverview, AddFileMethods, AddLink,
+        AddRemoteMethods}) {
     add(router, backend);
   }
   AddFleetListing(router, backend);

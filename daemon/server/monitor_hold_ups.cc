@@ -1,11 +1,13 @@
 // armadad.v1.Monitor/GetHoldUps. Every wait asks every few seconds, so it looks at the jobs that
-// are pending and at no others.
+// are pending, and at no others unless a remote is in trouble.
 
 #include <algorithm>
 #include <map>
 
 #include "core/api/proto/armadad/monitor.pb.h"
+#include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/federation/federation.h"
 #include "daemon/server/monitor.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/summary.h"
@@ -43,6 +45,34 @@ StatusOr<std::vector<JobNumber>> PendingJobs(ViewReader& views, v1::JobSelector 
   return jobs;
 }
 
+Status AddRemoteTrouble(const Backend& backend, const v1::JobSelector& selector,
+                        v1::HoldUps& reply) {
+  bool any = false;
+  RETURN_IF_ERROR(
+      backend.engine.Execute([&](Engine& engine) { any = engine.forwards().HasTrouble(); }));
+  if (!any) return OkStatus();
+  SelectedJobs selection;
+  RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
+    ASSIGN_OR_RETURN(selection, Select(views, selector));
+    return OkStatus();
+  }));
+  selection.live.resize(std::min(selection.live.size(), kMostJobsRead));
+  std::map<std::string, std::vector<Id>> troubles;
+  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+    for (const JobNumber job : selection.live) {
+      const std::string trouble = engine.forwards().Trouble(job);
+      if (!trouble.empty()) troubles[trouble].push_back(engine.db().jobs().at(job).id);
+    }
+  }));
+  for (const auto& [trouble, ids] : troubles) {
+    v1::HoldUps::Reason& reason = *reply.add_reasons();
+    reason.mutable_first_job()->set_id(ids.front().Ulid());
+    reason.mutable_first_job()->set_waiting(Printable(trouble));
+    reason.set_jobs(ids.size());
+  }
+  return OkStatus();
+}
+
 StatusOr<v1::HoldUps> GetHoldUps(const Backend& backend, const Caller&,
                                  const v1::GetHoldUpsRequest& request) {
   v1::HoldUps reply;
@@ -64,6 +94,8 @@ StatusOr<v1::HoldUps> GetHoldUps(const Backend& backend, const Caller&,
     }
     return OkStatus();
   }));
+  if (backend.federation.HasRemotes())
+    RETURN_IF_ERROR(AddRemoteTrouble(backend, request.jobs(), reply));
   return reply;
 }
 

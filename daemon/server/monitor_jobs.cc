@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "core/api/proto/armadad/monitor.pb.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
+#include "daemon/federation/federation.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/monitor.h"
 #include "daemon/server/selection.h"
@@ -101,8 +103,8 @@ Status ReadTail(BlobStore& blobs, const std::string& key, std::size_t limit,
 
 class AttemptStream final : public ReplyStream {
  public:
-  AttemptStream(const Backend& backend, v1::ReadAttemptsRequest request)
-      : backend_(backend), request_(std::move(request)) {}
+  AttemptStream(const Backend& backend, v1::ReadAttemptsRequest request, Waker waker)
+      : backend_(backend), request_(std::move(request)), waker_(std::move(waker)) {}
 
   StatusOr<Flow> Produce(Replies& replies) override {
     if (runs_.empty()) {
@@ -115,6 +117,8 @@ class AttemptStream final : public ReplyStream {
     ending.set_attempt(runs_.front().attempt);
     if (runs_.front().outcome) *ending.mutable_outcome() = *runs_.front().outcome;
     if (request_.tail_bytes() > 0 && runs_.size() <= request_.attempts_with_output()) {
+      ASSIGN_OR_RETURN(const bool copying, AskRemote(runs_.front()));
+      if (copying) return Flow::kIdle;
       RETURN_IF_ERROR(AddTails(ending));
     }
     runs_.pop_front();
@@ -139,6 +143,23 @@ class AttemptStream final : public ReplyStream {
     return OkStatus();
   }
 
+  // Returns whether the output of a run on a remote is still being copied.
+  StatusOr<bool> AskRemote(const RunRow& run) {
+    const std::string& remote = run.detail.remote().name();
+    if (copy_ == nullptr && !remote.empty() && !unreachable_.contains(remote)) {
+      RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
+        ASSIGN_OR_RETURN(copy_,
+                         backend_.federation.CopyLogs(views, job_, run, /*follow=*/false, waker_));
+        return OkStatus();
+      }));
+    }
+    if (copy_ == nullptr) return false;
+    const LogCopy::Progress progress = copy_->progress();
+    if (progress.unreachable) unreachable_.insert(remote);
+    if (progress.done) copy_.reset();
+    return !progress.done;
+  }
+
   Status AddTails(v1::AttemptEnding& ending) {
     for (std::size_t i = 0; i < containers_.size(); ++i) {
       const std::size_t limit =
@@ -159,6 +180,9 @@ class AttemptStream final : public ReplyStream {
 
   const Backend backend_;
   const v1::ReadAttemptsRequest request_;
+  const Waker waker_;
+  std::unique_ptr<LogCopy> copy_;
+  std::set<std::string> unreachable_;
   int next_ = 0;
   JobRow job_;
   std::vector<std::string> containers_;
@@ -166,14 +190,14 @@ class AttemptStream final : public ReplyStream {
 };
 
 OpenedStream ReadAttempts(const Backend& backend, const Caller&,
-                          const v1::ReadAttemptsRequest& request, const Waker&) {
+                          const v1::ReadAttemptsRequest& request, const Waker& waker) {
   if (request.ids_size() > kMaxIds || request.tail_bytes() > kMaxTailBytes) {
     return InvalidArgument("ask for at most {} jobs at a time, and {} of each stream", kMaxIds,
                            HumanBytes(kMaxTailBytes));
   }
   // The stream only peeks, so the views must first hold what the caller may know of.
   RETURN_IF_ERROR(backend.views.Read([](ViewReader&) { return OkStatus(); }));
-  return std::make_unique<AttemptStream>(backend, request);
+  return std::make_unique<AttemptStream>(backend, request, waker);
 }
 
 }  // namespace

@@ -28,6 +28,9 @@ struct Load {
   std::uint64_t running = 0;
   std::uint64_t queued = 0;
   std::uint64_t blocked = 0;
+  std::uint64_t remote = 0;
+
+  std::uint64_t all() const { return running + queued + blocked + remote; }
 };
 
 // By QueueId.
@@ -47,7 +50,10 @@ std::vector<Load> CountLoads(const JobDb& db) {
   if (counted >= db.jobs().size()) return loads;
 
   // Nothing totals the jobs that are held back, queue by queue. This is one pass over a flat table.
-  for (const auto& [number, job] : db.jobs()) ++loads[job.queue].blocked;
+  for (const auto& [number, job] : db.jobs()) {
+    const bool remote = !db.shape(job.shape).RunsHere() || db.forwards().contains(number);
+    ++(remote && !db.IsHeld(number) ? loads[job.queue].remote : loads[job.queue].blocked);
+  }
   for (Load& load : loads) load.blocked -= std::min(load.blocked, load.running + load.queued);
   return loads;
 }
@@ -96,6 +102,7 @@ void AddQueues(Engine& engine, const std::vector<Load>& shown, v1::Overview& ove
     row.set_running(load.running);
     row.set_queued(load.queued);
     row.set_blocked(load.blocked);
+    row.set_remote(load.remote);
     if (!queue.waiting.empty() && explained++ < kQueuesExplained) {
       row.set_waiting_reason(engine.WhyWaiting(queue.waiting.heads().begin()->first.job));
     }
@@ -115,6 +122,12 @@ std::vector<JobNumber> LongestRunning(const JobDb& db, const std::vector<Load>& 
   for (const auto& [job, run] : db.runs()) {
     if (run.phase != Run::Phase::kAhead && loads[db.jobs().at(job).queue].visible) {
       runs.emplace_back(run.leased, job);
+    }
+  }
+  // JobDb does not know when these began.
+  for (const auto& [job, forward] : db.forwards()) {
+    if (forward.state != api::QUEUED && loads[db.jobs().at(job).queue].visible) {
+      runs.emplace_back(Time::max(), job);
     }
   }
   std::vector<JobNumber> jobs(std::min(most, runs.size()));
@@ -151,6 +164,7 @@ void AddJobs(const JobDb& db, const std::vector<JobNumber>& jobs, v1::Overview& 
     row.mutable_summary()->set_id(job.id.Ulid());
     row.set_millicpus(db.shape(job.shape).requests[kCpuId]);
     row.set_memory_bytes(db.shape(job.shape).requests[memory]);
+    if (db.FindForward(number) != nullptr) row.set_node(db.TargetOf(number).remote());
     if (!db.IsQueued(number)) row.set_node(db.nodes()[db.runs().at(number).node].definition.name());
   }
 }
@@ -164,7 +178,7 @@ void Survey(Engine& engine, const std::optional<std::set<std::string>>& visible,
   for (Load& load : loads) {
     const Queue& queue = db.queues()[load.queue];
     load.visible = !visible || visible->contains(queue.name);
-    if (load.visible && (queue.exists || load.running + load.queued + load.blocked > 0)) {
+    if (load.visible && (queue.exists || load.all() > 0)) {
       shown.push_back(load);
     }
   }

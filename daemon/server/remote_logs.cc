@@ -145,8 +145,8 @@ void RemoteLogs::Watch(const std::stop_token& stop) {
 }
 
 bool RunsElsewhere(const JobRow& job, std::uint32_t attempt) {
-  return job.attempts == attempt && !job.executor.empty() && job.executor != kLocalExecutor &&
-         !job.outcome && !HasEnded(job.state);
+  return job.attempts == attempt && job.remote.empty() && !job.executor.empty() &&
+         job.executor != kLocalExecutor && !job.outcome && !HasEnded(job.state);
 }
 
 }  // namespace armada

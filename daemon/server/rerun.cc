@@ -17,6 +17,7 @@
 #include "core/spec/shapes.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/hold_planner.h"
+#include "daemon/server/place_choice.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/submission_writer.h"
 
@@ -25,7 +26,8 @@ namespace {
 
 class Rerun {
  public:
-  Rerun(ViewReader& views, const Caller& caller) : views_(views), caller_(caller) {}
+  Rerun(const Backend& backend, ViewReader& views, const Caller& caller)
+      : backend_(backend), views_(views), caller_(caller) {}
 
   Status Select(const v1::RerunJobsRequest& request) {
     const v1::JobSelector& selector = request.jobs();
@@ -244,7 +246,7 @@ class Rerun {
   }
 
   StatusOr<const Spec*> SpecOf(const JobLinkRow& job) {
-    const auto [entry, added] = specs_.try_emplace(job.spec);
+    const auto [entry, added] = specs_.try_emplace({job.spec, job.job_set});
     Spec& spec = entry->second;
     if (!added) return &spec;
     ASSIGN_OR_RETURN(const api::JobSubmitRequestItem item, ReadSpec(views_, job.spec));
@@ -253,9 +255,21 @@ class Rerun {
     ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job.submit));
     spec.shape = ShapeOf(item);
     spec.shape.set_needs(NeedsOf(item, submit.from_network));
+    ASSIGN_OR_RETURN(const JobSetRow* set, SetOf(job));
+    std::optional<logv1::Route> route;
+    if (const Verdict problem = PlaceChoiceFor(submit).ChooseAgain(set->queue, item, route)) {
+      return FailedPrecondition("job {} cannot be rerun: {}", job.id.Ulid(), problem->message);
+    }
+    if (route) *spec.shape.mutable_route() = *std::move(route);
     spec.max_running = MaxRunningOf(item);
     if (const std::optional<GangSpec> gang = GangOf(item)) DescribeGang(*gang, spec.job);
     return &spec;
+  }
+
+  PlaceChoice& PlaceChoiceFor(const SubmitRow& submit) {
+    const auto user = submit.from_network ? std::optional(submit.owner) : std::nullopt;
+    return places_.try_emplace(user, backend_, /*has_context=*/!user && backend_.runs_jobs, user)
+        .first->second;
   }
 
   StatusOr<const JobSetRow*> SetOf(const JobLinkRow& job) {
@@ -266,20 +280,22 @@ class Rerun {
     return &entry->second;
   }
 
+  const Backend& backend_;
   ViewReader& views_;
   const Caller& caller_;
   std::vector<JobLinkRow> jobs_;
   absl::flat_hash_map<JobNumber, JobNumber> new_numbers_;  // Has a key for each of those.
   std::map<JobNumber, Id> skipped_;  // One such job for each hold that has any.
-  std::map<SpecId, Spec> specs_;
+  std::map<std::pair<SpecId, JobSetId>, Spec> specs_;
+  std::map<std::optional<std::string>, PlaceChoice> places_;  // By user on the network.
   std::map<JobSetId, JobSetRow> sets_;
 };
 
 }  // namespace
 
-Status PlanRerun(ViewReader& views, const Caller& caller, const v1::RerunJobsRequest& request,
-                 Submission& submission) {
-  Rerun rerun(views, caller);
+Status PlanRerun(const Backend& backend, ViewReader& views, const Caller& caller,
+                 const v1::RerunJobsRequest& request, Submission& submission) {
+  Rerun rerun(backend, views, caller);
   RETURN_IF_ERROR(rerun.Select(request));
   RETURN_IF_ERROR(rerun.Widen());
   return rerun.Write(submission);

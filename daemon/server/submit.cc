@@ -53,8 +53,9 @@ void NameDefaultClass(const std::string& name, Submission& submission) {
   const std::string bytes = addition.SerializeAsString();
   for (logv1::JobsSubmitted& group : submission.groups) {
     for (logv1::JobsSubmitted::Spec& spec : *group.mutable_specs()) {
-      if (spec.same_as() == 0 &&
-          group.shapes(static_cast<int>(spec.shape())).priority_class().empty()) {
+      const logv1::Shape& shape = group.shapes(static_cast<int>(spec.shape()));
+      // A remote has a default of its own.
+      if (spec.same_as() == 0 && shape.priority_class().empty() && !shape.has_route()) {
         spec.mutable_item()->append(bytes);
       }
     }
@@ -91,8 +92,8 @@ std::optional<JobProblem> FirstRefusal(const Admission& admission,
 Submit::Submit(const Backend& backend, Options options)
     : backend_(backend),
       options_(std::move(options)),
-      runtime_(backend, options_.context.has_value() && backend.runs_jobs,
-               options_.from_network ? std::optional(options_.owner) : std::nullopt) {
+      place_(backend, options_.context.has_value() && backend.runs_jobs,
+             options_.from_network ? std::optional(options_.owner) : std::nullopt) {
   if (!backend.runs_jobs) options_.context.reset();  // No other machine is told of it.
 }
 
@@ -149,7 +150,8 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   if (auto problem = ValidateJob(item, Strictness::kLenient)) return problem;
   if (auto problem = gangs_.Add(queue, item)) return problem;
   ApplyDefaults(item);
-  RETURN_IF_PROBLEM(runtime_.Choose(item));
+  std::optional<logv1::Route> route;
+  RETURN_IF_PROBLEM(place_.Choose(queue, item, route));
 
   Prepared prepared{.target = static_cast<std::uint32_t>(targets_.size() - 1)};
   prepared.job.set_priority(NormalizePriority(item.priority()));
@@ -159,20 +161,22 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   if (const std::optional<GangSpec> gang = GangOf(item)) DescribeGang(*gang, prepared.job);
   RETURN_IF_PROBLEM(TakeArray(item, prepared));
   std::uint32_t spec = 0;
-  if (auto problem = InternSpec(item, spec)) return problem;
+  if (auto problem = InternSpec(item, route, spec)) return problem;
   prepared.job.set_spec(spec);
   jobs_.push_back(std::move(prepared));
   return std::nullopt;
 }
 
 std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
+                                          const std::optional<logv1::Route>& route,
                                           std::uint32_t& index) {
   std::string bytes = CanonicalBytes(item);
-  if (const auto known = spec_indexes_.find(bytes); known != spec_indexes_.end()) {
+  std::pair<std::string_view, std::string> key(bytes, route ? route->SerializeAsString() : "");
+  if (const auto known = spec_indexes_.find(key); known != spec_indexes_.end()) {
     index = known->second;
     return std::nullopt;
   }
-  if (auto problem = runtime_.Check(item)) return problem;
+  if (!route) RETURN_IF_PROBLEM(place_.Check(item));
   if (auto problem = CheckSource(backend_.blobs, options_.owner, options_.from_network,
                                  options_.dry_run, item)) {
     return problem;
@@ -180,6 +184,7 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
 
   logv1::Shape shape = ShapeOf(item);
   shape.set_needs(NeedsOf(item, options_.from_network));
+  if (route) *shape.mutable_route() = *route;
   for (const logv1::Amount& request : shape.requests()) resources_.insert(request.resource());
   if (resources_.size() > kMaxResourceNames) {
     return Problem{"podSpec", fmt::format("a submit names at most {} kinds of resource; check the "
@@ -196,12 +201,13 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
   spec.set_shape(entry->second);
   spec.set_name(NameOf(item));
   spec.set_external_uri(item.external_job_uri());
-  spec_indexes_.emplace(spec.item(), index);
+  key.first = spec.item();
+  spec_indexes_.emplace(std::move(key), index);
   return std::nullopt;
 }
 
 StatusOr<Submit::Result> Submit::Commit() {
-  Result result{.jobs = std::vector<Result::Job>(jobs_.size()), .notice = runtime_.Notice()};
+  Result result{.jobs = std::vector<Result::Job>(jobs_.size()), .notice = place_.Notice()};
   const std::shared_ptr<void> claim = backend_.claims.Claim(DeduplicationKeys());
   bool resent = false;
   RETURN_IF_ERROR(backend_.views.Read([&](ViewReader& views) {
@@ -209,7 +215,7 @@ StatusOr<Submit::Result> Submit::Commit() {
     return OkStatus();
   }));
   if (resent || std::ranges::all_of(result.jobs, &Result::Job::duplicate)) return result;
-  RETURN_IF_ERROR(runtime_.Confirm());
+  RETURN_IF_ERROR(place_.Confirm());
 
   for (int tries = 0; tries < kTriesWithStaleHolds; ++tries) {
     ASSIGN_OR_RETURN(Submission submission, Assemble(result));

@@ -14,7 +14,7 @@
 #include "core/spec/gang.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/hold_planner.h"
-#include "daemon/server/runtime_choice.h"
+#include "daemon/server/place_choice.h"
 
 namespace armada {
 
@@ -78,7 +78,8 @@ class Submit {
                                  api::JobSubmitRequestItem& item);
   std::optional<Problem> TakeArray(api::JobSubmitRequestItem& item, Prepared& prepared);
   std::optional<Problem> CheckSize() const;
-  std::optional<Problem> InternSpec(const api::JobSubmitRequestItem& item, std::uint32_t& index);
+  std::optional<Problem> InternSpec(const api::JobSubmitRequestItem& item,
+                                    const std::optional<logv1::Route>& route, std::uint32_t& index);
 
   std::vector<std::size_t> DeduplicationKeys() const;
   // Fills in the duplicates' ids. True if this very submit was stored before; then it fills in all.
@@ -91,7 +92,7 @@ class Submit {
 
   Backend backend_;
   Options options_;
-  RuntimeChoice runtime_;
+  PlaceChoice place_;
   GangChecker gangs_;
   std::size_t bytes_ = 0;
   std::size_t elements_ = 0;
@@ -100,7 +101,8 @@ class Submit {
   std::vector<Target> targets_;
   std::deque<Prepared> jobs_;
   std::deque<Spec> specs_;  // Equal jobs share one.
-  absl::flat_hash_map<std::string_view, std::uint32_t> spec_indexes_;
+  // By item and serialised route.
+  absl::flat_hash_map<std::pair<std::string_view, std::string>, std::uint32_t> spec_indexes_;
   std::deque<logv1::Shape> shapes_;
   absl::flat_hash_map<std::string, std::uint32_t> shape_indexes_;
   std::set<std::string> resources_;

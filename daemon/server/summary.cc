@@ -28,6 +28,8 @@ v1::JobSummary Summarize(const JobRow& job) {
   if (job.superseded_by) summary.set_superseded_by(job.superseded_by->Ulid());
   summary.set_executor(job.executor);
   summary.set_node(job.node);
+  summary.set_remote(job.remote);
+  summary.set_remote_id(job.remote_id);
   if (job.state == api::LEASED || job.state == api::PENDING) summary.set_waiting(job.waiting);
   return summary;
 }

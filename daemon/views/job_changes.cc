@@ -64,9 +64,10 @@ Status JobChanges::Flush() {
     const Job& job = entry.job;
     RETURN_IF_ERROR(db_.Run(
         "UPDATE jobs SET priority = ?, attempts = ?, state = ?, requeued = ?, changed_us = ?,"
-        " end_reason = nullif(?, ''), skip = ? WHERE number = ?",
+        " end_reason = nullif(?, ''), skip = ?, remote = coalesce(?, remote),"
+        " remote_id = coalesce(?, remote_id) WHERE number = ?",
         job.priority, job.attempts, job.state, job.requeued, job.changed_us, job.end_reason,
-        job.skip, number));
+        job.skip, job.remote, job.remote_id, number));
   }
   entries_.clear();
   return runs_.Flush();

@@ -26,6 +26,9 @@ class JobChanges {
     std::int64_t changed_us = 0;
     std::string end_reason;
     std::optional<armadad::v1::Skip> skip;
+    // These two are not read, and stay as they were unless they are set.
+    std::optional<std::string> remote;
+    std::optional<std::string> remote_id;
   };
   // What is new of a job's last run.
   struct Run {

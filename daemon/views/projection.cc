@@ -18,6 +18,7 @@ using sqlite::Database;
 using sqlite::Row;
 using Kind = EventRow::Kind;
 
+constexpr std::uint32_t kNodeOfRemoteRuns = ~std::uint32_t{0};  // It has no row.
 constexpr std::size_t kBytesPerTransaction = std::size_t{4} << 20U;
 
 // Each table but the first, and each column, needs its field in armadad/history.proto.
@@ -51,7 +52,7 @@ constexpr std::array kMigrations = {R"(
                     cancelled_us INTEGER, cancel_user TEXT, cancel_reason TEXT, end_reason TEXT,
                     requeued INTEGER DEFAULT 0, skip INTEGER, gang INTEGER, hold INTEGER,
                     array_first INTEGER, array_index INTEGER, array_item BLOB, supersedes INTEGER,
-                    superseded_by INTEGER, first_event INTEGER);
+                    superseded_by INTEGER, first_event INTEGER, remote TEXT, remote_id TEXT);
   CREATE TABLE holds(number INTEGER PRIMARY KEY, conditions BLOB);
   CREATE INDEX jobs_skipped ON jobs(hold) WHERE skip != 0 AND superseded_by IS NULL;
   CREATE INDEX jobs_by_id ON jobs(id);
@@ -202,6 +203,11 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnJobsEnded(event.jobs_ended());
     case logv1::Event::kJobsPruned:
       return OnJobsPruned(event.jobs_pruned());
+    case logv1::Event::kJobsForwarded:
+      return OnJobsForwarded(event.jobs_forwarded());
+    case logv1::Event::kForwardChanged:
+      return OnForwardChanged(event.forward_changed());
+    case logv1::Event::kRemoteSetSaved:
     case logv1::Event::kHoldLifted:
     case logv1::Event::kEpochStarted:
     case logv1::Event::kLeasedAhead:
@@ -384,6 +390,7 @@ Status Projection::OnRunProgressed(const logv1::RunProgressed& event) {
   ASSIGN_OR_RETURN(const JobChanges::Job* job, unwritten_->jobs.Read(event.job()));
   ASSIGN_OR_RETURN(v1::RunDetail * known, unwritten_->jobs.ChangeDetail(event.job()));
   const v1::RunDetail& news = event.detail();
+  if (news.has_remote()) known->mutable_remote()->MergeFrom(news.remote());
   if (!news.pod_uid().empty()) known->set_pod_uid(news.pod_uid());
   if (!news.pod_uid().empty() && job->state == api::LEASED) {
     RETURN_IF_ERROR(SetState(event.job(), api::PENDING));
@@ -417,8 +424,40 @@ Status Projection::OnRunEnded(const logv1::RunEnded& event) {
 }
 
 Status Projection::OnJobRequeued(const logv1::JobRequeued& event) {
-  RETURN_IF_ERROR(SetState(event.job(), api::QUEUED));
-  return AddRunEvent(Kind::kRequeued, event.job());
+  ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(event.job()));
+  if (event.shape().has_route()) job->remote = job->remote_id = "";
+  return Requeue(event.job());
+}
+
+Status Projection::Requeue(JobNumber number) {
+  RETURN_IF_ERROR(SetState(number, api::QUEUED));
+  return AddRunEvent(Kind::kRequeued, number);
+}
+
+Status Projection::OnJobsForwarded(const logv1::JobsForwarded& event) {
+  for (const JobNumber number : event.jobs()) {
+    ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(number));
+    job->remote = event.remote();
+  }
+  return OkStatus();
+}
+
+Status Projection::OnForwardChanged(const logv1::ForwardChanged& event) {
+  if (!event.remote_id().empty()) {
+    ASSIGN_OR_RETURN(JobChanges::Job * job, unwritten_->jobs.Change(event.job()));
+    job->remote_id = event.remote_id();
+  }
+  if (event.requeued()) return Requeue(event.job());
+  if (!event.has_leased()) return OkStatus();
+  logv1::Lease lease;
+  lease.set_job(event.job());
+  lease.set_run(event.leased().id());
+  lease.set_node(kNodeOfRemoteRuns);
+  lease.set_attempt(event.leased().attempt());
+  RETURN_IF_ERROR(OnRunLeased(lease));
+  ASSIGN_OR_RETURN(v1::RunDetail * detail, unwritten_->jobs.ChangeDetail(event.job()));
+  *detail = event.leased().detail();
+  return OkStatus();
 }
 
 Status Projection::OnJobsEnded(const logv1::JobsEnded& event) {

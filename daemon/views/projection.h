@@ -56,12 +56,15 @@ class Projection {
   Status OnRunProgressed(const logv1::RunProgressed& event);
   Status OnRunEnded(const logv1::RunEnded& event);
   Status OnJobRequeued(const logv1::JobRequeued& event);
+  Status OnJobsForwarded(const logv1::JobsForwarded& event);
+  Status OnForwardChanged(const logv1::ForwardChanged& event);
   Status OnJobsEnded(const logv1::JobsEnded& event);
   Status OnJobsPruned(const logv1::JobsPruned& event);
 
   StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users);
   Status Supersede(JobNumber old_job, JobNumber new_job);
 
+  Status Requeue(JobNumber number);
   Status SetState(JobNumber number, api::JobState state);
   // Of the job's last attempt.
   Status AddRunEvent(EventRow::Kind kind, JobNumber number, std::string_view detail = {});

@@ -58,6 +58,7 @@ struct RunRow {
   JobNumber job = 0;
   std::uint32_t attempt = 0;
   std::uint32_t node_id = 0;
+  // For a run on a remote, these three are as `detail` has them.
   std::string node;
   std::string executor;
   std::string pool;
@@ -109,6 +110,9 @@ struct JobRow {
   std::string executor;
   std::string node;
   std::string waiting;
+  // Empty unless it was forwarded, and has not come back to be queued again.
+  std::string remote;
+  std::string remote_id;
 };
 
 // What an executor is told of a job, and thousands are read in a second.

@@ -53,47 +53,63 @@ std::optional<Id> ReadId(std::string_view bytes) {
   return bytes.empty() ? std::nullopt : std::optional(Id::FromBytes(bytes));
 }
 
+// What an armadad calls its own executor would mislead here.
+template <typename Place>
+void ReadRemotePlace(const v1::RunDetail& detail, Place& place) {
+  if (!detail.has_remote()) return;
+  const v1::RunDetail::Remote& remote = detail.remote();
+  const bool has_own_name = !remote.cluster().empty() && remote.cluster() != "local";
+  place.executor = has_own_name ? remote.cluster() : remote.name();
+  place.node = remote.node();
+  if constexpr (requires { place.pool; }) place.pool = remote.pool();
+}
+
 #define SELECT_JOBS                                                                             \
   "SELECT number, jobs.id, job_set, queue, job_sets.name, submit, spec, specs.name, client_id," \
   " state, priority, attempts, submitted_us, changed_us, cancelled_us, cancel_user,"            \
   " cancel_reason, end_reason, requeued, started_us, outcome, skip, array_first, array_index,"  \
   " array_item, (SELECT id FROM jobs AS old WHERE old.number = jobs.supersedes),"               \
   " (SELECT id FROM jobs AS new WHERE new.number = jobs.superseded_by), executor, nodes.name, " \
-  "detail FROM jobs"                                                                            \
+  "remote, remote_id, detail FROM jobs"                                                         \
   " JOIN job_sets ON job_sets.id = job_set JOIN specs ON specs.id = spec"                       \
   " LEFT JOIN runs ON job = number AND attempt = attempts AND NOT requeued"                     \
   " LEFT JOIN nodes ON nodes.id = node "
 JobRow ReadJob(Row row) {
-  return {.number = static_cast<JobNumber>(row.Int()),
-          .id = Id::FromBytes(row.Bytes()),
-          .job_set_id = row.Int(),
-          .queue = row.String(),
-          .job_set = row.String(),
-          .submit = static_cast<JobNumber>(row.Int()),
-          .spec = row.Int(),
-          .name = row.String(),
-          .client_id = row.String(),
-          .state = static_cast<api::JobState>(row.Int()),
-          .priority = static_cast<std::uint32_t>(row.Int()),
-          .attempts = static_cast<std::uint32_t>(row.Int()),
-          .submitted_us = row.Int(),
-          .changed_us = row.Int(),
-          .cancelled_us = row.Int(),
-          .cancel_user = row.String(),
-          .cancel_reason = row.String(),
-          .end_reason = row.String(),
-          .requeued = row.Int() != 0,
-          .started_us = row.Int(),
-          .outcome = ReadOutcome(row.Bytes()),
-          .skip = static_cast<v1::Skip>(row.Int()),
-          .array = static_cast<JobNumber>(row.Int()),
-          .array_index = static_cast<std::uint32_t>(row.Int()),
-          .array_item = row.String(),
-          .supersedes = ReadId(row.Bytes()),
-          .superseded_by = ReadId(row.Bytes()),
-          .executor = row.String(),
-          .node = row.String(),
-          .waiting = ReadDetail(row.Bytes()).waiting()};
+  JobRow job{.number = static_cast<JobNumber>(row.Int()),
+             .id = Id::FromBytes(row.Bytes()),
+             .job_set_id = row.Int(),
+             .queue = row.String(),
+             .job_set = row.String(),
+             .submit = static_cast<JobNumber>(row.Int()),
+             .spec = row.Int(),
+             .name = row.String(),
+             .client_id = row.String(),
+             .state = static_cast<api::JobState>(row.Int()),
+             .priority = static_cast<std::uint32_t>(row.Int()),
+             .attempts = static_cast<std::uint32_t>(row.Int()),
+             .submitted_us = row.Int(),
+             .changed_us = row.Int(),
+             .cancelled_us = row.Int(),
+             .cancel_user = row.String(),
+             .cancel_reason = row.String(),
+             .end_reason = row.String(),
+             .requeued = row.Int() != 0,
+             .started_us = row.Int(),
+             .outcome = ReadOutcome(row.Bytes()),
+             .skip = static_cast<v1::Skip>(row.Int()),
+             .array = static_cast<JobNumber>(row.Int()),
+             .array_index = static_cast<std::uint32_t>(row.Int()),
+             .array_item = row.String(),
+             .supersedes = ReadId(row.Bytes()),
+             .superseded_by = ReadId(row.Bytes()),
+             .executor = row.String(),
+             .node = row.String(),
+             .remote = row.String(),
+             .remote_id = row.String()};
+  const v1::RunDetail detail = ReadDetail(row.Bytes());
+  job.waiting = detail.waiting();
+  ReadRemotePlace(detail, job);
+  return job;
 }
 
 #define SELECT_LINKS                                                                          \
@@ -118,21 +134,23 @@ JobLinkRow ReadLink(Row row) {
 
 #define SELECT_RUNS                                                                           \
   "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome," \
-  " preempt_user, preempt_reason, detail FROM runs JOIN nodes ON nodes.id = node "
+  " preempt_user, preempt_reason, detail FROM runs LEFT JOIN nodes ON nodes.id = node "
 RunRow ReadRun(Row row) {
-  return {.id = Id::FromBytes(row.Bytes()),
-          .job = static_cast<JobNumber>(row.Int()),
-          .attempt = static_cast<std::uint32_t>(row.Int()),
-          .node_id = static_cast<std::uint32_t>(row.Int()),
-          .node = row.String(),
-          .executor = row.String(),
-          .pool = row.String(),
-          .leased_us = row.Int(),
-          .started_us = row.Int(),
-          .outcome = ReadOutcome(row.Bytes()),
-          .preempt_user = row.String(),
-          .preempt_reason = row.String(),
-          .detail = ReadDetail(row.Bytes())};
+  RunRow run{.id = Id::FromBytes(row.Bytes()),
+             .job = static_cast<JobNumber>(row.Int()),
+             .attempt = static_cast<std::uint32_t>(row.Int()),
+             .node_id = static_cast<std::uint32_t>(row.Int()),
+             .node = row.String(),
+             .executor = row.String(),
+             .pool = row.String(),
+             .leased_us = row.Int(),
+             .started_us = row.Int(),
+             .outcome = ReadOutcome(row.Bytes()),
+             .preempt_user = row.String(),
+             .preempt_reason = row.String(),
+             .detail = ReadDetail(row.Bytes())};
+  ReadRemotePlace(run.detail, run);
+  return run;
 }
 
 #define SELECT_EVENTS "SELECT number, kind, job, time_us, value, requestor, detail FROM events "

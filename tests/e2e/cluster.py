@@ -104,6 +104,7 @@ class Proxy:
         self._carrying = threading.Event()
         self._carrying.set()
         self._closing = False
+        self._dropping = threading.Event()
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._carry, daemon=True)
@@ -114,6 +115,10 @@ class Proxy:
 
     def mend(self):
         self._carrying.set()
+
+    def drop(self):
+        """Closes every connection once it is mended, and loses what was on its way."""
+        self._dropping.set()
 
     def __enter__(self):
         return self
@@ -130,10 +135,19 @@ class Proxy:
         while not self._closing:
             for key, _ in self._selector.select(0.1):
                 self._carrying.wait()
+                if self._dropping.is_set():
+                    self._dropping.clear()
+                    self._close_connections()
                 if key.fileobj is self._listener:
                     self._accept()
                 elif key.fileobj.fileno() >= 0:
                     self._pass_on(key.fileobj, key.data)
+
+    def _close_connections(self):
+        for key in list(self._selector.get_map().values()):
+            if key.fileobj is not self._listener:
+                self._selector.unregister(key.fileobj)
+                key.fileobj.close()
 
     def _accept(self):
         near, _ = self._listener.accept()

@@ -240,6 +240,7 @@ class Sandbox:
             **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")},
         }
         self.prefix = []  # Put before every command, as to enter a namespace.
+        self.others = []  # Sandboxes of more daemons, within this one's folder.
         self._background = []
         self._gates = []
 
@@ -375,8 +376,9 @@ class Sandbox:
         """Ends all that the test started, and returns what the daemon logged."""
         try:
             # Stopping first lets the supervisor remove its cgroups, and sanitisers report leaks.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self("--context", "local", "daemon", "stop", "--cancel-jobs", code=None)
+            for each in (self, *self.others):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    each("--context", "local", "daemon", "stop", "--cancel-jobs", code=None)
         finally:
             until(_kill_descendants, "the test's processes are gone")
         for command in self._background:

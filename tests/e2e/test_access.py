@@ -152,6 +152,8 @@ METHODS = {
     "armadad.v1.Joining.IssueToken": (THE_SOCKET, {}),
     "armadad.v1.Joining.ListTokens": (THE_SOCKET, {}),
     "armadad.v1.Joining.RevokeToken": (THE_SOCKET, {"id": TOKEN}),
+    "armadad.v1.Remotes.ListRemotes": (THE_SOCKET, {}),
+    "armadad.v1.Remotes.AbandonJobs": (THE_SOCKET, {"name": "team"}),
     "armadad.v1.Retention.Prune": (THE_SOCKET, {"maxAgeUs": 0}),
     "armadad.v1.Daemon.GetStatus": (THE_SOCKET, {}),
     "armadad.v1.Daemon.Stop": (THE_SOCKET, {"jobs": "CANCEL"}),

@@ -62,7 +62,9 @@ class Executor:
             for lease in leases:
                 assert lease.job_run_id not in self.leases, "a run that it holds was leased again"
                 self.leases[lease.job_run_id] = lease
-            self.cancels = {id for reply in replies for id in reply.cancel_runs.job_run_ids_to_cancel}
+            self.cancels = {
+                id for reply in replies for id in reply.cancel_runs.job_run_ids_to_cancel
+            }
         return leases
 
     def take(self, job_id):
@@ -135,7 +137,9 @@ class Plane:
     def client(self, user="worker"):
         trust = grpc.ssl_channel_credentials(self._certificate.read_bytes())
         address = self.armada.status()["grpcAddress"]
-        self._channels.append(grpc.secure_channel(address, trust, compression=grpc.Compression.Gzip))
+        self._channels.append(
+            grpc.secure_channel(address, trust, compression=grpc.Compression.Gzip)
+        )
         return Client(self._channels[-1]).bearing(user)
 
     def join(self, *arguments, **options):
@@ -301,7 +305,11 @@ FAILURES = {
     ),
     "deadline": ({"podError": {"kubernetesReason": "DeadlineExceeded"}}, "DeadlineExceeded", None),
     "evicted": ({"podError": {"kubernetesReason": "Evicted"}}, "Evicted", None),
-    "no container failed": ({"podError": {"containerErrors": MAIN_FAILED[:1]}}, "FailedToStart", None),
+    "no container failed": (
+        {"podError": {"containerErrors": MAIN_FAILED[:1]}},
+        "FailedToStart",
+        None,
+    ),
     "deleted": ({"podError": {}, **DELETED}, "Lost", None),
     "of a later version": ({}, "Lost", None),
 }

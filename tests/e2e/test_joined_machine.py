@@ -7,9 +7,10 @@ import pwd
 import signal
 
 import pytest
+from cluster import Cluster, Proxy
+from test_preemption import CLASSES, HIGH
 
 from api_client import Client
-from cluster import Cluster, Proxy
 from harness import (
     FOREVER,
     MIB,
@@ -27,7 +28,6 @@ from podman import BUSYBOX, Podman
 from repositories import Repository, served
 from rest_client import Rest
 from test_accounts import LOGINS, token_of
-from test_preemption import CLASSES, HIGH
 
 AS_PROCESSES = {"armadactl/runtime": "process"}
 GUEST = f"auth: {json.dumps(LOGINS)}\n"

@@ -3,10 +3,10 @@
 import base64
 
 import pytest
+from scripted_executor import LINK, ScriptedExecutor, node
 
 from api_client import Code, refusal
 from repositories import Repository
-from scripted_executor import LINK, ScriptedExecutor, node
 
 
 def encoded(data):

@@ -22,6 +22,7 @@ armada_protos(report_protos SOURCES armada/reports.proto)
 armada_protos(log_protos SOURCES armadad/log.proto PUBLIC common_protos)
 armada_protos(link_protos SOURCES armadad/link.proto PUBLIC log_protos)
 armada_protos(join_protos SOURCES armadad/join.proto)
+armada_protos(remotes_protos SOURCES armadad/remotes.proto)
 armada_protos(history_protos SOURCES armadad/history.proto)
 armada_protos(retention_protos SOURCES armadad/retention.proto)
 armada_protos(executor_api_protos

@@ -6,10 +6,10 @@
 
 #include "core/spec/annotations.h"
 #include "core/spec/array.h"
-#include "core/spec/expansion.h"
 #include "core/spec/gang.h"
 #include "core/spec/quantity.h"
 #include "core/spec/resources.h"
+#include "core/spec/variables.h"
 #include "daemon/kubernetes/objects/exposure.h"
 #include "daemon/kubernetes/objects/names.h"
 
@@ -17,7 +17,7 @@ namespace armada {
 namespace {
 
 using TextMap = google::protobuf::Map<std::string, std::string>;
-using Variables = std::vector<std::pair<std::string_view, std::string>>;
+using Variables = std::vector<Variable>;
 
 // To the control plane every node has this label, whether or not it has in its cluster.
 constexpr std::string_view kPoolLabel = "armadaproject.io/pool";
@@ -105,19 +105,6 @@ Variables VariablesOf(const RunToPlace& run) {
   return variables;
 }
 
-// Ahead of the container's own, which can then refer to them as $(NAME).
-void AddVariables(const Variables& variables, k8s::Container& container) {
-  auto& env = *container.mutable_env();
-  const int own = env.size();
-  for (const auto& [name, value] : variables) {
-    if (std::ranges::count(env, name, &k8s::EnvVar::name) > 0) continue;
-    k8s::EnvVar& variable = *env.Add();
-    variable.set_name(std::string(name));
-    variable.set_value(EscapeReferences(value));
-  }
-  std::rotate(env.pointer_begin(), env.pointer_begin() + own, env.pointer_end());
-}
-
 // The kubelet would refuse a pod that asks for what its node does not have.
 void DropFloatingResources(const logv1::Node& node, k8s::ResourceRequirements& resources) {
   for (auto* amounts : {resources.mutable_requests(), resources.mutable_limits()}) {
@@ -188,10 +175,9 @@ void AdaptSpec(const RunToPlace& run, const ObjectOptions& options, k8s::PodSpec
   pod.clear_preemptionpolicy();
   if (run.assignment.memory_growth() > 1) GrowMemory(run.assignment.memory_growth(), pod);
   if (pod.has_resources()) DropFloatingResources(run.node, *pod.mutable_resources());
-  const Variables variables = VariablesOf(run);
+  AddVariables(VariablesOf(run), pod);
   for (auto* containers : {pod.mutable_initcontainers(), pod.mutable_containers()}) {
     for (k8s::Container& container : *containers) {
-      AddVariables(variables, container);
       DropFloatingResources(run.node, *container.mutable_resources());
     }
   }

@@ -112,6 +112,19 @@ TEST_P(Requests, PreemptAGangWhole) {
   EXPECT_THAT(cluster.Leased(), ElementsAre(4));
 }
 
+TEST_P(Requests, ToPreemptAreNotUndoneByALaterCancel) {
+  TestCluster cluster({{1}});
+  cluster.Submit({.priority_class = "low"});
+  cluster.Round(false);
+
+  Preempt(cluster, {1});
+  cluster.engine().Cancel(Jobs{1}, "admin", "");
+  Restart(cluster, GetParam());
+
+  cluster.Settle();
+  EXPECT_EQ(cluster.EndOf(1), kPreempted);
+}
+
 TEST_P(Requests, OverruleTheRetryThatFollowsTheSchedulersPreemption) {
   TestCluster cluster({{1}});
   cluster.Submit({.priority_class = "low", .retries = 1});

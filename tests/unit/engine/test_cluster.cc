@@ -99,6 +99,7 @@ std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
   shape.set_retries(jobs.retries);
   shape.set_fail_fast(jobs.fail_fast);
   shape.set_needs(jobs.needs);
+  if (jobs.route) *shape.mutable_route() = *jobs.route;
   if (!jobs.tolerates.empty()) shape.add_tolerations()->set_key(jobs.tolerates);
   SetAmounts(jobs, *shape.mutable_requests());
   SetLabels(jobs.selector, *shape.mutable_node_selector());

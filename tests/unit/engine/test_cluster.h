@@ -42,6 +42,7 @@ struct TestJobs {
   std::vector<JobNumber> after;  // In order. They had not ended when the submit looked.
   v1::Rule rule = v1::RULE_ALL_SUCCESS;
   std::uint32_t needs = 0;
+  std::optional<logv1::Route> route;
 };
 
 // The built-in classes, and "low" (500) and "high" (2000), both preemptible.

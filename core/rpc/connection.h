@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 
 #include <absl/functional/function_ref.h>
@@ -29,12 +30,13 @@ class Connection {
 
   static Connection OverSocket(Fd socket, Headers headers);
   // kUnavailable if the server cannot be reached within a few seconds.
-  static StatusOr<Connection> OverNetwork(const RemoteSettings& remote);
+  static StatusOr<Connection> OverNetwork(const RemoteSettings& remote,
+                                          const std::stop_token& stop = {});
 
   // Sends the requests, then hands each reply to `on_reply`, whose error ends the call.
   Status Call(const std::string& path, std::span<const std::string> requests, Deadline deadline,
               absl::FunctionRef<Status(std::string_view)> on_reply,
-              const std::string& authorization = {}) const;
+              const std::string& authorization = {}, const std::stop_token& stop = {}) const;
 
  private:
   Connection(std::shared_ptr<grpc::Channel> channel, Headers headers);

@@ -1,4 +1,4 @@
-#include "cli/client/connection.h"
+#include "core/rpc/connection.h"
 
 #include <array>
 #include <utility>
@@ -19,6 +19,7 @@ namespace {
 
 constexpr int kMaxReplyBytes = 64 << 20;
 constexpr auto kConnectTimeout = std::chrono::seconds(10);
+constexpr auto kLookInterval = std::chrono::milliseconds(100);
 constexpr auto kProbeTimeout = std::chrono::milliseconds(500);
 constexpr std::size_t kMaxAuthoritiesBytes = 16 << 20;
 
@@ -66,7 +67,8 @@ Connection Connection::OverSocket(Fd socket, Headers headers) {
           std::move(headers)};
 }
 
-StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote) {
+StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote,
+                                             const std::stop_token& stop) {
   grpc::ChannelArguments arguments = CommonArguments();
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(remote.ping_interval));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(remote.ping_timeout));
@@ -82,13 +84,14 @@ StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote) {
   const auto give_up = std::chrono::system_clock::now() + kConnectTimeout;
   for (auto state = channel.GetState(true); state != GRPC_CHANNEL_READY;
        state = channel.GetState(true)) {
+    if (stop.stop_requested()) return absl::CancelledError();
+    const auto now = std::chrono::system_clock::now();
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || state == GRPC_CHANNEL_SHUTDOWN ||
-        !channel.WaitForStateChange(state, give_up)) {
-      return Unavailable(
-          "cannot reach the server at {}{}; check the address, or pass --context local to use this "
-          "machine",
-          remote.url, connection.Obstacle(remote.UsesTls()));
+        now > give_up) {
+      return Unavailable("cannot reach the server at {}{}; check the address", remote.url,
+                         connection.Obstacle(remote.UsesTls()));
     }
+    channel.WaitForStateChange(state, now + kLookInterval);
   }
   return connection;
 }
@@ -114,8 +117,9 @@ std::string Connection::Obstacle(bool tls) const {
 
 Status Connection::Call(const std::string& path, std::span<const std::string> requests,
                         Deadline deadline, absl::FunctionRef<Status(std::string_view)> on_reply,
-                        const std::string& authorization) const {
+                        const std::string& authorization, const std::stop_token& stop) const {
   grpc::ClientContext context;
+  const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
   if (!authorization.empty()) context.AddMetadata("authorization", authorization);
   for (const auto& [name, value] : headers_) context.AddMetadata(name, value);
   if (deadline) {
