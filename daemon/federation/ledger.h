@@ -73,10 +73,10 @@ class Ledger {
 
   // Each job of a parcel must then get one of the four answers.
   std::optional<Parcel> NextParcel(std::size_t most_jobs);
-  void OnAccepted(JobNumber job, const std::string& remote_id, Instant now);
+  void OnAccepted(JobNumber number, const std::string& remote_id, Instant now);
   void OnRefused(JobNumber job, const std::string& reason, Instant now);
   // It is sent again only after the set's events have been searched for it.
-  void OnDoubt(JobNumber job, Instant now);
+  void OnDoubt(JobNumber number, Instant now);
   void OnNotSent(JobNumber job);
 
   std::optional<Errand> NextErrand() const;

@@ -39,7 +39,9 @@ class PinVerifier final : public tls::ExternalCertificateVerifier {
 
   bool Verify(tls::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)>,
               grpc::Status* result) override {
-    const auto text = [](grpc::string_ref ref) { return std::string(ref.begin(), ref.end()); };
+    const auto text = [](const grpc::string_ref& ref) {
+      return std::string(ref.begin(), ref.end());
+    };
     const std::string target = text(request->target_name());
     // First comes the certificate whose key the handshake has proved.
     const Status status =

@@ -313,7 +313,7 @@ class MachineRuntime final : public Runtime {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Runtime>> StartMachineRuntime(const Home& home, NodeOverrides node,
+StatusOr<std::unique_ptr<Runtime>> StartMachineRuntime(const Home& home, const NodeOverrides& node,
                                                        ProcessRuntimeOptions options,
                                                        Uplink& uplink) {
   RETURN_IF_ERROR(MakeFolders(home.blobs()));

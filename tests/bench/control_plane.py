@@ -44,7 +44,7 @@ class ControlPlane:
         self._env = {**plain_env(folder), "ARMADA_HOME": str(folder / "state")}
 
     def __call__(self, *arguments: object) -> str:
-        command = [self._armadactl, *map(str, arguments)]
+        command = [str(self._armadactl), *map(str, arguments)]
         done = subprocess.run(command, env=self._env, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             sys.exit(f"control_plane: `{' '.join(map(str, command))}` failed: {done.stderr}")

@@ -51,7 +51,8 @@ def turn(options: argparse.Namespace, forwarded: bool) -> float:
         file = folder / "jobs.json"
         file.write_text(json.dumps({"queue": "default", "jobSetId": "bench", "jobs": jobs}))
         where = ["--on", "team"] if forwarded else ["--armadaUrl", f"localhost:{port}"]
-        return run("local", "submit", file, "--wait", *where)
+        seconds = run("local", "submit", file, "--wait", *where)
+    return seconds
 
 
 def main() -> int:

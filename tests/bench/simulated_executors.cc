@@ -167,4 +167,11 @@ void Simulate(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace armada
 
-int main(int argc, char** argv) { armada::Simulate({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  try {
+    armada::Simulate({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "simulated_executors: %s\n", error.what());
+    return 1;
+  }
+}

@@ -12,8 +12,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from armadas_programs import TheirExecutor, give_images, needs_them, run_case, source, start_plane
 
+from armadas_programs import TheirExecutor, give_images, needs_them, run_case, source, start_plane
 from fleet import pod_job
 from harness import outcome, until
 from testbed import MANIFESTS, url_of

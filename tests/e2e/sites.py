@@ -7,9 +7,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from cluster import free_port
 
 from api_client import message
+from cluster import free_port
 
 
 def site(armada, name, cpus=2, **config):
@@ -66,7 +66,8 @@ def assert_histories_agree(armada, **sites):
 
 class Relay(grpc.GenericRpcHandler):
     """Makes a site look like Armada's server on a bad day: it has none of our services, and it
-    de-duplicates only if `deduplicates`. `next_submit` is "lose the reply" or "hold the request"."""
+    de-duplicates only if `deduplicates`. `next_submit` is "lose the reply" or "hold the request".
+    """
 
     def __init__(self, target, deduplicates=False):
         self.next_submit = None

@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
-from sites import assert_histories_agree, describe, federate, remote, remotes_of, site
 
 from api_client import STARTED, Client, Code, kind, refusal
 from harness import FOREVER, container, gang, job, job_file, outcome, pod, until
 from repositories import Repository, served
+from sites import assert_histories_agree, describe, federate, remote, remotes_of, site
 
 OVERFLOW = {"default": {"to": ["local", "team"], "after": "1h"}}
 

@@ -9,10 +9,10 @@ import random
 import shutil
 
 import pytest
-from cluster import Proxy
-from sites import Relay, assert_histories_agree, describe, federate, remote, remotes_of, site
 
+from cluster import Proxy
 from harness import FOREVER, job, until
+from sites import Relay, assert_histories_agree, describe, federate, remote, remotes_of, site
 
 SEEDS = [int(seed) for seed in os.environ.get("ARMADA_FAULT_SEEDS", "1").split(",")]
 

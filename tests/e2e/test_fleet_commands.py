@@ -7,6 +7,9 @@ import socket
 import threading
 
 import pytest
+
+from api_client import Client, run_states
+from harness import FOREVER, container, job, job_file, outcome, pod, until
 from scripted_executor import (
     CHECKOUTS,
     CONTAINERS,
@@ -17,9 +20,6 @@ from scripted_executor import (
     ScriptedExecutor,
     node,
 )
-
-from api_client import Client, run_states
-from harness import FOREVER, container, job, job_file, outcome, pod, until
 from terminal import Terminal
 
 CONTROL_PLANE = "node: {enabled: false}\n"

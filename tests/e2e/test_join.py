@@ -14,9 +14,9 @@ from pathlib import Path
 import grpc
 import pytest
 import yaml
-from cluster import Cluster, Executor, Proxy, free_port
 
 from api_client import Client, Code, refusal
+from cluster import Cluster, Executor, Proxy, free_port
 from harness import FOREVER, REPO, alive, certify, log_position, require, until
 
 # An executor then reports each second.

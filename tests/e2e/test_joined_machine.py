@@ -7,10 +7,10 @@ import pwd
 import signal
 
 import pytest
-from cluster import Cluster, Proxy
 from test_preemption import CLASSES, HIGH
 
 from api_client import Client
+from cluster import Cluster, Proxy
 from harness import (
     FOREVER,
     MIB,

@@ -3,10 +3,10 @@
 import base64
 
 import pytest
-from scripted_executor import LINK, ScriptedExecutor, node
 
 from api_client import Code, refusal
 from repositories import Repository
+from scripted_executor import LINK, ScriptedExecutor, node
 
 
 def encoded(data):
@@ -97,7 +97,8 @@ def test_a_run_reads_its_own_snapshot_and_no_other(armada, executors):
     parts = set(shelf.iterdir())
     Repository.create(armada, "second", "echo private > b.txt").submit("true")
     others = set(shelf.iterdir()) - parts
-    assert parts and others
+    assert parts
+    assert others
 
     for part in parts:
         assert own("ReadPart", run=run, name=part.name).data == part.read_bytes()

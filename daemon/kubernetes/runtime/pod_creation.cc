@@ -73,12 +73,12 @@ std::optional<k8s::Pod> PodCreation::Build() {
 
   StatusOr<JobObjects> objects = BuildObjects({*job_, assignment_, run_, node->second}, options);
   Status status = objects.status();
+  const bool node_at_fault = absl::IsFailedPrecondition(status);
   if (status.ok()) {
     k8s::Pod pod = RecordedPod(*std::move(objects), context_.owner);
     status = AddSource(*job_, assignment_, settings.source_image, pod);
     if (status.ok()) return pod;
   }
-  const bool node_at_fault = !objects.ok() && status.code() == StatusCode::kFailedPrecondition;
   Cancel({node_at_fault ? Halt::Kind::kReturn : Halt::Kind::kFail, std::string(Message(status))});
   return std::nullopt;
 }

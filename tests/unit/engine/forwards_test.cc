@@ -32,7 +32,8 @@ Forwards& ForwardsOf(TestCluster& cluster) {
   return forwards;
 }
 
-std::vector<JobNumber> Take(TestCluster& cluster, const std::string& remote, std::size_t room = 99) {
+std::vector<JobNumber> Take(TestCluster& cluster, const std::string& remote,
+                            std::size_t room = 99) {
   ForwardsOf(cluster);
   cluster.Round(false);
   std::vector<JobNumber> jobs;
@@ -182,7 +183,8 @@ class RandomForwards : public testing::TestWithParam<int> {
   }
 
   void Step() {
-    const JobNumber job = cluster_.db().last_job() - Below(std::min<JobNumber>(cluster_.db().last_job(), 12));
+    const JobNumber job =
+        cluster_.db().last_job() - Below(std::min<JobNumber>(cluster_.db().last_job(), 12));
     switch (Below(10)) {
       case 0:
         return Submit();

@@ -185,7 +185,7 @@ TEST_F(Objects, AnElementGetsItsIndexAndItsItemAsText) {
   assignment_.set_array_item(item);
 
   const JobObjects objects = Build(
-      "{annotations: {armadactl/arrayItems: \"a\\nb\"}, podSpec: {containers: [{image: i}]}}");
+      R"({annotations: {armadactl/arrayItems: "a\nb"}, podSpec: {containers: [{image: i}]}})");
 
   const auto listed = VariablesOf(objects.spec.containers(0));
   const Texts variables(listed.begin(), listed.end());

@@ -19,13 +19,12 @@ import sys
 import time
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / "cluster"), str(TESTS / "e2e")]
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from fleet import Fleet, pod_job  # noqa: E402
-from harness import BIN_DIR, job_file  # noqa: E402
-from network import Network  # noqa: E402
-from testbed import Cluster, url_of  # noqa: E402
+from fleet import Fleet, pod_job
+from harness import BIN_DIR, job_file
+from network import Network
+from testbed import Cluster, url_of
 
 TARGET = 0.8
 PROTOBUF = "application/vnd.kubernetes.protobuf"
