@@ -15,6 +15,7 @@
 #include "core/spec/array.h"
 #include "core/spec/expansion.h"
 #include "core/spec/limits.h"
+#include "core/spec/namespaces.h"
 #include "core/spec/quantity.h"
 
 namespace armada {
@@ -74,16 +75,8 @@ Status AddPlacement(const JobOptions& options, api::JobSubmitRequestItem& job) {
                            Excerpt(entry->first), Excerpt(entry->second), Excerpt(value));
   }
 
-  const std::string& name = options.kubernetes_namespace;
-  constexpr std::size_t kLongestNamespace = 63;
-  if (name.size() > kLongestNamespace || name.starts_with('-') || name.ends_with('-') ||
-      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
-    return InvalidArgument(
-        "--namespace: '{}' is not a namespace; use up to {} small letters and digits, with '-' "
-        "between them",
-        Excerpt(name), kLongestNamespace);
-  }
-  job.set_namespace_(name);
+  RETURN_IF_ERROR(WithContext(CheckNamespace(options.kubernetes_namespace), "--namespace"));
+  job.set_namespace_(options.kubernetes_namespace);
   return OkStatus();
 }
 

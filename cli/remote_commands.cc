@@ -171,12 +171,12 @@ StatusOr<int> Remove(const Call& call) {
         "remote {} is defined in {}; take it out there, and run `armadactl daemon reload`",
         remote.name(), remote.source());
   }
-  const std::uint64_t jobs = remote.unconfirmed() + remote.queued() + remote.running();
+  const std::uint64_t jobs =
+      remote.waiting() + remote.unconfirmed() + remote.queued() + remote.running();
   if (jobs > 0 && !call.flags.abandon_jobs) {
     return FailedPrecondition(
-        "remote {} has {}; wait for that to end or cancel it, or pass --abandon-jobs to fail it "
-        "here "
-        "without telling the remote",
+        "remote {} has {}; let jobs end or cancel them, or pass --abandon-jobs to fail them here "
+        "without telling it",
         remote.name(), Count(jobs, "job"));
   }
   if (!remote.source().empty()) RETURN_IF_ERROR(RemoveFile(call));
@@ -186,12 +186,6 @@ StatusOr<int> Remove(const Call& call) {
     ASSIGN_OR_RETURN(const auto reply, call.daemon.Call<v1::AbandonJobsReply>(
                                            "/armadad.v1.Remotes/AbandonJobs", request));
     if (reply.jobs() > 0) Note(fmt::format("abandoned {}", Count(reply.jobs(), "job")));
-  }
-  if (remote.waiting() > 0) {
-    Warn(
-        fmt::format("{} here had this remote on its route, and may wait for ever; see `armadactl "
-                    "get jobs --state queued`",
-                    Count(remote.waiting(), "job")));
   }
   PrintLine("Removed remote {}", remote.name());
   return kSuccess;

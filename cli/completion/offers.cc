@@ -111,9 +111,9 @@ Command::Words FixedValues(const Cursor& cursor) {
   }
   if (TypeOf(parameter) != "STATE") return parameter.choices;
   if (cursor.command.name == "executors") {
-    return Command::Words(kExecutorStates.begin(), kExecutorStates.end());
+    return {kExecutorStates.begin(), kExecutorStates.end()};
   }
-  if (cursor.command.name == "nodes") return Command::Words(kNodeStates.begin(), kNodeStates.end());
+  if (cursor.command.name == "nodes") return {kNodeStates.begin(), kNodeStates.end()};
   Command::Words states = {"queued", "leased", "pending", "running"};
   if (parameter.name != "--job-states") {
     states.insert(states.end(), {"succeeded", "failed", "cancelled", "preempted", "rejected"});

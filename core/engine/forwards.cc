@@ -70,11 +70,29 @@ RemoteWork Forwards::TakeWork(const std::string& remote, std::size_t room) {
 }
 
 void Forwards::Report(std::span<const RemoteNews> news) {
+  std::set<JobNumber> gangs;
+  std::vector<JobNumber> stranded;
   for (const RemoteNews& item : news) {
     const Forward* forward = db().FindForward(item.job);
     if (forward == nullptr || forward->key != item.key) continue;
+    // A gang that lies in several job sets is sent in as many calls.
+    const JobNumber gang =
+        item.kind == RemoteNews::Kind::kRefused ? db().jobs().at(item.job).gang : 0;
+    if (gang != 0 && gangs.insert(gang).second)
+      std::ranges::copy(db().gang(gang).members, std::back_inserter(stranded));
     Mirror(item, scheduler_.policy().retries, ids_, journal_);
   }
+  std::erase_if(stranded, [&](JobNumber job) {
+    const Forward* forward = db().FindForward(job);
+    return forward == nullptr || forward->cancel_requested;
+  });
+  journal_.EmitFor(stranded, [](logv1::Event& event) {
+    logv1::CancelRequested& request = *event.mutable_cancel_requested();
+    request.set_requestor("armadad");
+    request.set_reason("the remote refused another member of its gang");
+    return request.mutable_jobs();
+  });
+  OnChanged(stranded);
 }
 
 void Forwards::SaveSet(logv1::RemoteSetSaved set) {
@@ -97,7 +115,24 @@ std::size_t Forwards::Abandon(const std::string& remote, const std::string& reas
     set.set_forgotten(true);
     SaveSet(std::move(set));
   }
-  return news.size();
+
+  const auto is_another = [&](const logv1::Route::Target& target) {
+    return target.remote() != remote && remotes_.contains(target.remote());
+  };
+  std::vector<JobNumber> homeless;
+  for (const auto& [number, job] : db().jobs()) {
+    const Shape& shape = db().shape(job.shape);
+    const auto& targets = shape.definition.route().targets();
+    if (!shape.RunsHere() && db().FindForward(number) == nullptr &&
+        std::ranges::none_of(targets, is_another) &&
+        std::ranges::count(targets, remote, &logv1::Route::Target::remote) > 0) {
+      homeless.push_back(number);
+    }
+  }
+  std::ranges::sort(homeless);
+  journal_.EndJobs(homeless, api::FAILED,
+                   fmt::format("remote {} was removed before the job was sent", remote));
+  return news.size() + homeless.size();
 }
 
 void Forwards::OnChanged(std::span<const JobNumber> jobs) {

@@ -175,8 +175,10 @@ class Mirroring {
   // The job comes back, and takes its route from the start.
   bool Retry(const v1::Outcome& outcome) {
     const Job& job = db().jobs().at(job_);
-    const bool by_hand =
-        outcome.cause() == v1::CAUSE_PREEMPTED && outcome.preempting_job_id().empty();
+    // Armada's scheduler does not always say for which job.
+    const bool by_hand = outcome.cause() == v1::CAUSE_PREEMPTED &&
+                         outcome.preempting_job_id().empty() &&
+                         !outcome.message().starts_with("Preempted by scheduler");
     if (job.gang != 0 || by_hand || forward().cancel_requested) return false;
     auto retry = DecideRetry(retries_, PolicyOf(retries_, db(), db().queues()[job.queue]),
                              db().shape(job.shape).definition, kNoNode, outcome);

@@ -38,7 +38,7 @@ void JobDb::AddForward(JobNumber number, Forward forward) {
         "job {} has two owners", number);
   const Job& job = jobs_.at(number);
   Dequeue(number, job);
-  forwards_.emplace(number, std::move(forward));
+  forwards_[number] = std::move(forward);
   if (job.gang == 0) return;
   Gang& joined = gangs_.at(job.gang);
   joined.started = true;

@@ -48,7 +48,7 @@ class AgentFiles {
   // The executor's process, if one is running. 0 if it is in another pid namespace.
   std::optional<pid_t> Holder() const;
 
-  Status WriteState(const AgentState& state) const;
+  Status WriteState(const AgentState& now) const;
   // Nothing if no executor is running.
   std::optional<AgentState> ReadState() const;
 

@@ -11,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/config/section.h"
 #include "core/spec/job_spec.h"
+#include "core/spec/namespaces.h"
 
 namespace armada {
 namespace {
@@ -27,6 +28,12 @@ std::string ReadQueue(const Setting& setting) {
   if (!setting.present()) return queue;
   if (const auto problem = ValidateQueueName(queue)) setting.Refuse(problem->message);
   return queue;
+}
+
+std::string ReadNamespace(const Setting& setting) {
+  std::string name = setting.Text();
+  if (const Status status = CheckNamespace(name); !status.ok()) setting.Refuse(Message(status));
+  return name;
 }
 
 void ReadRemote(const std::string& name, const Setting& setting, const std::string& path,
@@ -46,7 +53,7 @@ void ReadRemote(const std::string& name, const Setting& setting, const std::stri
                           fields, std::filesystem::absolute(path, ignored).parent_path()),
                       .binoculars_url = fields["binocularsUrl"].Text(),
                       .default_queue = ReadQueue(fields["defaultQueue"]),
-                      .default_namespace = fields["defaultNamespace"].Name(),
+                      .default_namespace = ReadNamespace(fields["defaultNamespace"]),
                       .processes = fields["processes"].Bool(),
                       .files = fields["files"].Bool()};
   if (remote.connection.url.empty()) setting.Refuse("it has no address; add armadaUrl: HOST:PORT");
@@ -69,7 +76,7 @@ void ReadTarget(const Setting& setting, const FederationSettings& settings, Rout
     const Section fields = setting.Map({"remote", "queue", "namespace"});
     target.set_remote(fields.Required("remote").Name());
     target.set_queue(ReadQueue(fields["queue"]));
-    target.set_namespace_(fields["namespace"].Name());
+    target.set_namespace_(ReadNamespace(fields["namespace"]));
   } else {
     target.set_remote(setting.Name());
   }
@@ -115,7 +122,7 @@ Route ReadRoute(const Setting& setting, const FederationSettings& settings) {
   }
   route.set_wait_us(fields["after"].Period(Duration(route.wait_us())).count());
   const std::string queue = ReadQueue(fields["queue"]);
-  const std::string space = fields["namespace"].Name();
+  const std::string space = ReadNamespace(fields["namespace"]);
   for (Route::Target& target : *route.mutable_targets()) {
     if (target.queue().empty()) target.set_queue(queue);
     if (target.namespace_().empty()) target.set_namespace_(space);
@@ -149,6 +156,9 @@ void ReadFederation(const Setting& remotes, const Setting& routes, const std::st
   for (const Setting& route : routes.Entries()) {
     if (route.key() != FederationSettings::kAnyQueue) {
       if (const auto problem = ValidateQueueName(route.key())) route.Refuse(problem->message);
+      if (route.key().find('*') != std::string::npos) {
+        route.Refuse("a route has no patterns; name each queue, or write \"*\" for all others");
+      }
     }
     settings.routes[route.key()] = ReadRoute(route, settings);
   }

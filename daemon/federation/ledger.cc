@@ -18,6 +18,8 @@ constexpr seconds kDoubtDelay(1);
 // if a copy may turn up.
 constexpr seconds kLinger(3);
 constexpr seconds kLingerAfterDoubt(120);
+constexpr seconds kEventDelay(3);
+constexpr int kMostErrors = 10;
 constexpr Duration kAuditInterval = seconds(10);
 // A cursor that has only passed others' events is saved no more often than this.
 constexpr seconds kSaveInterval(5);
@@ -26,10 +28,6 @@ constexpr std::size_t kMostIds = 500;
 // A set whose cursor is forgotten is read from its start when it is next used.
 constexpr std::size_t kMostIdleSets = 200;
 constexpr std::size_t kMaxIdBytes = 100;
-
-std::pair<JobNumber, JobNumber> PlaceOf(const ForwardOrder& order) {
-  return {order.gang != 0 ? order.gang : order.job, order.job};
-}
 
 bool Ends(const RemoteNews& news) {
   return news.kind == Kind::kEnded || news.kind == Kind::kRefused || news.kind == Kind::kLost;
@@ -54,7 +52,8 @@ void Ledger::Add(const ForwardOrder& order, const std::string& job_set, bool res
   ++set->second.jobs;
   set->second.age = ++last_age_;
   if (jobs_.empty()) next_audit_ = now + AuditInterval();
-  Job& job = jobs_[order.job] = {.order = order, .set = set, .since = now};
+  Job& job = jobs_[order.job] = {
+      .order = order, .set = set, .unheard = order.remote_id.empty(), .since = now};
   by_key_[order.key] = order.job;
   if (!order.remote_id.empty()) {
     set->second.touched = true;
@@ -63,7 +62,7 @@ void Ledger::Add(const ForwardOrder& order, const std::string& job_set, bool res
   } else if (resumed) {
     OnDoubt(order.job, now);
   } else {
-    unsent_.insert(PlaceOf(order));
+    unsent_.insert(PlaceOf(job));
   }
 }
 
@@ -73,7 +72,7 @@ void Ledger::Change(const ForwardOrder& order) {
   job.order.cancel = order.cancel;
   job.order.reprioritize = order.reprioritize;
   NoteErrands(job);
-  if (order.cancel && !job.doubted && unsent_.contains(PlaceOf(order))) {
+  if (order.cancel && !job.doubted && unsent_.contains(PlaceOf(job))) {
     OnRefused(order.job, "it was withdrawn", job.since);
   }
 }
@@ -95,23 +94,30 @@ bool Ledger::IsBusy(Instant now) const {
 
 // Sending.
 
+Ledger::Place Ledger::PlaceOf(const Job& job) {
+  return {job.errors, job.order.gang != 0 ? job.order.gang : job.order.job, job.order.job};
+}
+
 std::optional<Ledger::Parcel> Ledger::NextParcel(std::size_t most_jobs) {
   if (unsent_.empty()) return std::nullopt;
-  const Sets::iterator set = jobs_.at(unsent_.begin()->second).set;
+  const Job& first = jobs_.at(std::get<2>(*unsent_.begin()));
+  const Sets::iterator set = first.set;
+  most_jobs = std::max<std::size_t>(most_jobs >> static_cast<unsigned>(first.errors), 1);
   Parcel parcel{set->first};
   std::size_t count = 0;
   JobNumber last_unit = 0;
   for (auto entry = unsent_.begin(); entry != unsent_.end();) {
-    const Job& job = jobs_.at(entry->second);
-    const bool same_unit = entry->first == last_unit;
-    if (!same_unit && count >= most_jobs) break;
+    const auto [errors, unit, number] = *entry;
+    const Job& job = jobs_.at(number);
+    const bool same_unit = unit == last_unit;
+    if (errors != first.errors || (!same_unit && count >= most_jobs)) break;
     if (job.set != set) {
       ++entry;
       continue;
     }
     if (!same_unit) parcel.units.emplace_back();
     parcel.units.back().push_back(job.order);
-    last_unit = entry->first;
+    last_unit = unit;
     ++count;
     entry = unsent_.erase(entry);
   }
@@ -131,8 +137,9 @@ void Ledger::OnAccepted(JobNumber number, const std::string& remote_id, Instant 
   }
   job.order.remote_id = remote_id;
   set.touched = true;
+  if (!set.cursor.empty() && !set.event_due) set.event_due = now + kEventDelay;
   set.in_doubt.erase(number);
-  unsent_.erase(PlaceOf(job.order));
+  unsent_.erase(PlaceOf(job));
   NoteErrands(job);
   Tell(job, {.kind = Kind::kAccepted, .text = remote_id}, now);
 }
@@ -151,7 +158,12 @@ void Ledger::OnDoubt(JobNumber number, Instant now) {
   set.catch_up_from = now + kDoubtDelay;
 }
 
-void Ledger::OnNotSent(JobNumber job) { unsent_.insert(PlaceOf(jobs_.at(job).order)); }
+void Ledger::OnNotSent(JobNumber job) { unsent_.insert(PlaceOf(jobs_.at(job))); }
+
+void Ledger::OnError(JobNumber job) {
+  int& errors = jobs_.at(job).errors;
+  errors = std::min(errors + 1, kMostErrors);
+}
 
 // Steering.
 
@@ -224,7 +236,8 @@ std::vector<Ledger::SetKey> Ledger::SetsToRead(Instant now) const {
 
 Ledger::Reading Ledger::PlanReading(const SetKey& key, bool may_watch, Instant now) const {
   const Set& set = sets_.at(key);
-  if (set.needs_rescan) return {Reading::Kind::kRescan, "", now};
+  const bool silent = may_watch && set.event_due && *set.event_due <= now;
+  if (set.needs_rescan || silent) return {Reading::Kind::kRescan, "", now};
   const bool must_catch_up = !may_watch || (set.catch_up_from && *set.catch_up_from <= now);
   return {must_catch_up ? Reading::Kind::kCatchUp : Reading::Kind::kWatch, set.cursor, now};
 }
@@ -242,17 +255,26 @@ void Ledger::OnEvent(const SetKey& key, Reading& reading, const api::EventStream
     set.changed = true;
   }
 
-  if (event.has_submitted()) return OnSubmitted(set, event.submitted(), now);
+  if (event.has_submitted()) OnSubmitted(set, event.submitted(), now);
+  if (!repeat) set.event_due.reset();
   const auto found = by_remote_id_.find(JobIdOf(event));
   if (found == by_remote_id_.end()) return;
   Job& job = jobs_.at(found->second);
+  // Armada answers audits from Lookout, which can trail its events by far.
+  if (job.finding && job.finding->first == api::UNKNOWN) {
+    job.finding.reset();
+    set.suspects.erase(found->second);
+  }
+  if (const bool unheard = std::exchange(job.unheard, false); event.has_submitted()) {
+    job.rescanned = repeat && unheard;
+  }
   if (IsPrelude(event)) {
     job.prelude = PreludeOf(event);
     return;
   }
   std::optional<RemoteNews> news = NewsOf(event, job.prelude ? &*job.prelude : nullptr);
   if (event.has_failed() || event.has_leased()) job.prelude.reset();
-  if (news && (!repeat || Ends(*news))) Tell(job, *std::move(news), now);
+  if (news && (!repeat || job.rescanned || Ends(*news))) Tell(job, *std::move(news), now);
 }
 
 void Ledger::OnSubmitted(Set& set, const api::JobSubmittedEvent& event, Instant now) {
@@ -276,6 +298,7 @@ void Ledger::OnCaughtUp(const SetKey& key, const Reading& reading, Instant now) 
   if (reading.kind != Reading::Kind::kRescan) return;
 
   set.needs_rescan = false;
+  set.event_due.reset();
   if (set.cursor != reading.cursor) {
     set.cursor = set.stable_cursor = reading.cursor;
     set.changed = true;
@@ -359,7 +382,7 @@ void Ledger::Remove(Job& job, Instant now) {
   --set.jobs;
   set.in_doubt.erase(number);
   set.suspects.erase(number);
-  unsent_.erase(PlaceOf(job.order));
+  unsent_.erase(PlaceOf(job));
   to_cancel_.erase(number);
   to_reprioritize_.erase(number);
   put_off_.erase(number);
@@ -417,6 +440,7 @@ std::optional<Ledger::Instant> Ledger::NextDeadline(Instant now) const {
   if (!jobs_.empty() || HasErrandsPutOff()) deadline = next_audit_;
   for (const auto& [key, set] : sets_) {
     if (set.jobs == 0) consider(set.lingers_until);
+    if (set.event_due) consider(*set.event_due);
     if (set.catch_up_from) consider(*set.catch_up_from);
   }
   return deadline;

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -78,6 +79,9 @@ class Ledger {
   // It is sent again only after the set's events have been searched for it.
   void OnDoubt(JobNumber number, Instant now);
   void OnNotSent(JobNumber job);
+  // Before either of the last two, if the job itself may be at fault. It then goes after the others
+  // and in ever smaller parcels, so that it holds up none.
+  void OnError(JobNumber job);
 
   std::optional<Errand> NextErrand() const;
   void OnDone(const Errand& errand);
@@ -120,14 +124,19 @@ class Ledger {
     std::set<JobNumber> suspects;  // Ended or unknown there, with no event to say so.
     std::optional<Instant> catch_up_from;
     bool needs_rescan = false;
+    // A job that was accepted has an event. If none comes, the cursor may be past them all.
+    std::optional<Instant> event_due;
   };
   using Sets = std::map<SetKey, Set>;
 
   struct Job {
     ForwardOrder order;
     Sets::iterator set;
-    bool doubted = false;  // At some time, so there may be a copy.
-    Instant since;         // Of its doubt, or else of the last word of it.
+    int errors = 0;
+    bool unheard = false;    // It is certain that none of its events has been taken in.
+    bool rescanned = false;  // So the rescan under way brings them all for the first time.
+    bool doubted = false;    // At some time, so there may be a copy.
+    Instant since;           // Of its doubt, or else of the last word of it.
     std::optional<v1::Outcome> prelude;
     std::optional<std::pair<api::JobState, Instant>> finding;  // Of an audit, and since when.
   };
@@ -138,6 +147,10 @@ class Ledger {
     Instant until;
   };
 
+  // Its errors, its gang or else itself, and itself.
+  using Place = std::tuple<int, JobNumber, JobNumber>;
+
+  static Place PlaceOf(const Job& job);
   void Tell(Job& job, RemoteNews news, Instant now);
   void Remove(Job& job, Instant now);
   void OnSubmitted(Set& set, const api::JobSubmittedEvent& event, Instant now);
@@ -158,8 +171,7 @@ class Ledger {
   absl::flat_hash_map<Id, JobNumber> by_key_;
   absl::flat_hash_map<std::string, JobNumber> by_remote_id_;
   absl::flat_hash_map<Id, Ended> ended_;
-  // By gang or else by job, and then by job.
-  std::set<std::pair<JobNumber, JobNumber>> unsent_;
+  std::set<Place> unsent_;
   std::set<JobNumber> to_cancel_;
   std::set<JobNumber> to_reprioritize_;
   std::set<JobNumber> put_off_;

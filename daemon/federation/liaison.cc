@@ -24,14 +24,16 @@ using std::chrono::seconds;
 // So many jobs at most are this remote's without its having said so.
 constexpr std::size_t kMostUnconfirmed = 1000;
 constexpr std::size_t kJobsPerSubmit = 500;
-// Armada takes 4 MiB.
-constexpr std::size_t kBytesPerSubmit = std::size_t{2} << 20U;
+// Armada takes 4 MiB, and a proxy before it often only one.
+constexpr std::size_t kBytesPerSubmit = std::size_t{512} << 10U;
 
 // A job is handed only to a remote that has answered this recently.
 constexpr milliseconds kFreshness(500);
 constexpr milliseconds kFirstRetry(100);
 constexpr seconds kSlowestRetry(5);
 constexpr seconds kSlowestLoginRetry(30);
+// After an error of the remote's own.
+constexpr milliseconds kPause(500);
 // While events stream in, they are committed no more often than this.
 constexpr milliseconds kPace(20);
 
@@ -374,7 +376,7 @@ class Liaison::Session {
       const StatusOr<bool> sent = snapshots_.Advance(snapshot, queue, stop_);
       const bool refused = IsRefusal(sent.status()) || absl::IsUnimplemented(sent.status());
       if (!Insist("send a git snapshot", refused ? OkStatus() : sent.status()) && IsUp()) {
-        resume_at_ = Clock::now() + kSlowestRetry;
+        Pause(units);
       }
       if (sent.value_or(false)) continue;
       const std::string reason =
@@ -388,11 +390,16 @@ class Liaison::Session {
     return true;
   }
 
+  void Pause(std::span<const Unit> units) {
+    resume_at_ = Clock::now() + kPause;
+    ForEachJob(units, [&](JobNumber job) { ledger_->OnError(job); });
+  }
+
   void Settle(std::span<const Unit> units, const Status& status,
               const api::JobSubmitResponse& response) {
     const Clock::time_point now = Clock::now();
     const bool answered = Insist("submit jobs", IsRefusal(status) ? OkStatus() : status);
-    if (!answered && IsUp()) resume_at_ = now + kSlowestRetry;
+    if (!answered && IsUp()) Pause(units);
     auto item = response.job_response_items().begin();
     ForEachJob(units, [&](JobNumber job) {
       if (IsRefusal(status)) return ledger_->OnRefused(job, ReasonOf(status), now);

@@ -22,6 +22,8 @@ namespace {
 using google::protobuf::util::TimeUtil;
 
 constexpr auto kPollInterval = std::chrono::seconds(1);
+// Binoculars gives 2,000,000 bytes, less a line that is cut within its time stamp.
+constexpr std::size_t kNearlyFullPage = 1'999'900;
 // Of one stream, as for an executor.
 constexpr std::uint64_t kMaxLogBytes = std::uint64_t{10} << 30U;
 
@@ -174,6 +176,13 @@ StatusOr<bool> LogCopy::CopyPage(std::size_t container, const std::stop_token& s
   binoculars::LogResponse response;
   RETURN_IF_ERROR(client_->Call("/binoculars.Binoculars/Logs", request, response, stop, address));
 
+  std::size_t sent_bytes = 0;
+  for (const binoculars::LogLine& line : response.log())
+    sent_bytes += line.timestamp().size() + line.line().size() + 2;
+  // Its last line may then be cut short, and the next reply has it whole.
+  const bool full = sent_bytes >= kNearlyFullPage && response.log_size() > 1;
+  if (full) response.mutable_log()->RemoveLast();
+
   // A reply begins at or before the last line that we have.
   const LineCursor had = cursor;
   std::size_t repeats = 0;
@@ -191,6 +200,10 @@ StatusOr<bool> LogCopy::CopyPage(std::size_t container, const std::stop_token& s
     cursor.lines_then = time_ns == cursor.time_ns ? cursor.lines_then + 1 : 1;
     cursor.time_ns = time_ns;
     cursor.timestamp = line.timestamp();
+  }
+  if (full && text.empty()) {
+    return FailedPrecondition(
+        "Binoculars cannot page through more than 2 MB written in one second");
   }
   cursor.offset += text.size();
   RETURN_IF_ERROR(Extend(container, /*standard_error=*/false, had.offset, text));

@@ -33,14 +33,20 @@ void PrepareSpec(const std::string& own_id, Item& spec) {
 }
 
 // A gang of two that never gets its second member, even if this is sent twice.
-void MakeStandIn(Item& job) {
-  Annotate(annotation::kGangId, fmt::format("withdrawn-{:x}", RandomSeed()), job);
-  Annotate(annotation::kGangCardinality, "2", job);
-  for (const std::string_view key :
-       {annotation::kFailFast, annotation::kGit, annotation::kGitSnapshot, annotation::kGitCommit,
-        annotation::kGitDirty, annotation::kGitFolder}) {
-    job.mutable_annotations()->erase(std::string(key));
-  }
+Item StandInFor(const Item& job) {
+  Item stand_in;
+  stand_in.set_client_id(job.client_id());
+  stand_in.set_priority(job.priority());
+  stand_in.set_namespace_(job.namespace_());
+  Annotate(annotation::kGangId, fmt::format("withdrawn-{:x}", RandomSeed()), stand_in);
+  Annotate(annotation::kGangCardinality, "2", stand_in);
+  const k8s::Container& first = job.pod_spec().containers(0);
+  k8s::Container& container = *stand_in.mutable_pod_spec()->add_containers();
+  container.set_name(first.name());
+  container.set_image(first.image());
+  container.add_command("true");
+  *container.mutable_resources() = first.resources();
+  return stand_in;
 }
 
 }  // namespace
@@ -74,12 +80,12 @@ StatusOr<Item> OutgoingJobs::Write(const ForwardOrder& order) {
   if (const std::optional<GangSpec> gang = GangOf(job)) {
     variables.emplace_back("ARMADA_GANG_ID", gang->id);
     // An id that can be used again here may not be there, and others share the queue.
-    Annotate(annotation::kGangId, fmt::format("{}-{}-{}", gang->id, own_id_, order.gang), job);
+    Annotate(annotation::kGangId, fmt::format("{}-{}", own_id_, order.gang), job);
   }
   AddVariables(variables, *job.mutable_pod_spec());
-  if (order.cancel) MakeStandIn(job);
 
   snapshot_.reset();
+  if (order.cancel) return StandInFor(job);
   if (const std::optional<JobSource> source = SourceOf(job); source && !source->snapshot.empty()) {
     if (submit_.first_job != row.submit) {
       ASSIGN_OR_RETURN(submit_, views_.Submit(row.submit));

@@ -6,7 +6,6 @@ last job succeed. The two ways take turns, and the first turn only warms up.
 """
 
 import argparse
-import contextlib
 import functools
 import json
 import socket
@@ -33,26 +32,26 @@ def turn(options: argparse.Namespace, forwarded: bool) -> float:
     armadactl = options.build_dir.resolve() / "bin/armadactl"
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.folder)))
+    with tempfile.TemporaryDirectory(dir=options.folder) as name:
+        folder = Path(name)
 
         def run(home: str, *arguments: object) -> float:
             env = {**plain_env(folder), "ARMADA_HOME": str(folder / home)}
             return timed([armadactl, *map(str, arguments)], env)
-
-        port_flags = "--grpc-listen", f"127.0.0.1:{port}", "--allow-anonymous"
-        run("remote", "daemon", "start", "--cpus", SLOTS, *port_flags)
-        stack.callback(run, "remote", "daemon", "stop", "--cancel-jobs")
-        run("local", "remote", "add", "team", f"localhost:{port}")
-        stack.callback(run, "local", "daemon", "stop", "--cancel-jobs")
 
         main = {"name": "main", "image": "busybox", "command": ["/bin/true"]}
         jobs = [{"podSpec": {"containers": [main]}}] * options.jobs
         file = folder / "jobs.json"
         file.write_text(json.dumps({"queue": "default", "jobSetId": "bench", "jobs": jobs}))
         where = ["--on", "team"] if forwarded else ["--armadaUrl", f"localhost:{port}"]
-        seconds = run("local", "submit", file, "--wait", *where)
-    return seconds
+        try:
+            port_flags = "--grpc-listen", f"127.0.0.1:{port}", "--allow-anonymous"
+            run("remote", "daemon", "start", "--cpus", SLOTS, *port_flags)
+            run("local", "remote", "add", "team", f"localhost:{port}")
+            return run("local", "submit", file, "--wait", *where)
+        finally:
+            for home in ("local", "remote"):
+                run(home, "daemon", "stop", "--cancel-jobs")
 
 
 def main() -> int:

@@ -73,6 +73,7 @@ class Relay(grpc.GenericRpcHandler):
         self.next_submit = None
         self.held = None
         self.submits = 0
+        self.answers = {}  # By a method's name, a function from its request to the reply, or None.
         self.deduplicates = deduplicates
         self.open = threading.Event()  # While it is not, every call fails.
         self.open.set()
@@ -94,7 +95,9 @@ class Relay(grpc.GenericRpcHandler):
         list(self._channel.unary_stream("/api.Submit/SubmitJobs")(self.held))
 
     def service(self, details):
-        if not details.method.startswith("/api."):
+        if not details.method.startswith("/api.") and "Logs" not in self.answers:
+            return None
+        if details.method.startswith("/armadad."):
             return None
         return grpc.unary_stream_rpc_method_handler(
             lambda wire, context: self._relay(details.method, wire, context)
@@ -103,6 +106,10 @@ class Relay(grpc.GenericRpcHandler):
     def _relay(self, method, wire, context):
         if not self.open.is_set():
             context.abort(grpc.StatusCode.UNAVAILABLE, "shut")
+        answer = self.answers.get(method.rpartition("/")[2])
+        if answer and (reply := answer(wire, context)) is not None:
+            yield reply.SerializeToString()
+            return
         if method.endswith("/SubmitJobs"):
             wire = self._submit(wire, context)
         replies = self._channel.unary_stream(method)(wire)

@@ -306,6 +306,19 @@ def test_a_gang_goes_whole(armada, team):
     assert "whole or not at all" in armada("submit", "-", stdin=job_file(torn), code=2).stderr
 
 
+def test_the_rest_of_a_gang_is_cancelled_if_the_remote_refuses_a_member(armada, team):
+    federate(armada, {"team": remote(team)}, {"*": "team"})
+    mounts = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+    odd = pod(container("true", **mounts), volumes=[{"name": "v", "emptyDir": {}}])
+
+    [sound] = armada.submit_jobs([job(annotations=gang("g", 2))], job_set="one")
+    [refused] = armada.submit_jobs([odd | {"annotations": gang("g", 2)}], job_set="two")
+
+    assert armada.ended(refused)["state"] == "FAILED"
+    assert "refused another member of its gang" in armada.ended(sound)["reason"]
+    assert_histories_agree(armada, team=team)
+
+
 # Working with a forwarded job
 
 

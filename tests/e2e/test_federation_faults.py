@@ -7,9 +7,12 @@ import collections
 import os
 import random
 import shutil
+from datetime import datetime, timedelta
 
+import grpc
 import pytest
 
+from api_client import message
 from cluster import Proxy
 from harness import FOREVER, job, until
 from sites import Relay, assert_histories_agree, describe, federate, remote, remotes_of, site
@@ -127,7 +130,7 @@ def test_a_job_that_is_cancelled_in_doubt_never_starts(armada, team):
 
 
 def test_a_job_that_the_remote_has_forgotten_fails_and_is_not_retried(armada, team):
-    federate(armada, {"team": remote(team, patience="300ms")}, {"*": "team"})
+    federate(armada, {"team": remote(team, patience="4s")}, {"*": "team"})
     armada("run", "--array", "1-20", "--", "true")
     forgotten = armada.submit(FOREVER, "--retries", 3)
     armada.await_state("RUNNING", forgotten)
@@ -142,10 +145,70 @@ def test_a_job_that_the_remote_has_forgotten_fails_and_is_not_retried(armada, te
     team.start("--allow-anonymous")
 
     # The saved cursor now lies beyond all of the remote's events.
-    assert armada("run", "--", "sh", "-c", "exit 3", code=3)
+    armada.await_state("RUNNING", armada.submit(FOREVER))
+    armada("run", "--", "sh", "-c", "exit 3", code=3)
     item = armada.ended(forgotten)
     assert (item["state"], item["cause"], item["attempts"]) == ("FAILED", "Lost", 1)
     assert "remote team no longer knows the job" in item["reason"]
+
+
+def test_a_job_that_queries_do_not_know_yet_is_not_lost(armada, team):
+    audits = []
+
+    def deny(wire, _):
+        audits.append(message("api.JobStatusRequest", {}).FromString(wire).job_ids)
+        return message("api.JobStatusResponse", {"jobStates": dict.fromkeys(audits[-1], "UNKNOWN")})
+
+    with Relay(team) as relay:
+        relay.answers["GetJobStatus"] = deny
+        federate(armada, {"team": remote(relay, patience="100ms")}, {"*": "team"})
+        gate = armada.gate()
+        job_id = armada.submit(gate.wait)
+        until(lambda: len(audits) > 8, "the remote has denied the job for many times the patience")
+        gate.open()
+
+        assert (armada.ended(job_id)["state"], armada.job(job_id)["attempts"]) == ("SUCCEEDED", 1)
+
+
+def test_a_job_that_the_remote_chokes_on_holds_up_no_other_and_can_be_cancelled(armada, team):
+    def choke(wire, context):
+        if b"poison" in wire:
+            context.abort(grpc.StatusCode.INTERNAL, "cannot publish")
+
+    with Relay(team) as relay:
+        relay.answers["SubmitJobs"] = choke
+        federate(armada, {"team": remote(relay)}, {"*": "team"})
+        bad = armada.submit("echo poison")
+        until(lambda: "cannot publish" in describe(armada, bad)["waitingReason"], "it has failed")
+
+        armada("wait", armada.submit("true"))
+        armada("cancel", "job", bad)
+
+        assert armada.ended(bad)["state"] == "CANCELLED"
+
+
+def test_binoculars_cutting_a_line_loses_nothing(armada, team):
+    want = [f"{number} {'x' * 100}" for number in range(40_000)]
+    start = datetime(2026, 1, 1)
+    stamps = [f"{start + timedelta(milliseconds=n):%FT%T.%f}000Z" for n in range(len(want))]
+
+    def page(wire, _):
+        second = message("binoculars.LogRequest", {}).FromString(wire).since_time[:19]
+        text = "".join(
+            f"{at} {line}\n" for at, line in zip(stamps, want, strict=True) if at >= second
+        )
+        parts = [line.split(" ", 1) for line in text[:2_000_000].splitlines()]
+        lines = [{"timestamp": part[0], "line": part[1]} for part in parts if len(part) == 2]
+        return message("binoculars.LogResponse", {"log": lines})
+
+    with Relay(team) as relay:
+        relay.answers["Logs"] = page
+        port = relay.url.rpartition(":")[2]
+        entry = remote(team, binocularsUrl=f"{{CLUSTER_ID}}host:{port}")  # The cluster is `local`.
+        with Relay(team) as plain:
+            federate(armada, {"team": entry | {"armadaUrl": plain.url}}, {"*": "team"})
+
+            assert armada.logs(armada.ended(armada.submit("true"))["id"]).splitlines() == want
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -94,6 +94,8 @@ def test_a_bad_remote_is_not_added(armada, words, message):
         ("remotes: {a: {}}", "remotes.a: it has no address"),
         ("remotes: {a: {armadaUrl: 'localhost:1', proceses: true}}", "processes"),
         ("routes: {q: taem}", "routes.q: "),
+        ("routes: {'ml-*': team}", "a route has no patterns"),
+        ("routes: {q: {to: team, namespace: Bad NS}}", "'Bad NS' is not a namespace"),
         ("routes: {q: []}", "the route leads nowhere"),
         ("routes: {q: [team, local]}", "local can only come first"),
         ("routes: {q: [team, team]}", "names this remote twice"),
@@ -125,6 +127,17 @@ def test_a_remote_in_use_is_not_removed_by_accident(armada):
     item = armada.ended(job_id)
     assert (item["state"], item["attempts"]) == ("FAILED", 1)
     assert "abandoned it on remote team, where it may run on" in item["reason"]
+
+
+def test_removing_a_remote_leaves_no_job_waiting_for_it(armada):
+    armada("remote", "add", "gone", f"localhost:{free_port()}", "--processes")
+    job_id = armada.submit("true", "--on", "gone")
+
+    assert "remote gone has 1 job" in armada("remote", "remove", "gone", code=1).stderr
+    armada("remote", "remove", "gone", "--abandon-jobs")
+
+    assert armada.ended(job_id)["reason"] == "remote gone was removed before the job was sent"
+    assert remotes_of(armada) == {}
 
 
 def test_jobs_outlast_their_remotes_absence_from_the_configuration(armada):

@@ -8,7 +8,7 @@ TaskLoop::TaskLoop() : thread_([this](const std::stop_token& stop) { Work(stop);
 
 void TaskLoop::Post(Task task) {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     ready_.push_back(std::move(task));
   }
   posted_.notify_one();
@@ -16,7 +16,7 @@ void TaskLoop::Post(Task task) {
 
 void TaskLoop::PostAfter(Duration delay, Task task) {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     later_.emplace(Clock::now() + delay, std::move(task));
     timers_changed_ = true;
   }

@@ -135,6 +135,21 @@ TEST(Forwards, ARetryHasANewKeyAndALossHasNoRetry) {
   EXPECT_THAT(cluster.EndOf(job), testing::AllOf(HasSubstr("FAILED"), HasSubstr("forgotten")));
 }
 
+TEST(Forwards, APreemptionByArmadasSchedulerIsRetriedAndOneByHandIsNot) {
+  TestCluster cluster({{1}});
+  const JobNumber job = cluster.Submit({.retries = 1, .route = RouteTo({"a"})})[0];
+  RemoteNews news = Ended(api::PREEMPTED);
+  news.outcome.set_cause(v1::CAUSE_PREEMPTED);
+
+  for (const char* reason : {"Preempted by scheduler using urgency preemption", "needed"}) {
+    ASSERT_THAT(Take(cluster, "a"), ElementsAre(job));
+    news.outcome.set_message(reason);
+    Tell(cluster, job, news);
+  }
+  cluster.Round();
+  EXPECT_THAT(cluster.EndOf(job), HasSubstr("PREEMPTED"));
+}
+
 TEST(Forwards, APriorityThatIsChangedHereHasTheLastWordUntilTheRemoteShowsIt) {
   TestCluster cluster({{1}});
   const auto jobs = cluster.Submit({.route = RouteTo({"a"})});
