@@ -1,4 +1,4 @@
 armada_library(core_rpc
-  SOURCES connection.cc
+  SOURCES channel.cc connection.cc
   PUBLIC core_login
   PRIVATE core_os dep::grpc)

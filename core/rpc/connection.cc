@@ -3,54 +3,21 @@
 #include <array>
 #include <utility>
 
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/security/credentials.h>
 
 #include "core/base/text.h"
 #include "core/login/remote_settings.h"
 #include "core/os/sockets.h"
-#include "core/os/system.h"
+#include "core/rpc/channel.h"
 
 namespace armada {
 namespace {
 
-constexpr int kMaxReplyBytes = 64 << 20;
 constexpr auto kConnectTimeout = std::chrono::seconds(10);
 constexpr auto kLookInterval = std::chrono::milliseconds(100);
 constexpr auto kProbeTimeout = std::chrono::milliseconds(500);
-constexpr std::size_t kMaxAuthoritiesBytes = 16 << 20;
-
-int Milliseconds(Duration duration) {
-  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
-}
-
-StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Transport(const RemoteSettings& remote) {
-  if (!remote.UsesTls()) return grpc::InsecureChannelCredentials();
-  grpc::SslCredentialsOptions options;
-  if (const std::string path = AuthoritiesFile(remote.ca_file); !path.empty()) {
-    const std::string_view source = remote.ca_file.empty() ? "SSL_CERT_FILE" : "caPath";
-    StatusOr<std::string> pem = ReadFile(path, kMaxAuthoritiesBytes);
-    if (!pem.ok()) return InvalidArgument("{}: {}", source, Message(pem.status()));
-    // Given nothing, gRPC would trust the system's authorities.
-    if (pem->find("CERTIFICATE-----") == std::string::npos) {
-      return InvalidArgument("{}: {} has no certificate; give a PEM file", source, Printable(path));
-    }
-    options.pem_root_certs = *std::move(pem);
-  }
-  return grpc::SslCredentials(options);
-}
-
-grpc::ChannelArguments CommonArguments() {
-  // Its errors reach us as statuses; logged as well, they would only confuse.
-  if (GetEnv("GRPC_VERBOSITY").empty()) gpr_set_log_function([](gpr_log_func_args*) {});
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxReplyBytes);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  return arguments;
-}
 
 }  // namespace
 
@@ -58,6 +25,7 @@ Connection::Connection(std::shared_ptr<grpc::Channel> channel, Headers headers)
     : channel_(std::move(channel)), headers_(std::move(headers)) {}
 
 Connection Connection::OverSocket(Fd socket, Headers headers) {
+  QuietGrpc();
   grpc::ChannelArguments arguments = CommonArguments();
   // A fixed window keeps memory flat when a job's output comes faster than it can be written.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -69,16 +37,14 @@ Connection Connection::OverSocket(Fd socket, Headers headers) {
 
 StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote,
                                              const std::stop_token& stop) {
-  grpc::ChannelArguments arguments = CommonArguments();
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(remote.ping_interval));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(remote.ping_timeout));
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // Or a new channel would inherit the back-off of the one before it.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // What is in clear because it stays on this machine must not go by way of a proxy.
-  if (remote.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  ASSIGN_OR_RETURN(const auto transport, Transport(remote));
-  Connection connection(grpc::CreateCustomChannel(remote.url, transport, arguments), {});
+  QuietGrpc();
+  const Transport transport = TransportTo(remote);
+  if (!transport.ok()) {
+    return InvalidArgument("{}: {}", remote.ca_file.empty() ? "SSL_CERT_FILE" : "caPath",
+                           Message(transport.status()));
+  }
+  Connection connection(grpc::CreateCustomChannel(remote.url, *transport, NetworkArguments(remote)),
+                        {});
 
   grpc::Channel& channel = *connection.channel_;
   const auto give_up = std::chrono::system_clock::now() + kConnectTimeout;

@@ -7,4 +7,4 @@ armada_library(daemon_link_core
 armada_library(daemon_link
   SOURCES control_plane.cc grpc_uplink.cc
   PUBLIC core_login daemon_link_core
-  PRIVATE core_os core_tls dep::grpc spdlog::spdlog)
+  PRIVATE core_os core_rpc core_tls dep::grpc spdlog::spdlog)

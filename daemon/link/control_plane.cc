@@ -4,16 +4,15 @@
 #include <utility>
 
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 #include <spdlog/spdlog.h>
 
-#include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/os/addresses.h"
 #include "core/os/system.h"
+#include "core/rpc/channel.h"
 #include "core/tls/certificates.h"
 
 namespace armada {
@@ -21,9 +20,7 @@ namespace {
 
 namespace tls = grpc::experimental;
 
-constexpr int kMaxReplyBytes = 64 << 20;
 constexpr int kConnectTimeoutMs = 10'000;
-constexpr std::size_t kMaxAuthoritiesBytes = 16 << 20;
 constexpr std::size_t kMaxErrorBytes = 2000;
 
 // What a PinVerifier last found wrong. gRPC would pass on only part of it.
@@ -60,8 +57,6 @@ class PinVerifier final : public tls::ExternalCertificateVerifier {
   const std::shared_ptr<Verdict> verdict_;
 };
 
-using Transport = StatusOr<std::shared_ptr<grpc::ChannelCredentials>>;
-
 Transport PinnedTransport(const std::string& fingerprint, const std::shared_ptr<Verdict>& verdict) {
   // gRPC wants authorities though it is told not to use them, and an image may have none.
   ASSIGN_OR_RETURN(const KeyPair unused, MakeAuthority());
@@ -76,45 +71,18 @@ Transport PinnedTransport(const std::string& fingerprint, const std::shared_ptr<
   return tls::TlsCredentials(options);
 }
 
-Transport OrdinaryTransport(const RemoteSettings& remote) {
-  if (!remote.UsesTls()) return grpc::InsecureChannelCredentials();
-  grpc::SslCredentialsOptions options;
-  if (const std::string path = AuthoritiesFile(remote.ca_file); !path.empty()) {
-    StatusOr<std::string> pem = ReadFile(path, kMaxAuthoritiesBytes);
-    if (!pem.ok()) return InvalidArgument("{}", Message(pem.status()));
-    // Given nothing, gRPC would trust the system's authorities.
-    if (pem->find("CERTIFICATE-----") == std::string::npos) {
-      return InvalidArgument("{} has no certificate; give a PEM file", Printable(path));
-    }
-    options.pem_root_certs = *std::move(pem);
-  }
-  return grpc::SslCredentials(options);
-}
-
 grpc::ChannelArguments ArgumentsFor(const RemoteSettings& remote) {
-  const auto milliseconds = [](Duration duration) {
-    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
-  };
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxReplyBytes);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  grpc::ChannelArguments arguments = NetworkArguments(remote);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(remote.ping_interval));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(remote.ping_timeout));
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Despite its name, this is how long an attempt to connect may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
-  // Or a new channel would inherit the connection and the back-off of another.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  if (remote.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return arguments;
 }
 
 void StartGrpc() {
   static std::once_flag once;
   std::call_once(once, [] {
-    // Its errors reach us as statuses, and are logged once each.
-    if (GetEnv("GRPC_VERBOSITY").empty()) gpr_set_log_function([](gpr_log_func_args*) {});
+    QuietGrpc();
     grpc_init();  // Never undone, or it would shut down between two connections.
   });
 }
@@ -211,7 +179,7 @@ StatusOr<std::shared_ptr<ControlPlane::Channel>> ControlPlane::Open() {
   auto channel = std::make_shared<Channel>();
   ASSIGN_OR_RETURN(const auto transport,
                    settings_.ca_sha256.empty()
-                       ? OrdinaryTransport(settings_.remote)
+                       ? TransportTo(settings_.remote)
                        : PinnedTransport(settings_.ca_sha256, channel->verdict));
   channel->grpc =
       grpc::CreateCustomChannel(settings_.remote.url, transport, ArgumentsFor(settings_.remote));
