@@ -101,7 +101,7 @@ Ledger::Place Ledger::PlaceOf(const Job& job) {
 std::optional<Ledger::Parcel> Ledger::NextParcel(std::size_t most_jobs) {
   if (unsent_.empty()) return std::nullopt;
   const Job& first = jobs_.at(std::get<2>(*unsent_.begin()));
-  const Sets::iterator set = first.set;
+  const auto set = first.set;
   most_jobs = std::max<std::size_t>(most_jobs >> static_cast<unsigned>(first.errors), 1);
   Parcel parcel{set->first};
   std::size_t count = 0;
