@@ -200,7 +200,7 @@ class Check {
       for (const NodeId node : nodes) largest = std::max(largest, id ? fleet_.whole(node)[*id] : 0);
       if (request.amount() <= largest) continue;
       const char* which = all ? "" : " that it may use";
-      return fmt::format("the job requests {}, but {}; lower the request or give the daemon more",
+      return fmt::format("the job requests {}, but {}; lower the request or give a node more",
                          HumanAmount(request.resource(), request.amount()),
                          largest == 0 ? fmt::format("no node{} has any", which)
                                       : fmt::format("the largest node{} has {}", which,
@@ -218,7 +218,7 @@ class Check {
       for (const PoolId pool : fleet_.pools()) most = std::max(most, TotalOf(pool, resource));
       if (amount <= most || demand_.shapes.size() == 1) continue;
       return fmt::format(
-          "the gang's {} request {} together, but {} {}; lower the requests or give the daemon "
+          "the gang's {} request {} together, but {} {}; lower the requests or give the nodes "
           "more",
           Count(demand_.shapes.size(), "job"), HumanAmount(resource, amount),
           fleet_.pools().size() == 1 ? "all nodes have" : "the largest pool has",
