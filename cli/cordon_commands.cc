@@ -54,6 +54,22 @@ StatusOr<int> SetQueues(bool cordon, Client& client, const CordonFlags& flags) {
   return kSuccess;
 }
 
+// An executor may be cordoned before it joins, so a mistyped name is no error. False too if the
+// server does not say, as Armada's own does not.
+bool IsAbsent(Client& client, const std::string& name) {
+  namespace v1 = ::armadad::v1;
+  bool absent = false;
+  const Status listed = client.Stream<v1::ExecutorPage>(
+      "/armadad.v1.Cluster/ListExecutors", v1::ListExecutorsRequest(),
+      [&](const v1::ExecutorPage& page) {
+        for (const v1::ExecutorSummary& executor : page.executors()) {
+          if (executor.name() == name) absent = executor.state() == v1::ExecutorSummary::ABSENT;
+        }
+        return OkStatus();
+      });
+  return listed.ok() && absent;
+}
+
 StatusOr<int> SetExecutor(bool cordon, Client& client, const CordonFlags& flags) {
   api::ExecutorSettingsUpsertRequest request;
   request.set_name(Printable(flags.name));
@@ -62,6 +78,12 @@ StatusOr<int> SetExecutor(bool cordon, Client& client, const CordonFlags& flags)
   RETURN_IF_ERROR(Send(client, "/api.Executor/UpsertExecutorSettings", request));
   PrintHeading(cordon, "executors");
   PrintDone(cordon, flags.name);
+  if (cordon && IsAbsent(client, request.name())) {
+    Warn(
+        fmt::format("no executor '{}' has joined, so nothing is held until one does; `armadactl "
+                    "get executors` lists them",
+                    Excerpt(request.name())));
+  }
   return kSuccess;
 }
 

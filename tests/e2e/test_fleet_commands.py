@@ -482,8 +482,9 @@ def test_a_cordon_holds_one_executor_or_one_node_and_says_why(armada, join):
 
     assert "choose one with --executor" in armada("cordon", "node", "worker", code=2).stderr
     armada("cordon", "node", "worker", "-e", "east", "--reason", "bad fan")
-    armada("cordon", "executor", "west", "upgrade")
-    armada("cordon", "executor", "north", "not yet")
+    assert armada("cordon", "executor", "west", "upgrade").stderr == ""
+    early = armada("cordon", "executor", "north", "not yet")
+    assert "no executor 'north' has joined" in early.stderr
     assert [row[-1] for row in table(armada, "nodes")[1:]] == [
         "cordoned by its executor: not ready",
         *(f"cordoned by {getpass.getuser()}: {why}" for why in ("bad fan", "upgrade")),
