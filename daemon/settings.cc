@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "core/base/text.h"
+#include "core/config/kubernetes_reader.h"
 #include "core/config/policy_reader.h"
 #include "core/os/addresses.h"
 #include "core/os/system.h"
@@ -95,8 +96,8 @@ void ReadCluster(const Setting& setting, Settings& settings) {
 
   const Section pods = fields["executorApi"].Map({"nodeIdLabel", "priorityClassName"});
   ExecutorApiOptions& options = settings.executor_api;
-  options.node_id_label = pods["nodeIdLabel"].Name(options.node_id_label);
-  options.priority_class = pods["priorityClassName"].Name(options.priority_class);
+  options.node_id_label = ReadLabelKey(pods["nodeIdLabel"], options.node_id_label);
+  options.priority_class = ReadObjectName(pods["priorityClassName"]);
 }
 
 Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& settings) {

@@ -4,14 +4,13 @@
 #include <cmath>
 #include <set>
 
-#include <absl/strings/ascii.h>
-
 #include "core/base/text.h"
 #include "core/spec/annotations.h"
 #include "core/spec/array.h"
 #include "core/spec/dependencies.h"
 #include "core/spec/gang.h"
 #include "core/spec/job_spec.h"
+#include "core/spec/kubernetes_names.h"
 #include "core/spec/limits.h"
 #include "core/spec/problems.h"
 #include "core/spec/resources.h"
@@ -27,7 +26,6 @@ using Job = api::JobSubmitRequestItem;
 constexpr std::size_t kMaxNameBytes = 253;
 constexpr std::size_t kMaxJobSetIdBytes = 1023;
 constexpr std::size_t kMaxClientIdBytes = 100;
-constexpr std::size_t kMaxLabelBytes = 63;
 constexpr std::int64_t kMaxPort = 65535;
 constexpr std::size_t kMaxStrictPodBytes = 65535;
 constexpr std::int64_t kMaxStrictGraceSeconds = 300;
@@ -192,29 +190,6 @@ Verdict CheckContainers(const k8s::PodSpec& pod) {
 }
 
 // Node affinity and tolerations.
-
-bool IsLabelWord(std::string_view word) {
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-  };
-  return !word.empty() && word.size() <= kMaxLabelBytes && absl::ascii_isalnum(word.front()) &&
-         absl::ascii_isalnum(word.back()) && std::ranges::all_of(word, allowed);
-}
-
-bool IsDnsName(std::string_view name) {
-  return name.size() <= kMaxNameBytes &&
-         std::ranges::all_of(Split(name, '.'), [](std::string_view part) {
-           return !part.empty() && part.front() != '-' && part.back() != '-' &&
-                  part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") ==
-                      std::string_view::npos;
-         });
-}
-
-bool IsLabelKey(std::string_view key) {
-  const std::size_t slash = key.find('/');
-  if (slash == std::string_view::npos) return IsLabelWord(key);
-  return IsDnsName(key.substr(0, slash)) && IsLabelWord(key.substr(slash + 1));
-}
 
 Verdict CheckLabelKey(std::string_view key) {
   if (IsLabelKey(key)) return std::nullopt;

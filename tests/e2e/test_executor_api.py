@@ -235,6 +235,13 @@ def test_the_node_label_and_priority_class_of_pods_are_configured(unstarted):
     assert (dict(spec.nodeSelector), spec.priorityClassName) == ({"example.com/id": "n1"}, "batch")
 
 
+@pytest.mark.parametrize("key", ["nodeIdLabel", "priorityClassName"])
+def test_a_name_that_no_pod_could_have_is_refused(armada_once, key):
+    armada_once.configure(f"cluster: {{executorApi: {{{key}: a b}}}}")
+
+    assert f"{key}: 'a b' is not" in armada_once.execute("armadad", "--check", code=2).stderr
+
+
 def test_jobs_go_only_where_nodes_have_room_and_will_take_them(plane):
     held = {"resources": quantities(cpu="600m")}
     nodes = [

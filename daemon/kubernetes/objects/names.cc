@@ -6,19 +6,14 @@
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
+#include "core/spec/kubernetes_names.h"
+
 namespace armada {
 namespace {
 
-constexpr std::size_t kMaxLabelBytes = 63;
 constexpr std::size_t kHashDigits = 16;
 
 bool IsAlphanumeric(char c) { return absl::ascii_isalnum(static_cast<unsigned char>(c)); }
-bool FitsInLabel(char c) { return IsAlphanumeric(c) || c == '-' || c == '_' || c == '.'; }
-
-bool IsLabelValue(std::string_view text) {
-  return text.empty() || (text.size() <= kMaxLabelBytes && IsAlphanumeric(text.front()) &&
-                          IsAlphanumeric(text.back()) && std::ranges::all_of(text, FitsInLabel));
-}
 
 // FNV-1a. Pods outlive the process that labelled them, so no seeded hash will do.
 std::uint64_t StableHash(std::string_view text) {
@@ -32,7 +27,7 @@ std::uint64_t StableHash(std::string_view text) {
 std::string PodNameOf(Id job) { return fmt::format("armada-{}-0", job.Ulid()); }
 
 std::string LabelValue(std::string_view text) {
-  if (IsLabelValue(text)) return std::string(text);
+  if (text.empty() || IsLabelWord(text)) return std::string(text);
   std::string kept(std::ranges::find_if(text, IsAlphanumeric), text.end());
   kept.resize(std::min(kept.size(), kMaxLabelBytes - kHashDigits - 1));
   std::ranges::replace_if(kept, [](char c) { return !FitsInLabel(c); }, '-');

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/config/kubernetes_reader.h"
 #include "core/config/section.h"
 #include "core/os/system.h"
 #include "daemon/kubernetes/objects/names.h"
@@ -88,7 +89,7 @@ void ReadPendingChecks(const Setting& setting, PendingPodChecks& checks) {
 void ReadPodDefaults(const Setting& setting, ObjectOptions& options) {
   const Section fields = setting.Map({"schedulerName", "priorityClassName", "ingress"});
   options.scheduler_name = fields["schedulerName"].Text();
-  options.priority_class = fields["priorityClassName"].Text();
+  options.priority_class = ReadObjectName(fields["priorityClassName"]);
 
   const Section ingress =
       fields["ingress"].Map({"hostnameSuffix", "certNameSuffix", "annotations"});
@@ -164,7 +165,7 @@ KubernetesSettings ReadKubernetesSettings(const Setting& setting, const std::str
   }
 
   settings.pool = fields["pool"].Name();
-  settings.nodes.pool_label = fields["nodePoolLabel"].Name(settings.nodes.pool_label);
+  settings.nodes.pool_label = ReadLabelKey(fields["nodePoolLabel"], settings.nodes.pool_label);
   settings.nodes.node_selector = fields["nodeSelector"].Text();
   for (const Setting& taint : fields["ignoredTaints"].Items()) {
     settings.nodes.ignored_taints.push_back(taint.Name());
@@ -173,7 +174,8 @@ KubernetesSettings ReadKubernetesSettings(const Setting& setting, const std::str
   const std::string_view binding = fields["binding"].Choice({"auto", "nodeName", "nodeSelector"});
   if (binding == "nodeName") settings.binding = Binding::kNodeName;
   if (binding == "nodeSelector") settings.binding = Binding::kNodeSelector;
-  settings.objects.node_id_label = fields["nodeIdLabel"].Name(settings.objects.node_id_label);
+  settings.objects.node_id_label =
+      ReadLabelKey(fields["nodeIdLabel"], settings.objects.node_id_label);
   ReadPodDefaults(fields["podDefaults"], settings.objects);
   settings.source_image = fields["sourceImage"].Text();
   ReadUsage(fields["usage"], settings.usage);
