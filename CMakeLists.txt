@@ -4,6 +4,7 @@ project(armada VERSION 0.1.0 LANGUAGES CXX)
 option(ARMADA_TESTS "Build the unit tests" OFF)
 option(ARMADA_WERROR "Treat compiler warnings as errors" OFF)
 option(ARMADA_STATIC "Link gRPC and the libraries under it statically, for a fast start" ON)
+option(ARMADA_UNITY "Compile the sources of a folder in batches, which takes half the time" ON)
 set(ARMADA_SANITIZE "" CACHE STRING "Sanitisers to build with, as -fsanitize takes them")
 
 include(GNUInstallDirs)

@@ -8,7 +8,7 @@
 namespace armada {
 namespace {
 
-constexpr auto kTimeout = std::chrono::seconds(30);
+constexpr auto kAttemptsTimeout = std::chrono::seconds(30);
 constexpr std::size_t kWidestLine = 400;
 
 }  // namespace
@@ -29,7 +29,7 @@ StatusOr<Attempts> ReadAttempts(Client& client, std::span<const Id> jobs, std::s
         if (known.empty() || known.back().attempt() < attempt.attempt()) known.push_back(attempt);
         return OkStatus();
       },
-      std::chrono::steady_clock::now() + kTimeout));
+      std::chrono::steady_clock::now() + kAttemptsTimeout));
   return attempts;
 }
 

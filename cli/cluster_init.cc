@@ -24,13 +24,13 @@
 namespace armada {
 namespace {
 
-using Words = std::vector<std::string>;
+using Texts = std::vector<std::string>;
 
 constexpr std::string_view kDefaultListen = ":50051";
 constexpr std::string_view kOwnCertificate = "tls/server.crt";
 constexpr std::string_view kOwnKey = "tls/server.key";
 
-std::string SavedFlag(const Words& flags, std::string_view start) {
+std::string SavedFlag(const Texts& flags, std::string_view start) {
   for (const std::string& flag : flags) {
     if (flag.starts_with(start)) return flag.substr(start.size());
   }
@@ -58,7 +58,7 @@ class Configuration {
 
  private:
   struct Found {
-    Words spelled;  // As the file has them, which may be with underscores.
+    Texts spelled;  // As the file has them, which may be with underscores.
     const YamlNode* node;
   };
 
@@ -86,7 +86,7 @@ class Configuration {
 struct Plan {
   std::string listen;
   Endpoint address;  // At which others reach it.
-  Words hosts;       // For our own certificate. Empty if the user has given another.
+  Texts hosts;       // For our own certificate. Empty if the user has given another.
 };
 
 StatusOr<Plan> PlanAddresses(const ClusterInitFlags& flags, const std::string& listen_flag,
@@ -118,7 +118,7 @@ StatusOr<Plan> PlanAddresses(const ClusterInitFlags& flags, const std::string& l
     config.SetText("cluster.advertise", advertise);
   }
 
-  for (const std::string& host : Words{plan.address.host, listen->IsWildcard() ? "" : listen->host,
+  for (const std::string& host : Texts{plan.address.host, listen->IsWildcard() ? "" : listen->host,
                                        HostName(), "localhost", "127.0.0.1", "::1"}) {
     if (Endpoint::Parse(host).ok() && std::ranges::count(plan.hosts, host) == 0) {
       plan.hosts.push_back(host);
@@ -157,7 +157,7 @@ StatusOr<KeyPair> FindOrMakeAuthority(const Home& home) {
   return authority;
 }
 
-Status ProvideCertificate(const Home& home, const Words& hosts) {
+Status ProvideCertificate(const Home& home, const Texts& hosts) {
   const std::string certificate_file = fmt::format("{}/{}", home.folder(), kOwnCertificate);
   const std::string key_file = fmt::format("{}/{}", home.folder(), kOwnKey);
   const KeyPair old{ReadFile(certificate_file).value_or(""), ReadFile(key_file).value_or("")};
@@ -205,7 +205,7 @@ void PrintNextSteps(const Home& home, const std::string& path, const Plan& plan,
 
 StatusOr<int> InitCluster(const Home& home, const ClusterInitFlags& flags) {
   RETURN_IF_ERROR(home.Prepare());
-  const Words saved = SavedDaemonFlags(home);
+  const Texts saved = SavedDaemonFlags(home);
   const std::string listen_flag = SavedFlag(saved, "--grpc-listen=");
   std::string path = SavedFlag(saved, "--config=");
   if (path.empty()) path = home.config();

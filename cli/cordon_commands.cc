@@ -23,7 +23,7 @@ struct CordonFlags {
   bool dry_run = false;
 };
 
-Status Send(Client& client, const std::string& path, const Client::Proto& request) {
+Status SendCordon(Client& client, const std::string& path, const Client::Proto& request) {
   return client.Call<google::protobuf::Empty>(path, request).status();
 }
 
@@ -46,9 +46,9 @@ StatusOr<int> SetQueues(bool cordon, Client& client, const CordonFlags& flags) {
     }
     api::QueueCordonRequest request;  // The request to uncordon has the same form.
     request.set_name(name);
-    RETURN_IF_ERROR(
-        Send(client, cordon ? "/api.QueueService/CordonQueue" : "/api.QueueService/UncordonQueue",
-             request));
+    RETURN_IF_ERROR(SendCordon(
+        client, cordon ? "/api.QueueService/CordonQueue" : "/api.QueueService/UncordonQueue",
+        request));
     PrintDone(cordon, name);
   }
   return kSuccess;
@@ -75,7 +75,7 @@ StatusOr<int> SetExecutor(bool cordon, Client& client, const CordonFlags& flags)
   request.set_name(Printable(flags.name));
   request.set_cordoned(cordon);
   request.set_cordonreason(Printable(flags.reason));
-  RETURN_IF_ERROR(Send(client, "/api.Executor/UpsertExecutorSettings", request));
+  RETURN_IF_ERROR(SendCordon(client, "/api.Executor/UpsertExecutorSettings", request));
   PrintHeading(cordon, "executors");
   PrintDone(cordon, flags.name);
   if (cordon && IsAbsent(client, request.name())) {
@@ -91,7 +91,7 @@ template <typename Request>
 Status SendForNode(Client& client, const std::string& path, const std::string& node) {
   Request request;
   request.set_node_name(Printable(node));
-  Status status = Send(client, path, request);
+  Status status = SendCordon(client, path, request);
   if (!absl::IsUnimplemented(status) || client.target().local()) return status;
   return FailedPrecondition(
       "the server at {} does not cordon or uncordon nodes; use kubectl on the node's cluster",
@@ -111,7 +111,7 @@ Status SendNodeCordon(bool cordon, Client& client, const CordonFlags& flags) {
   request.set_executor(Printable(flags.executor));
   request.set_cordoned(cordon);
   request.set_reason(Printable(flags.reason));
-  return Send(client, "/armadad.v1.Cluster/CordonNode", request);
+  return SendCordon(client, "/armadad.v1.Cluster/CordonNode", request);
 }
 
 StatusOr<int> SetNode(bool cordon, Client& client, const CordonFlags& flags) {
@@ -124,7 +124,7 @@ StatusOr<int> SetNode(bool cordon, Client& client, const CordonFlags& flags) {
 StatusOr<int> DeleteExecutor(Client& client, const CordonFlags& flags) {
   api::ExecutorDeleteRequest request;
   request.set_name(Printable(flags.name));
-  RETURN_IF_ERROR(Send(client, "/api.Executor/DeleteExecutor", request));
+  RETURN_IF_ERROR(SendCordon(client, "/api.Executor/DeleteExecutor", request));
   PrintLine("Deleted executor {} (or it did not exist)", request.name());
   return kSuccess;
 }

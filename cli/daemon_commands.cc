@@ -65,7 +65,8 @@ StatusOr<Words> StartArguments(const DaemonFlags& flags, Words earlier) {
 }
 
 // On this very connection: unlike a Client, it never starts a daemon.
-Status Ask(Fd socket, const std::string& path, const Client::Proto& request, Client::Proto& reply) {
+Status AskDaemon(Fd socket, const std::string& path, const Client::Proto& request,
+                 Client::Proto& reply) {
   const Status status =
       Connection::OverSocket(std::move(socket), {})
           .Call(path, std::array{request.SerializeAsString()},
@@ -77,7 +78,7 @@ Status Ask(Fd socket, const std::string& path, const Client::Proto& request, Cli
 StatusOr<v1::DaemonStatus> AskStatus(Fd socket) {
   v1::DaemonStatus status;
   RETURN_IF_ERROR(
-      Ask(std::move(socket), "/armadad.v1.Daemon/GetStatus", v1::GetStatusRequest(), status));
+      AskDaemon(std::move(socket), "/armadad.v1.Daemon/GetStatus", v1::GetStatusRequest(), status));
   return status;
 }
 
@@ -87,7 +88,7 @@ Status StopAndWait(const Home& home, Fd socket, v1::StopRequest::Jobs jobs) {
   v1::StopRequest request;
   request.set_jobs(jobs);
   v1::StopReply reply;
-  RETURN_IF_ERROR(Ask(std::move(socket), "/armadad.v1.Daemon/Stop", request, reply));
+  RETURN_IF_ERROR(AskDaemon(std::move(socket), "/armadad.v1.Daemon/Stop", request, reply));
   if (process) {
     pollfd ended{process.get(), POLLIN, 0};
     TEMP_FAILURE_RETRY(poll(&ended, 1, -1));
@@ -180,7 +181,7 @@ StatusOr<int> Reload(const Home& home, const DaemonFlags&) {
   }
   v1::ReloadReply reply;
   const Status status =
-      Ask(std::move(socket), "/armadad.v1.Daemon/Reload", v1::ReloadRequest(), reply);
+      AskDaemon(std::move(socket), "/armadad.v1.Daemon/Reload", v1::ReloadRequest(), reply);
   if (absl::IsUnimplemented(status)) {
     return FailedPrecondition("this daemon is too old to reload; use `armadactl daemon restart`");
   }
@@ -226,7 +227,8 @@ bool RunsJobsItself(const Home& home) {
   v1::ListNodesRequest request;
   request.set_executor("local");
   v1::NodePage page;
-  const Status status = Ask(*std::move(socket), "/armadad.v1.Cluster/ListNodes", request, page);
+  const Status status =
+      AskDaemon(*std::move(socket), "/armadad.v1.Cluster/ListNodes", request, page);
   return status.ok() ? !page.nodes().empty() : !absl::IsNotFound(status);
 }
 

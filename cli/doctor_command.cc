@@ -25,7 +25,7 @@ struct Label {
   Colour colour;
 };
 
-Label LabelOf(Level level) {
+Label LabelOfLevel(Level level) {
   constexpr auto kLabels = std::to_array<Label>({{"ok", Colour::kGreen},
                                                  {"note", Colour::kCyan},
                                                  {"warning", Colour::kYellow},
@@ -49,12 +49,12 @@ std::vector<Finding> Examine(const TargetFlags& target) {
   return findings;
 }
 
-void PrintJson(const std::vector<Finding>& findings) {
+void PrintFindingsAsJson(const std::vector<Finding>& findings) {
   JsonArrayPrinter array;
   for (const Finding& finding : findings) {
     array.Add(JsonObject()
                   .Text("check", finding.check)
-                  .Text("status", LabelOf(finding.level).name)
+                  .Text("status", LabelOfLevel(finding.level).name)
                   .Text("message", finding.message)
                   .TextOrNull("fix", finding.fix));
   }
@@ -77,9 +77,9 @@ void PrintHanging(std::string lead, std::string_view text) {
   PrintLine("{}{}", lead, text);
 }
 
-void PrintText(const std::vector<Finding>& findings) {
+void PrintFindings(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
-    const auto [name, colour] = LabelOf(finding.level);
+    const auto [name, colour] = LabelOfLevel(finding.level);
     PrintHanging(fmt::format("{}{:<15}", Paint(fmt::format("{:<9}", name), colour, STDOUT_FILENO),
                              finding.check),
                  Printable(finding.message));
@@ -98,7 +98,7 @@ void AddDoctorCommand(Cli& cli) {
       .Examples({"armadactl doctor", "armadactl doctor --strict -o json"})
       .Does([&] {
         const std::vector<Finding> findings = Examine(cli.target_flags());
-        (flags.output == "json" ? PrintJson : PrintText)(findings);
+        (flags.output == "json" ? PrintFindingsAsJson : PrintFindings)(findings);
         const Level worst = std::ranges::max(findings, {}, &Finding::level).level;
         return worst >= (flags.strict ? Level::kWarning : Level::kError) ? kFailure : kSuccess;
       });

@@ -9,7 +9,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kMostTold = 50;
-constexpr std::chrono::seconds kTimeout(5);
+constexpr std::chrono::seconds kHoldUpsTimeout(5);
 
 std::string LineOf(const v1::HoldUps::Reason& reason) {
   const v1::JobSummary& job = reason.first_job();
@@ -35,7 +35,7 @@ std::vector<std::string> HoldUps::News(Client& client) {
         }
         return OkStatus();
       },
-      Clock::now() + kTimeout);
+      Clock::now() + kHoldUpsTimeout);
   next_ask_ = absl::IsUnimplemented(status) ? Clock::time_point::max() : Clock::now() + kInterval;
   return lines;
 }

@@ -30,13 +30,13 @@ constexpr std::string_view kQuantity =
     R"("type":["string","number","null"],"minimum":0,"examples":["2","500m","4Gi"],)"
     R"("pattern":"^\\s*\\+?([0-9]+\\.?[0-9]*|\\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?\\s*$")";
 
-struct Note {
+struct FieldNote {
   std::string_view key;  // A message's name and a field's, or an annotation.
   std::string_view description;
   std::string_view rules;
 };
 
-constexpr auto kNotes = std::to_array<Note>({
+constexpr auto kNotes = std::to_array<FieldNote>({
     {"JobSubmitRequest.queue", "The queue. Queues share the machines fairly."},
     {"JobSubmitRequest.jobSetId", "The group to watch, wait for or cancel the jobs by."},
     {"JobSubmitRequestItem.priority", "Order within the queue; lower goes first."},
@@ -89,7 +89,7 @@ constexpr auto kNotes = std::to_array<Note>({
 });
 
 std::string Property(std::string_view name, std::string_view note_key, std::string members) {
-  const auto* note = std::ranges::find(kNotes, note_key, &Note::key);
+  const auto* note = std::ranges::find(kNotes, note_key, &FieldNote::key);
   if (note != kNotes.end()) {
     // Draft 7 ignores whatever stands beside a reference.
     if (members.starts_with(R"("$ref")")) members = fmt::format(R"("allOf":[{{{}}}])", members);

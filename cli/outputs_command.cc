@@ -39,7 +39,7 @@ struct JobOutputs {
 };
 
 // Of a job set: the jobs that have ended, and that no rerun has superseded.
-StatusOr<std::vector<std::string>> EndedJobs(Client& client, const OutputsFlags& flags) {
+StatusOr<std::vector<std::string>> FindEndedJobs(Client& client, const OutputsFlags& flags) {
   v1::CountJobsRequest count;  // It refuses a name that is unknown, or that several queues have.
   count.mutable_jobs()->set_queue(flags.queue);
   count.mutable_jobs()->set_job_set(flags.job_set);
@@ -89,7 +89,7 @@ StatusOr<std::vector<JobOutputs>> FindOutputs(Client& client, const OutputsFlags
   }
   const bool whole_set = flags.ids.empty();
   ASSIGN_OR_RETURN(const std::vector<std::string> ids,
-                   whole_set ? EndedJobs(client, flags) : NamedJobs(flags));
+                   whole_set ? FindEndedJobs(client, flags) : NamedJobs(flags));
   std::vector<JobOutputs> jobs;
   for (const std::string& id : ids) {
     request.set_id(id);
@@ -222,7 +222,8 @@ class Download {
   std::string_view unused_;
 };
 
-Status Fetch(Client& client, const std::vector<JobOutputs>& jobs, const OutputsFlags& flags) {
+Status FetchOutputs(Client& client, const std::vector<JobOutputs>& jobs,
+                    const OutputsFlags& flags) {
   RETURN_IF_ERROR(CheckTargets(jobs, flags));
   // Unlike the folders inside it, this one may be reached through links.
   for (std::size_t end = 0; end != std::string::npos;) {
@@ -240,7 +241,7 @@ Status Fetch(Client& client, const std::vector<JobOutputs>& jobs, const OutputsF
   return OkStatus();
 }
 
-void Show(const std::vector<JobOutputs>& jobs, const OutputsFlags& flags) {
+void ShowOutputs(const std::vector<JobOutputs>& jobs, const OutputsFlags& flags) {
   const bool json = flags.output == "json";
   Table table;
   table.AddRow({{"JOB"}, {"SIZE"}, {"FILE"}});
@@ -281,8 +282,8 @@ StatusOr<int> GetOutputs(Client& client, const OutputsFlags& flags) {
     return InvalidArgument("--merge and --force need --to");
   }
   ASSIGN_OR_RETURN(const std::vector<JobOutputs> jobs, FindOutputs(client, flags));
-  if (!flags.to.empty()) RETURN_IF_ERROR(Fetch(client, jobs, flags));
-  Show(jobs, flags);
+  if (!flags.to.empty()) RETURN_IF_ERROR(FetchOutputs(client, jobs, flags));
+  ShowOutputs(jobs, flags);
   return kSuccess;
 }
 

@@ -24,7 +24,7 @@ struct PruneFlags {
   bool dry_run = false;
 };
 
-StatusOr<v1::PruneRequest> RequestOf(const PruneFlags& flags) {
+StatusOr<v1::PruneRequest> PruneRequestOf(const PruneFlags& flags) {
   v1::PruneRequest request;
   request.set_logs_only(flags.logs_only);
   request.set_dry_run(flags.dry_run);
@@ -56,7 +56,7 @@ std::int64_t TotalBytes(const v1::PruneReply& reply) {
   return reply.history_bytes() + reply.log_bytes() + reply.output_bytes() + reply.snapshot_bytes();
 }
 
-std::string Describe(const v1::PruneReply& reply, bool dry_run) {
+std::string DescribePrune(const v1::PruneReply& reply, bool dry_run) {
   std::vector<std::string> removed;
   if (reply.jobs() != 0) removed.push_back(Count(reply.jobs(), "job"));
   if (reply.logs() != 0) {
@@ -92,7 +92,7 @@ std::string ToJson(const v1::PruneReply& reply, bool dry_run) {
 }
 
 StatusOr<int> Prune(Client& client, const PruneFlags& flags) {
-  ASSIGN_OR_RETURN(const v1::PruneRequest request, RequestOf(flags));
+  ASSIGN_OR_RETURN(const v1::PruneRequest request, PruneRequestOf(flags));
   if (!client.target().local()) {
     return FailedPrecondition(
         "only a server's own user can prune it, on its machine; for this machine's daemon, add "
@@ -109,7 +109,7 @@ StatusOr<int> Prune(Client& client, const PruneFlags& flags) {
   if (flags.output == "json") {
     PrintLine("{}", ToJson(reply, flags.dry_run));
   } else if (!idle || TotalBytes(reply) != 0 || reply.problem().empty()) {
-    PrintLine("{}", Describe(reply, flags.dry_run));
+    PrintLine("{}", DescribePrune(reply, flags.dry_run));
   }
   if (!reply.problem().empty()) {
     return Error(StatusCode::kAborted, "{}; prune again to finish", reply.problem());

@@ -51,7 +51,7 @@ StatusOr<Remote> AskRemote(const Call& call) {
   return list.remotes(0);
 }
 
-Status Reload(Client& daemon) {
+Status ReloadRemotes(Client& daemon) {
   return daemon.Call<v1::ReloadReply>("/armadad.v1.Daemon/Reload", v1::ReloadRequest()).status();
 }
 
@@ -83,7 +83,7 @@ JsonObject ToJsonObject(const Remote& remote) {
       .Value("cancelling", remote.cancelling());
 }
 
-void PrintTable(const v1::RemoteList& list) {
+void PrintRemotes(const v1::RemoteList& list) {
   Table table({{"NAME"},
                {"ADDRESS"},
                {"HEALTH"},
@@ -110,7 +110,7 @@ void WarnOfProblem(const Remote& remote) {
     Warn(fmt::format("remote {}: {}", remote.name(), remote.problem()));
 }
 
-StatusOr<int> List(const Call& call) {
+StatusOr<int> ListRemotes(const Call& call) {
   ASSIGN_OR_RETURN(const v1::RemoteList list, AskRemotes(call.daemon, ""));
   if (call.flags.output == "json") {
     JsonArrayPrinter array;
@@ -121,7 +121,7 @@ StatusOr<int> List(const Call& call) {
   } else if (list.remotes().empty()) {
     Note("there are no remotes; `armadactl remote add NAME HOST:PORT` adds one");
   } else {
-    PrintTable(list);
+    PrintRemotes(list);
     RETURN_IF_ERROR(FlushOutput());
     for (const Remote& remote : list.remotes()) WarnOfProblem(remote);
   }
@@ -144,7 +144,7 @@ StatusOr<int> Add(const Call& call) {
   RETURN_IF_ERROR(call.home.Prepare());
   RETURN_IF_ERROR(MakeFolders(call.home.remotes()));
   RETURN_IF_ERROR(RewriteFile(call.file(), text));
-  if (const Status loaded = Reload(call.daemon); !loaded.ok()) {
+  if (const Status loaded = ReloadRemotes(call.daemon); !loaded.ok()) {
     unlink(call.file().c_str());
     return WithContext(loaded, "nothing was added");
   }
@@ -158,7 +158,7 @@ StatusOr<int> Add(const Call& call) {
 Status RemoveFile(const Call& call) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(call.file()));
   if (unlink(call.file().c_str()) != 0) return SystemError(errno, "cannot remove " + call.file());
-  const Status loaded = Reload(call.daemon);
+  const Status loaded = ReloadRemotes(call.daemon);
   if (loaded.ok()) return OkStatus();
   RETURN_IF_ERROR(RewriteFile(call.file(), text));
   return WithContext(loaded, "the remote stays, as the configuration would be at fault without it");
@@ -191,7 +191,7 @@ StatusOr<int> Remove(const Call& call) {
   return kSuccess;
 }
 
-StatusOr<int> LogIn(const Call& call) {
+StatusOr<int> LogInToRemote(const Call& call) {
   ASSIGN_OR_RETURN(const Remote before, AskRemote(call));
   if (before.source().empty()) return FailedPrecondition("{}", before.problem());
   ASSIGN_OR_RETURN(const RemoteSettings settings, ReadRemote(before.name(), before.source()));
@@ -247,7 +247,7 @@ void AddRemoteCommands(Cli& cli) {
   group.Sub("list", "Show each one's health and jobs")
       .Choice("-o,--output", {"table", "json", "name"}, flags.output, "What to print")
       .Examples({"armadactl remote list -o json"})
-      .Does(action(List));
+      .Does(action(ListRemotes));
   group.Sub("remove", "Remove one that `remote add` added")
       .Argument("REMOTE", remote.name, "The remote")
       .Flag("--abandon-jobs", flags.abandon_jobs,
@@ -258,7 +258,7 @@ void AddRemoteCommands(Cli& cli) {
       .Argument("REMOTE", remote.name, "The remote")
       .Flag("--no-browser", flags.no_browser, "Only print the address to open")
       .Examples({"armadactl remote login team"})
-      .Does(action(LogIn));
+      .Does(action(LogInToRemote));
 }
 
 }  // namespace armada

@@ -17,7 +17,7 @@ struct ReportFlags {
 };
 
 template <typename Report, typename Request>
-StatusOr<int> Show(Client& client, const std::string& method, const Request& request) {
+StatusOr<int> ShowReport(Client& client, const std::string& method, const Request& request) {
   ASSIGN_OR_RETURN(const auto reply,
                    client.Call<Report>("/schedulerobjects.SchedulerReporting/" + method, request));
   Print(reply.report());
@@ -36,20 +36,20 @@ StatusOr<int> ReportOnAll(Client& client, const ReportFlags& flags) {
   } else if (!flags.job.empty()) {
     request.mutable_most_recent_for_job()->set_job_id(Printable(Trim(flags.job)));
   }
-  return Show<reports::SchedulingReport>(client, "GetSchedulingReport", request);
+  return ShowReport<reports::SchedulingReport>(client, "GetSchedulingReport", request);
 }
 
 StatusOr<int> ReportOnQueue(Client& client, const ReportFlags& flags) {
   reports::QueueReportRequest request;
   request.set_queue_name(Printable(Trim(flags.queue)));
   request.set_verbosity(flags.verbosity);
-  return Show<reports::QueueReport>(client, "GetQueueReport", request);
+  return ShowReport<reports::QueueReport>(client, "GetQueueReport", request);
 }
 
 StatusOr<int> ReportOnJob(Client& client, const ReportFlags& flags) {
   reports::JobReportRequest request;
   request.set_job_id(Printable(Trim(flags.job)));
-  return Show<reports::JobReport>(client, "GetJobReport", request);
+  return ShowReport<reports::JobReport>(client, "GetJobReport", request);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ std::string PolicyMethod(std::string_view name) {
 }
 
 // Policies go first, since a queue may name one. Creating replaces, so a file can be given again.
-StatusOr<int> Store(bool create, Client& client, const Resources& resources, bool dry_run) {
+StatusOr<int> Store(bool create, Client& client, const Definitions& resources, bool dry_run) {
   for (const std::string& warning : resources.warnings) Warn(warning);
   for (const api::RetryPolicy& policy : resources.policies) {
     const std::string what = "retry policy " + Printable(policy.name());
@@ -54,13 +54,13 @@ StatusOr<int> CreateFromFile(Client& client, const ResourceFlags& flags) {
         "say what to create: `create queue NAME`, or `create -f FILE` for queues and retry "
         "policies");
   }
-  ASSIGN_OR_RETURN(const Resources resources, ReadResources(flags.file));
+  ASSIGN_OR_RETURN(const Definitions resources, ReadResources(flags.file));
   return Store(/*create=*/true, client, resources, flags.dry_run);
 }
 
 StatusOr<int> StorePolicies(bool create, Client& client, const ResourceFlags& flags) {
   if (flags.file.empty()) return InvalidArgument("give the policy's file with --file");
-  ASSIGN_OR_RETURN(const Resources resources, ReadResources(flags.file));
+  ASSIGN_OR_RETURN(const Definitions resources, ReadResources(flags.file));
   if (!resources.queues.empty()) {
     return InvalidArgument("'{}' is a queue, not a retry policy; use `armadactl create -f`",
                            Excerpt(resources.queues.front().name()));

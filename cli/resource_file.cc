@@ -76,7 +76,7 @@ class Reader {
   explicit Reader(std::string_view name)
       : lenient_(name, /*strict=*/false), strict_(name, /*strict=*/true) {}
 
-  StatusOr<Resources> Read(std::string bytes) {
+  StatusOr<Definitions> Read(std::string bytes) {
     ASSIGN_OR_RETURN(const std::string text, NormalizeText(std::move(bytes), lenient_));
     YamlReader yaml(text, strict_);
     while (true) {
@@ -179,13 +179,13 @@ class Reader {
 
   Diagnostics lenient_;
   Diagnostics strict_;
-  Resources resources_;
+  Definitions resources_;
   std::map<std::pair<bool, std::string>, int> first_lines_;  // By whether it is a queue, and name.
 };
 
 }  // namespace
 
-StatusOr<Resources> ReadResources(const std::string& path) {
+StatusOr<Definitions> ReadResources(const std::string& path) {
   const std::string name = InputName(path);
   StatusOr<std::string> bytes = ReadInput(path, kMaxResourceFileBytes);
   if (bytes.ok()) return Reader(name).Read(*std::move(bytes));

@@ -15,7 +15,7 @@ namespace armada {
 
 inline constexpr std::size_t kMaxResourceFileBytes = std::size_t{16} << 20U;
 
-struct Resources {
+struct Definitions {
   std::vector<api::RetryPolicy> policies;
   std::vector<api::Queue> queues;
   std::vector<std::string> warnings;
@@ -24,7 +24,7 @@ struct Resources {
 // Reads and checks every document of a file, or of standard input for "-". There is at least one.
 // Errors are kInvalidArgument. A key that a retry policy lacks is one, since a lost retryLimit
 // would mean no retries; a key that a queue lacks gets a warning.
-StatusOr<Resources> ReadResources(const std::string& path);
+StatusOr<Definitions> ReadResources(const std::string& path);
 
 // Turns the owners into a first permission, as Armada's armadactl does. The server then adds
 // whoever creates the queue.

@@ -38,7 +38,7 @@ struct TopFlags {
   bool once = false;
 };
 
-StatusOr<v1::Overview> Fetch(Client& client, const std::string& queue, std::size_t jobs) {
+StatusOr<v1::Overview> FetchOverview(Client& client, const std::string& queue, std::size_t jobs) {
   v1::GetOverviewRequest request;
   request.set_queue(Printable(queue));
   request.set_most_jobs(jobs);
@@ -61,7 +61,7 @@ class Feed {
     while (latest_.status.ok()) {
       const std::size_t jobs = jobs_wanted_;
       lock.unlock();
-      StatusOr<v1::Overview> overview = Fetch(client, queue, jobs);
+      StatusOr<v1::Overview> overview = FetchOverview(client, queue, jobs);
       lock.lock();
       latest_.status = overview.status();
       latest_.at = Clock::now();
@@ -186,7 +186,8 @@ StatusOr<int> Top(Client& client, const TopFlags& flags) {
   if (width && !flags.once && GetEnv("TERM") != "dumb") {
     return ShowLive(client, server, flags.queue, *interval);
   }
-  ASSIGN_OR_RETURN(const v1::Overview overview, Fetch(client, flags.queue, kJobsInOneFrame));
+  ASSIGN_OR_RETURN(const v1::Overview overview,
+                   FetchOverview(client, flags.queue, kJobsInOneFrame));
   for (const std::string& line : WholeOverview(overview, server, width)) PrintLine("{}", line);
   return kSuccess;
 }

@@ -26,7 +26,7 @@ struct WaitFlags {
   bool cancel_on_signal = false;
 };
 
-StatusOr<int> Wait(Client& client, const WaitFlags& flags) {
+StatusOr<int> RunWait(Client& client, const WaitFlags& flags) {
   if (flags.ids.empty() == flags.job_set.empty() || (!flags.queue.empty() && !flags.ids.empty())) {
     return InvalidArgument("give either job ids, or --job-set with an optional --queue");
   }
@@ -99,7 +99,7 @@ void AddWaitCommands(Cli& cli) {
       .Examples({"armadactl wait $(armadactl submit -o id -- make)",
                  "armadactl wait --job-set nightly --timeout 20m --logs",
                  "armadactl wait --job-set ci-42 --junit report.xml --cancel-on-signal"})
-      .Does(cli.WithClient(Wait, wait));
+      .Does(cli.WithClient(RunWait, wait));
 
   auto& logs = cli.Keep<LogsFlags>();
   cli.root()

@@ -64,7 +64,7 @@ class DryStore final : public PartStore {
   Status Put(const std::string&, int) override { return OkStatus(); }
 };
 
-void Set(Job& job, std::string_view key, const std::string& value) {
+void SetAnnotation(Job& job, std::string_view key, const std::string& value) {
   if (value.empty()) {
     job.mutable_annotations()->erase(std::string(key));
   } else {
@@ -140,9 +140,9 @@ Status WorkspaceOptions::Annotate(api::JobSubmitRequestItem& job) const {
     return InvalidArgument("--keep: '{}' is not a pattern; write one such as 'out/*.xml'",
                            Excerpt(pattern));
   }
-  if (!git.empty()) Set(job, annotation::kGit, git);
-  if (git_snapshot) Set(job, annotation::kGitSnapshot, std::string(kTakeSnapshot));
-  if (!keep.empty()) Set(job, annotation::kOutputs, Join(keep, "\n"));
+  if (!git.empty()) SetAnnotation(job, annotation::kGit, git);
+  if (git_snapshot) SetAnnotation(job, annotation::kGitSnapshot, std::string(kTakeSnapshot));
+  if (!keep.empty()) SetAnnotation(job, annotation::kOutputs, Join(keep, "\n"));
   const std::optional<Problem> problem = ValidateWorkspace(job);
   if (!problem) return OkStatus();
   return InvalidArgument("{}: {}",
@@ -177,12 +177,12 @@ Status PinSources(Client& client, SubmitPlan& plan) {
         known.emplace(key, *std::move(pinned));
       }
       const auto& [frozen, address] = known.at(key);
-      Set(job, annotation::kGit, address);
-      Set(job, annotation::kGitSnapshot, frozen.id);
-      Set(job, annotation::kGitCommit, frozen.commit);
-      Set(job, annotation::kGitDirty, frozen.dirty ? "true" : "");
+      SetAnnotation(job, annotation::kGit, address);
+      SetAnnotation(job, annotation::kGitSnapshot, frozen.id);
+      SetAnnotation(job, annotation::kGitCommit, frozen.commit);
+      SetAnnotation(job, annotation::kGitDirty, frozen.dirty ? "true" : "");
       if (!job.annotations().contains(std::string(annotation::kGitFolder))) {
-        Set(job, annotation::kGitFolder, frozen.folder);
+        SetAnnotation(job, annotation::kGitFolder, frozen.folder);
       }
     }
   }

@@ -1,7 +1,13 @@
 # How a folder becomes a target.
 
-# armada_warnings(<target>)
-function(armada_warnings target)
+# armada_sources(<target>)
+#
+# For all that is written here. Most of a source's time goes to its headers, so those of a target are
+# compiled in batches, and a name that is private to one must be unlike those of the others.
+function(armada_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ARMADA_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+  # GCC takes a source in a batch for a header, where a private type in a named class is a fault.
+  target_compile_options(${target} PRIVATE $<$<BOOL:${ARMADA_UNITY}>:-Wno-subobject-linkage>)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                          $<$<BOOL:${ARMADA_WERROR}>:-Werror>)
 endfunction()
@@ -26,7 +32,7 @@ function(armada_library target)
   add_library(${target} STATIC ${arg_SOURCES})
   target_include_directories(${target} PUBLIC "${exports}")
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  armada_warnings(${target})
+  armada_sources(${target})
 endfunction()
 
 # armada_protos(<target> SOURCES <file>... [PUBLIC <dependency>...])
@@ -58,6 +64,6 @@ function(armada_program target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${target} ${arg_SOURCES})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
-  armada_warnings(${target})
+  armada_sources(${target})
   install(TARGETS ${target})
 endfunction()

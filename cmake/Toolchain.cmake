@@ -13,7 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # The headers of gRPC and Abseil change their layouts without NDEBUG, and the system's libraries
 # are built with it. Our own invariants use CHECK, which is always on.
 add_compile_definitions(NDEBUG)
-add_compile_options(-ffunction-sections -fdata-sections)
+add_compile_options(-ffunction-sections -fdata-sections "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 
 if(ARMADA_SANITIZE)

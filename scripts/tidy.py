@@ -10,6 +10,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,7 +32,7 @@ CPUS = len(os.sched_getaffinity(0))
 
 @dataclass(frozen=True)
 class Unit:
-    """One source file, and what it is compiled with."""
+    """One source file or a batch of them, and what it is compiled with."""
 
     source: Path
     command: str
@@ -48,14 +49,16 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def load_units(build: Path, files: set[Path]) -> list[Unit]:
-    """The project's units that could be, or could include, one of `files`."""
-    any_header = any(file.suffix == ".h" for file in files)
+def is_batch(source: Path) -> bool:
+    return source.parent.name == "Unity"
+
+
+def load_units(build: Path) -> list[Unit]:
+    """The project's own units."""
     entries = {
         source: entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if not (source := resolve(entry["file"])).is_relative_to(build)
-        and (any_header or source in files)
+        if not (source := resolve(entry["file"])).is_relative_to(build) or is_batch(source)
     }
     with tempfile.NamedTemporaryFile("w", suffix=".json") as database:
         json.dump(list(entries.values()), database)
@@ -77,14 +80,15 @@ def load_units(build: Path, files: set[Path]) -> list[Unit]:
 
 def select(units: list[Unit], files: set[Path]) -> list[Unit]:
     """The units of the sources, and for each header that those do not reach, one that does."""
-    chosen = [unit for unit in units if unit.source in files]
+    sources = {file for file in files if file.suffix == ".cc"}
+    chosen = [unit for unit in units if unit.inputs & sources]
     for file in sorted(files):
         if any(file in unit.inputs for unit in chosen):
             continue
         readers = [unit for unit in units if file in unit.inputs]
         if not readers:
             sys.exit(f"tidy: no target compiles {os.path.relpath(file)}; add it to one")
-        chosen.append(min(readers, key=lambda u: (u.source.stem != file.stem, len(u.inputs))))
+        chosen.append(min(readers, key=lambda u: len(u.inputs)))
     return chosen
 
 
@@ -95,7 +99,9 @@ def cache_key(unit: Unit, program: Path) -> str:
         if folder.is_relative_to(ROOT) and (config := folder / ".clang-tidy").exists()
     ]
     facts = [*TIDY_FLAGS, unit.command]
-    facts += [f"{path} {digest(path)}" for path in [program, *configs, *unit.inputs]]
+    # A batch only names its sources, by paths that differ between checkouts.
+    inputs = [path for path in unit.inputs if not is_batch(path)]
+    facts += [f"{path} {digest(path)}" for path in [program, *configs, *inputs]]
     portable = sorted(fact.replace(f"{ROOT}/", "<root>/") for fact in facts)
     return hashlib.sha256("\n".join(portable).encode()).hexdigest()
 
@@ -116,6 +122,18 @@ def run_tidy(unit: Unit, build: Path) -> subprocess.CompletedProcess[str]:
     )
 
 
+def count_unused_usings(sources: list[Path]) -> int:
+    """misc-unused-using-decls does not look into the sources of a batch, so this does."""
+    count = 0
+    for source in sources:
+        code = re.sub(r"//.*", "", source.read_text())
+        for name in re.findall(r"^using [\w:]*::(\w+);", code, re.MULTILINE):
+            if len(re.findall(rf"\b{name}\b", code)) == 1:
+                print(f"{os.path.relpath(source)}: the using-declaration of {name} is unused")
+                count += 1
+    return count
+
+
 def forget_unused(cache: Path) -> None:
     for verdict in cache.iterdir():
         if verdict.stat().st_mtime < time.time() - FORGET_AFTER_SECONDS:
@@ -133,7 +151,7 @@ def main() -> int:
     if program is None:
         sys.exit(f"tidy: {CLANG_TIDY} is missing; run scripts/install-deps lint")
     started = time.time()
-    units = select(load_units(args.build, set(args.files)), set(args.files))
+    units = select(load_units(args.build), set(args.files))
     args.cache.mkdir(parents=True, exist_ok=True)
     verdicts = {unit: args.cache / cache_key(unit, resolve(program)) for unit in units}
     due = [unit for unit in units if not verdicts[unit].exists()]
@@ -143,7 +161,7 @@ def main() -> int:
 
     # The heaviest go first, so that no core is left alone with one at the end.
     due.sort(key=lambda unit: len(unit.inputs), reverse=True)
-    failures = 0
+    failures = count_unused_usings([file for file in args.files if file.suffix == ".cc"])
     pool = ThreadPoolExecutor(CPUS)
     try:
         runs = {pool.submit(run_tidy, unit, args.build): unit for unit in due}

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -14,6 +15,8 @@
 #include "core/rpc/connection.h"
 
 namespace armada {
+
+inline constexpr auto kAnswerTimeout = std::chrono::seconds(10);
 
 struct Finding {
   enum class Level : std::uint8_t {

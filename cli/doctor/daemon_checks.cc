@@ -18,8 +18,6 @@ namespace {
 
 namespace v1 = ::armadad::v1;
 
-constexpr auto kAnswerTimeout = std::chrono::seconds(10);
-
 struct Running {
   v1::DaemonStatus status;
   bool visible = false;  // Its pids mean the same here.

@@ -13,7 +13,6 @@ namespace {
 namespace v1 = ::armadad::v1;
 using Executor = v1::ExecutorSummary;
 
-constexpr auto kAnswerTimeout = std::chrono::seconds(10);
 constexpr std::size_t kMostNamed = 5;
 
 // Those for which `holds`, as in "east, west and 3 more". Empty if there are none.

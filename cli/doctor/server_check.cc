@@ -6,8 +6,6 @@
 namespace armada {
 namespace {
 
-constexpr auto kAnswerTimeout = std::chrono::seconds(10);
-
 Status Probe(const Connection& connection, const std::string& path, const std::string& header) {
   return connection.Call(
       path, std::array{std::string()}, std::chrono::steady_clock::now() + kAnswerTimeout,

@@ -18,7 +18,7 @@ constexpr seconds kShortestSpan(1);
 constexpr seconds kLongestSpan(20);
 constexpr std::size_t kNarrowestBar = 8;
 constexpr std::size_t kWidestBar = 40;
-constexpr std::string_view kGap = "  ";
+constexpr std::string_view kSeparator = "  ";
 
 struct Part {
   std::string text;
@@ -85,7 +85,7 @@ std::string ProgressBar(const Progress& progress, std::optional<Duration> left, 
 
   const auto text_width = [&] {
     std::size_t sum = 0;
-    for (const Part& part : parts) sum += part.text.size() + kGap.size();
+    for (const Part& part : parts) sum += part.text.size() + kSeparator.size();
     return sum;
   };
   while (parts.size() > 1 && text_width() + kNarrowestBar > width) {
@@ -100,7 +100,8 @@ std::string ProgressBar(const Progress& progress, std::optional<Duration> left, 
                           static_cast<double>(std::max<std::uint64_t>(progress.total, 1));
   std::string line = Paint(Gauge(fraction, length),
                            progress.failed > 0 ? Colour::kRed : Colour::kGreen, STDERR_FILENO);
-  for (const Part& part : parts) line.append(kGap) += Paint(part.text, part.colour, STDERR_FILENO);
+  for (const Part& part : parts)
+    line.append(kSeparator) += Paint(part.text, part.colour, STDERR_FILENO);
   return line;
 }
 

@@ -3,3 +3,4 @@ armada_library(core_base
   PUBLIC dep::absl)
 target_include_directories(core_base SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+set_source_files_properties(fmt.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

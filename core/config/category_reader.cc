@@ -38,7 +38,7 @@ void ReadPattern(const Setting& setting, CategoryRule& rule) {
 }
 
 // Nothing if the rule could never apply here.
-std::optional<CategoryRule> ReadRule(const Setting& item, const std::string& category) {
+std::optional<CategoryRule> ReadCategoryRule(const Setting& item, const std::string& category) {
   const Section fields = item.Map({"containerName", "onExitCodes", "onTerminationMessage",
                                    "onConditions", "subcategory", "onPodError", "onPodEvents"},
                                   kIgnoredRuleKeys);
@@ -83,7 +83,7 @@ void ReadCategories(const Setting& setting, RetrySettings& settings) {
     const std::vector<Setting> items = category["rules"].Items();
     if (items.empty()) item.Refuse("the category has no rules; add one");
     for (const Setting& rule_item : items) {
-      if (std::optional<CategoryRule> rule = ReadRule(rule_item, name)) {
+      if (std::optional<CategoryRule> rule = ReadCategoryRule(rule_item, name)) {
         rules.push_back(*std::move(rule));
       }
     }

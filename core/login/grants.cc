@@ -14,10 +14,11 @@ namespace armada {
 namespace {
 
 using Grant = OpenIdLogin::Grant;
-using std::chrono::seconds;
 
 // RFC 8628's default interval, and what it adds at each slow_down.
-constexpr seconds kPollStep(5);
+using Seconds = std::chrono::seconds;
+
+constexpr Seconds kPollStep(5);
 
 std::string RandomText() {
   std::array<char, 32> bytes{};
@@ -59,9 +60,9 @@ StatusOr<Token> ByBrowser(const OpenIdLogin& login, Provider& provider, const Lo
                          {"code_verifier", verifier}});
 }
 
-seconds ReadSeconds(const YamlNode& answer, std::string_view key, seconds fallback) {
-  const seconds value(ParseInt(JsonText(answer, key)).value_or(0));
-  return value > seconds(0) ? std::min<seconds>(value, kLoginPatience) : fallback;
+Seconds ReadSeconds(const YamlNode& answer, std::string_view key, Seconds fallback) {
+  const Seconds value(ParseInt(JsonText(answer, key)).value_or(0));
+  return value > Seconds(0) ? std::min<Seconds>(value, kLoginPatience) : fallback;
 }
 
 // RFC 8628.
@@ -80,7 +81,7 @@ StatusOr<Token> ByDevice(const OpenIdLogin& login, Provider& provider, const Log
   host.visit(url, user_code);
 
   const Patience patience(ReadSeconds(offer, "expires_in", kLoginPatience), host.cancelled);
-  for (seconds interval = ReadSeconds(offer, "interval", kPollStep); patience.Sleep(interval);) {
+  for (Seconds interval = ReadSeconds(offer, "interval", kPollStep); patience.Sleep(interval);) {
     std::string error;
     StatusOr<Token> token =
         provider.Grant({{"grant_type", "urn:ietf:params:oauth:grant-type:device_code"},

@@ -10,7 +10,7 @@ namespace {
 
 using Requirement = logv1::Shape::Requirement;
 
-bool Holds(const Requirement& requirement, const std::string* value) {
+bool IsMet(const Requirement& requirement, const std::string* value) {
   const auto listed = [&] {
     return value != nullptr &&
            std::ranges::find(requirement.values(), *value) != requirement.values().end();
@@ -82,7 +82,7 @@ Mismatch FindMismatch(const logv1::Shape& shape, const logv1::Node& node,
   const auto holds = [&](const logv1::Shape::Term& term) {
     return !term.requirements().empty() &&
            std::ranges::all_of(term.requirements(), [&](const Requirement& requirement) {
-             return Holds(requirement, requirement.label().empty() ? &node.name()
+             return IsMet(requirement, requirement.label().empty() ? &node.name()
                                                                    : value_of(requirement.label()));
            });
   };

@@ -18,7 +18,7 @@ constexpr std::size_t kCommitDigits = 40;
 constexpr std::size_t kSnapshotDigits = 32;
 constexpr std::size_t kNone = std::string_view::npos;
 
-std::string TextOf(const Job& job, std::string_view key) {
+std::string AnnotationText(const Job& job, std::string_view key) {
   const std::string* text = FindAnnotation(job, key);
   return text == nullptr ? "" : std::string(Trim(*text));
 }
@@ -48,12 +48,12 @@ Verdict CheckSource(const Job& job) {
       return InAnnotation(annotation::kGit, Refuse("", "{}", Message(status)));
     }
   }
-  RETURN_IF_PROBLEM(
-      InAnnotation(annotation::kGitSnapshot, CheckSnapshot(TextOf(job, annotation::kGitSnapshot))));
+  RETURN_IF_PROBLEM(InAnnotation(annotation::kGitSnapshot,
+                                 CheckSnapshot(AnnotationText(job, annotation::kGitSnapshot))));
   const std::optional<JobSource> source = SourceOf(job);
   if (!source) {
     for (const std::string_view key : {annotation::kGitCommit, annotation::kGitFolder}) {
-      if (TextOf(job, key).empty()) continue;
+      if (AnnotationText(job, key).empty()) continue;
       return InAnnotation(key, Refuse("", "the job has no checkout; add {} or {}", annotation::kGit,
                                       annotation::kGitSnapshot));
     }
@@ -134,18 +134,18 @@ bool IsCommitId(std::string_view text) {
 
 std::optional<JobSource> SourceOf(const Job& job) {
   if (job.annotations().empty()) return std::nullopt;
-  JobSource source{.snapshot = Lower(TextOf(job, annotation::kGitSnapshot))};
+  JobSource source{.snapshot = Lower(AnnotationText(job, annotation::kGitSnapshot))};
   if (source.snapshot == "false") source.snapshot.clear();
   if (const std::string* text = FindAnnotation(job, annotation::kGit)) {
     source.address = ParseGitAddress(*text).value_or(GitAddress());
   }
   if (!source.address && source.snapshot.empty()) return std::nullopt;
-  source.commit = Lower(TextOf(job, annotation::kGitCommit));
+  source.commit = Lower(AnnotationText(job, annotation::kGitCommit));
   if (source.address && IsCommitId(source.address->ref)) source.commit = Lower(source.address->ref);
   if (const std::string* folder = FindAnnotation(job, annotation::kGitFolder)) {
     source.folder = *folder;
   }
-  source.dirty = TextOf(job, annotation::kGitDirty) == "true";
+  source.dirty = AnnotationText(job, annotation::kGitDirty) == "true";
   return source;
 }
 

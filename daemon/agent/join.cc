@@ -12,15 +12,16 @@ namespace {
 
 namespace v1 = ::armadad::v1;
 
-constexpr Duration kPatience = std::chrono::seconds(30);
-constexpr Duration kLookInterval = std::chrono::milliseconds(200);
+constexpr Duration kJoinPatience = std::chrono::seconds(30);
+constexpr Duration kJoinLookInterval = std::chrono::milliseconds(200);
 // Twice the time in which a control plane drops a silent executor, by default.
 constexpr Duration kLongestWaitForName = std::chrono::minutes(1);
 
 StatusOr<v1::JoinCheckReply> Check(ControlPlane& plane, const v1::JoinCheckRequest& request) {
   v1::JoinCheckReply reply;
-  RETURN_IF_ERROR(plane.Call("/armadad.v1.Joining/Check", request.SerializeAsString(), kPatience,
-                             {}, [&](std::string_view bytes) { return ParseReply(bytes, reply); }));
+  RETURN_IF_ERROR(plane.Call("/armadad.v1.Joining/Check", request.SerializeAsString(),
+                             kJoinPatience, {},
+                             [&](std::string_view bytes) { return ParseReply(bytes, reply); }));
   return reply;
 }
 
@@ -62,8 +63,8 @@ StatusOr<JoinFlags> AskToJoin(JoinFlags flags, const JoinFlags& kept, const Agen
   const std::string holder = Excerpt(first.holder().address());
   notify(
       fmt::format("{} was connected from {}; waiting to see if it still is", flags.name, holder));
-  for (Duration waited{}; waited < kLongestWaitForName; waited += kLookInterval) {
-    std::this_thread::sleep_for(kLookInterval);
+  for (Duration waited{}; waited < kLongestWaitForName; waited += kJoinLookInterval) {
+    std::this_thread::sleep_for(kJoinLookInterval);
     ASSIGN_OR_RETURN(const v1::JoinCheckReply later, Check(plane, request));
     if (!later.has_holder()) return UnlessRunsAreAnothers(std::move(flags), kept, later.runs());
     if (later.holder().last_heard_us() != first.holder().last_heard_us()) break;

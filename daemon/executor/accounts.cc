@@ -16,7 +16,7 @@
 namespace armada {
 namespace {
 
-StatusOr<SystemAccount> LookUp(const std::string& name) {
+StatusOr<SystemAccount> LookUpAccount(const std::string& name) {
   passwd entry{};
   passwd* found = nullptr;
   std::vector<char> buffer(std::size_t{1} << 16U);
@@ -57,7 +57,7 @@ void SystemAccount::CopyTo(supervisor::Account& message) const {
 }
 
 StatusOr<SystemAccount> FindUsableAccount(const std::string& name) {
-  ASSIGN_OR_RETURN(SystemAccount account, LookUp(name));
+  ASSIGN_OR_RETURN(SystemAccount account, LookUpAccount(name));
   if (account.uid == 0) {
     return InvalidArgument(
         "'{}' has root's rights; name an ordinary account, or use process.shareOwnAccount",

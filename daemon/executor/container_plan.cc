@@ -31,7 +31,7 @@ Image::Pull PullOf(const k8s::Container& container) {
                              : Image::IF_NOT_PRESENT;
 }
 
-Mount::Kind KindOf(const std::string& type) {
+Mount::Kind MountKindOf(const std::string& type) {
   if (type == "Directory") return Mount::FOLDER;
   if (type == "DirectoryOrCreate") return Mount::FOLDER_OR_CREATE;
   if (type == "File") return Mount::FILE;
@@ -206,7 +206,7 @@ void ContainerPlanner::AddMounts(const k8s::Container& container, Image& image) 
     }
     Mount& mount = *image.add_mounts();
     if (source.has_hostpath()) {
-      mount.set_kind(KindOf(source.hostpath().type()));
+      mount.set_kind(MountKindOf(source.hostpath().type()));
       mount.set_source(source.hostpath().path());
     } else {
       // By its place, since its name is the job's text.

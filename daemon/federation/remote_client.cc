@@ -11,7 +11,7 @@ namespace armada {
 namespace {
 
 constexpr auto kCallTimeout = std::chrono::seconds(30);
-constexpr std::size_t kMaxMessageBytes = 2000;
+constexpr std::size_t kMaxErrorBytes = 2000;
 
 }  // namespace
 
@@ -52,7 +52,7 @@ Status RemoteClient::Stream(const std::string& path, const Proto& request, OnRep
   }
   if (status.ok() || stop.stop_requested()) return status;
 
-  const std::string cause = Excerpt(Message(status), kMaxMessageBytes);
+  const std::string cause = Excerpt(Message(status), kMaxErrorBytes);
   // A server may end a stream when its token expires, and the next try has a new one.
   if (absl::IsUnauthenticated(status) && !answered) return WithRemedy(cause);
   if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status) &&

@@ -13,7 +13,7 @@ namespace armada {
 namespace {
 
 using Item = api::JobSubmitRequestItem;
-using Route = Routing::Route;
+using ConfiguredRoute = Routing::Route;
 
 constexpr std::size_t kMostHops = 8;
 
@@ -65,16 +65,17 @@ std::optional<Obstacle> FindObstacle(const Item& job, const RemoteConfig& remote
 
 }  // namespace
 
-Verdict Routing::Choose(const std::string& queue, const Item& job, std::optional<Route>& route) {
+Verdict Routing::Choose(const std::string& queue, const Item& job,
+                        std::optional<ConfiguredRoute>& route) {
   route.reset();
   RETURN_IF_PROBLEM(InAnnotation(annotation::kVia, CheckPath(job)));
-  Route wanted;
+  ConfiguredRoute wanted;
   RETURN_IF_PROBLEM(InAnnotation(annotation::kOn, Wanted(queue, job, wanted)));
   if (wanted.targets().empty()) return std::nullopt;
 
   const std::string first = wanted.targets(0).remote();
   std::optional<Obstacle> obstacle;
-  for (Route::Target& target : std::exchange(*wanted.mutable_targets(), {})) {
+  for (ConfiguredRoute::Target& target : std::exchange(*wanted.mutable_targets(), {})) {
     const RemoteConfig& remote = settings_->remotes.at(target.remote());
     if (std::optional<Obstacle> found = FindObstacle(job, remote, wanted.here_first())) {
       if (!obstacle) obstacle = std::move(found);
@@ -113,7 +114,7 @@ Verdict Routing::CheckPath(const Item& job) const {
                 kMostHops);
 }
 
-Verdict Routing::Wanted(const std::string& queue, const Item& job, Route& route) const {
+Verdict Routing::Wanted(const std::string& queue, const Item& job, ConfiguredRoute& route) const {
   auto configured = settings_->routes.find(queue);
   if (configured == settings_->routes.end()) {
     configured = settings_->routes.find(std::string(FederationSettings::kAnyQueue));
@@ -122,9 +123,9 @@ Verdict Routing::Wanted(const std::string& queue, const Item& job, Route& route)
   const std::string* on = FindAnnotation(job, annotation::kOn);
   if (on == nullptr) return std::nullopt;
 
-  const Route whole = std::exchange(route, {});
+  const ConfiguredRoute whole = std::exchange(route, {});
   const bool here = *on == kLocalName;
-  const auto listed = std::ranges::find(whole.targets(), *on, &Route::Target::remote);
+  const auto listed = std::ranges::find(whole.targets(), *on, &ConfiguredRoute::Target::remote);
   const bool on_route =
       here ? whole.here_first() || whole.targets().empty() : listed != whole.targets().end();
   if (from_network_ && !on_route) {
@@ -138,7 +139,7 @@ Verdict Routing::Wanted(const std::string& queue, const Item& job, Route& route)
     return Refuse("", "there is no remote '{}'; name one of {}, or run `armadactl remote add`",
                   Excerpt(*on), Join(names, ", "));
   }
-  Route::Target& target = *route.add_targets();
+  ConfiguredRoute::Target& target = *route.add_targets();
   if (on_route) target = *listed;
   target.set_remote(*on);
   return std::nullopt;

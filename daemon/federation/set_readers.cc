@@ -9,7 +9,7 @@
 namespace armada {
 namespace {
 
-using Kind = Ledger::Reading::Kind;
+using ReadingKind = Ledger::Reading::Kind;
 
 // Each has a thread here, and a stream there.
 constexpr std::size_t kMostReaders = 32;
@@ -46,7 +46,7 @@ std::optional<Status> SetReaders::Drain(Ledger& ledger) {
 void SetReaders::OnEnd(Ledger& ledger, const Ledger::SetKey& key, Slot& slot,
                        const Status& status) const {
   const Clock::time_point now = Clock::now();
-  const bool finite = slot.reading.kind != Kind::kWatch;
+  const bool finite = slot.reading.kind != ReadingKind::kWatch;
   if (!status.ok() || !finite || slots_.size() > kMostReaders) {
     slot.rests_until = now + std::max<Clock::duration>(kRest, kRestPerSet * std::ssize(slots_));
   }
@@ -71,8 +71,8 @@ void SetReaders::Arrange(const Ledger& ledger) {
   const bool may_watch = keys.size() <= kMostReaders;
   for (const Ledger::SetKey& key : keys) {
     Slot& slot = slots_[key];
-    if (slot.reader != nullptr && slot.reading.kind == Kind::kWatch &&
-        ledger.PlanReading(key, may_watch, now).kind != Kind::kWatch) {
+    if (slot.reader != nullptr && slot.reading.kind == ReadingKind::kWatch &&
+        ledger.PlanReading(key, may_watch, now).kind != ReadingKind::kWatch) {
       slot.reader.reset();
     }
     if (slot.reader != nullptr) {
@@ -90,7 +90,7 @@ void SetReaders::Arrange(const Ledger& ledger) {
     request.set_queue(key->first);
     request.set_id(key->second);
     request.set_from_message_id(slot->reading.cursor);
-    request.set_watch(slot->reading.kind == Kind::kWatch);
+    request.set_watch(slot->reading.kind == ReadingKind::kWatch);
     slot->reader = std::make_unique<EventReader>(client_, std::move(request), waker_);
   }
 }

@@ -20,7 +20,7 @@ namespace armada {
 namespace {
 
 namespace pb = google::protobuf;
-using Kind = AccessRule::Kind;
+using RuleKind = AccessRule::Kind;
 
 template <typename... Args>
 Status Denied(fmt::format_string<Args...> format, Args&&... args) {
@@ -67,20 +67,20 @@ class QueueCheck {
       : views_(views), caller_(caller), rule_(rule), verb_(VerbOf(rule.permission)) {}
 
   Status Request(pb::Message& request) {
-    if (rule_.kind == Kind::kReport) {
+    if (rule_.kind == RuleKind::kReport) {
       return Report(dynamic_cast<schedulerobjects::SchedulingReportRequest&>(request));
     }
-    if (rule_.kind == Kind::kSelector) {
+    if (rule_.kind == RuleKind::kSelector) {
       return Selector(dynamic_cast<v1::JobSelector&>(
           *request.GetReflection()->MutableMessage(&request, FieldOf(request, rule_))));
     }
     const std::vector<std::string> texts = TextsOf(request, rule_);
     RETURN_IF_ERROR(CheckIdCount(texts.size()));
     for (const std::string& text : texts) {
-      if (rule_.kind == Kind::kListing && text.empty()) continue;
-      RETURN_IF_ERROR(rule_.kind == Kind::kJobs   ? Job(text)
-                      : rule_.kind == Kind::kRuns ? Run(text)
-                                                  : NamedQueue(text));
+      if (rule_.kind == RuleKind::kListing && text.empty()) continue;
+      RETURN_IF_ERROR(rule_.kind == RuleKind::kJobs   ? Job(text)
+                      : rule_.kind == RuleKind::kRuns ? Run(text)
+                                                      : NamedQueue(text));
     }
     return OkStatus();
   }
@@ -175,12 +175,12 @@ StatusOr<Caller> Access::Admit(const std::string& path, const Peer& peer) {
   if (peer.local) return Caller{{local_user_, {}, Permissions().set()}, /*local=*/true};
   const AccessRule* rule = FindAccessRule(path);
   if (rule == nullptr) return Denied("{} has no access rule, so nobody may call it", path);
-  if (rule->kind == Kind::kPublic) return Caller{{std::string(kAnonymousUser)}};
+  if (rule->kind == RuleKind::kPublic) return Caller{{std::string(kAnonymousUser)}};
 
   ASSIGN_OR_RETURN(std::optional<Principal> executor,
                    join_tokens_.Authenticate(peer.authorization));
   if (executor) {
-    if (rule->kind != Kind::kGlobal || rule->permission != Permission::kExecuteJobs) {
+    if (rule->kind != RuleKind::kGlobal || rule->permission != Permission::kExecuteJobs) {
       return Denied("a join token is for executors only; log in as a user");
     }
     return Caller{*std::move(executor), /*local=*/false, peer.address};
@@ -191,22 +191,23 @@ StatusOr<Caller> Access::Admit(const std::string& path, const Peer& peer) {
   lock.unlock();
   ASSIGN_OR_RETURN(Principal principal, authenticator->Authenticate(peer.authorization));
   Caller caller{std::move(principal), /*local=*/false, peer.address};
-  if (rule->kind == Kind::kSocketOnly) {
+  if (rule->kind == RuleKind::kSocketOnly) {
     return Denied("the daemon is managed on its local socket only");
   }
-  if (rule->kind == Kind::kGlobal) RETURN_IF_ERROR(RequireGlobal(caller, rule->permission));
+  if (rule->kind == RuleKind::kGlobal) RETURN_IF_ERROR(RequireGlobal(caller, rule->permission));
   return caller;
 }
 
 Status Access::Authorize(const std::string& path, const Caller& caller, pb::Message& request) {
   if (caller.local) return OkStatus();
   const AccessRule& rule = *FindAccessRule(path);
-  if (rule.kind == Kind::kPublic || rule.kind == Kind::kAnyUser || rule.kind == Kind::kGlobal) {
+  if (rule.kind == RuleKind::kPublic || rule.kind == RuleKind::kAnyUser ||
+      rule.kind == RuleKind::kGlobal) {
     return OkStatus();
   }
   // A submit to an unknown queue creates it.
   const bool may_create =
-      rule.permission == Permission::kSubmitAnyJobs && rule.kind == Kind::kQueue;
+      rule.permission == Permission::kSubmitAnyJobs && rule.kind == RuleKind::kQueue;
   if (caller.Has(rule.permission) && (!may_create || caller.Has(Permission::kCreateQueue))) {
     return OkStatus();
   }

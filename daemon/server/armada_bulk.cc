@@ -51,8 +51,8 @@ Status Apply(Action action, const Caller& caller, const BulkCall& call, Engine& 
   return OkStatus();
 }
 
-StatusOr<Empty> Execute(const Backend& backend, Action action, const Caller& caller,
-                        const BulkCall& call) {
+StatusOr<Empty> ActInBulk(const Backend& backend, Action action, const Caller& caller,
+                          const BulkCall& call) {
   Status applied;
   RETURN_IF_ERROR(backend.engine.ExecuteAfterRecall(
       [&](Engine& engine) { applied = Apply(action, caller, call, engine); }));
@@ -71,7 +71,7 @@ StatusOr<BulkCall> OnQueue(const auto& request) {
 StatusOr<Empty> PreemptOnQueue(const Backend& backend, const Caller& caller,
                                const api::QueuePreemptRequest& request) {
   ASSIGN_OR_RETURN(const BulkCall call, OnQueue(request));
-  return Execute(backend, Action::kPreempt, caller, call);
+  return ActInBulk(backend, Action::kPreempt, caller, call);
 }
 
 StatusOr<Empty> CancelOnQueue(const Backend& backend, const Caller& caller,
@@ -91,20 +91,20 @@ StatusOr<Empty> CancelOnQueue(const Backend& backend, const Caller& caller,
       return InvalidArgument("jobStates takes QUEUED, LEASED, PENDING and RUNNING only");
     }
   }
-  return Execute(backend, Action::kCancel, caller, call);
+  return ActInBulk(backend, Action::kCancel, caller, call);
 }
 
 template <typename Request>
 StatusOr<Empty> OnExecutor(const Backend& backend, Action action, const Caller& caller,
                            const Request& request) {
   if (request.name().empty()) return InvalidArgument("the request names no executor; name one");
-  return Execute(backend, action, caller,
-                 {"executor " + request.name(),
-                  {.queues = SetOf(request.queues()),
-                   .priority_classes = SetOf(request.priorityclasses()),
-                   .pools = SetOf(request.pools()),
-                   .executor = request.name()},
-                  request.queues().empty() ? "queues" : nullptr});
+  return ActInBulk(backend, action, caller,
+                   {"executor " + request.name(),
+                    {.queues = SetOf(request.queues()),
+                     .priority_classes = SetOf(request.priorityclasses()),
+                     .pools = SetOf(request.pools()),
+                     .executor = request.name()},
+                    request.queues().empty() ? "queues" : nullptr});
 }
 
 template <typename Request>
@@ -113,13 +113,13 @@ StatusOr<Empty> OnNode(const Backend& backend, Action action, const Caller& call
   if (request.name().empty() || request.executor().empty()) {
     return InvalidArgument("the request needs the names of both a node and its executor");
   }
-  return Execute(backend, action, caller,
-                 {"node " + request.name(),
-                  {.queues = SetOf(request.queues()),
-                   .priority_classes = SetOf(request.priorityclasses()),
-                   .executor = request.executor(),
-                   .node = request.name()},
-                  request.queues().empty() ? "queues" : nullptr});
+  return ActInBulk(backend, action, caller,
+                   {"node " + request.name(),
+                    {.queues = SetOf(request.queues()),
+                     .priority_classes = SetOf(request.priorityclasses()),
+                     .executor = request.executor(),
+                     .node = request.name()},
+                    request.queues().empty() ? "queues" : nullptr});
 }
 
 }  // namespace

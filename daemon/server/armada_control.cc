@@ -17,7 +17,7 @@ namespace {
 
 using google::protobuf::Empty;
 
-constexpr std::size_t kMaxReasonBytes = 50;
+constexpr std::size_t kMaxArmadaReasonBytes = 50;
 
 Status Invalid(const Problem& problem, const std::string& prefix = "") {
   return InvalidArgument("{}{}: {}", prefix, problem.field, problem.message);
@@ -78,8 +78,8 @@ StatusOr<std::vector<JobNumber>> JobsIn(const Backend& backend, const Scope& sco
 }
 
 Status CheckReason(const std::string& reason) {
-  if (reason.size() <= kMaxReasonBytes) return OkStatus();
-  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
+  if (reason.size() <= kMaxArmadaReasonBytes) return OkStatus();
+  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxArmadaReasonBytes);
 }
 
 Status Cancel(const Backend& backend, const Caller& caller, const Scope& scope,

@@ -18,19 +18,20 @@ namespace {
 
 using google::protobuf::Empty;
 
-constexpr std::size_t kMaxNameBytes = 253;
-constexpr std::size_t kMaxReasonBytes = 1000;
+constexpr std::size_t kMaxExecutorNameBytes = 253;
+constexpr std::size_t kMaxCordonReasonBytes = 1000;
 constexpr std::size_t kMaxCordonedExecutors = 10'000;
 
 Status CheckExecutorName(const std::string& name) {
-  if (!name.empty() && name.size() <= kMaxNameBytes && Printable(name) == name) return OkStatus();
+  if (!name.empty() && name.size() <= kMaxExecutorNameBytes && Printable(name) == name)
+    return OkStatus();
   return InvalidArgument("'{}' is not an executor's name; write 1 to {} printable characters",
-                         Excerpt(name), kMaxNameBytes);
+                         Excerpt(name), kMaxExecutorNameBytes);
 }
 
-Status CheckReason(const std::string& reason) {
-  if (reason.size() <= kMaxReasonBytes) return OkStatus();
-  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
+Status CheckCordonReason(const std::string& reason) {
+  if (reason.size() <= kMaxCordonReasonBytes) return OkStatus();
+  return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxCordonReasonBytes);
 }
 
 // After a recall, so that no job that is leased ahead starts once a cordon is acknowledged.
@@ -49,7 +50,7 @@ StatusOr<Empty> UpsertSettings(const Backend& backend, const Caller& caller,
   if (request.cordoned() && request.cordonreason().empty()) {
     return InvalidArgument("a cordon needs a reason, for those whose jobs wait; give one");
   }
-  RETURN_IF_ERROR(CheckReason(request.cordonreason()));
+  RETURN_IF_ERROR(CheckCordonReason(request.cordonreason()));
   logv1::CordonChanged cordon;
   cordon.set_executor(request.name());
   cordon.set_cordoned(request.cordoned());
@@ -142,7 +143,7 @@ Status CheckUncordon(const Node& node) {
 StatusOr<Empty> CordonNode(const Backend& backend, const Caller& caller,
                            const v1::CordonNodeRequest& request) {
   if (request.node_name().empty()) return InvalidArgument("the request names no node; name one");
-  RETURN_IF_ERROR(CheckReason(request.reason()));
+  RETURN_IF_ERROR(CheckCordonReason(request.reason()));
   return Change(backend, [&](Engine& engine) {
     ASSIGN_OR_RETURN(const std::vector<NodeId> nodes, NodesToCordon(engine.db(), request));
     for (const NodeId id : nodes) {

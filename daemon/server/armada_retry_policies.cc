@@ -16,7 +16,7 @@ using google::protobuf::Empty;
 constexpr std::size_t kMaxStoredBytes = std::size_t{3} << 20U;
 constexpr std::size_t kMaxPolicies = 10'000;
 
-Status Execute(const Backend& backend, absl::FunctionRef<Status(Engine&)> command) {
+Status ChangePolicies(const Backend& backend, absl::FunctionRef<Status(Engine&)> command) {
   Status status;
   RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) { status = command(engine); }));
   return status;
@@ -26,7 +26,7 @@ Status RequireName(const std::string& name) {
   return name.empty() ? InvalidArgument("the request names no retry policy; name one") : OkStatus();
 }
 
-Status Unknown(const Engine& engine, const std::string& name) {
+Status UnknownPolicy(const Engine& engine, const std::string& name) {
   const std::optional<std::string> near =
       Closest(name, RetryPolicyNames(engine.policy().retries, engine.db()));
   return NotFound("could not find retry policy '{}'; {}", Excerpt(name),
@@ -57,13 +57,13 @@ Status RequireRoom(const JobDb& db, const logv1::RetryPolicyUpserted& policy) {
 }
 
 // Creating replaces a policy that exists.
-StatusOr<Empty> Upsert(const Backend& backend, bool create, const Caller&,
-                       const api::RetryPolicy& request) {
+StatusOr<Empty> UpsertPolicy(const Backend& backend, bool create, const Caller&,
+                             const api::RetryPolicy& request) {
   ASSIGN_OR_RETURN(logv1::RetryPolicyUpserted policy, ToLogPolicy(request));
-  RETURN_IF_ERROR(Execute(backend, [&](Engine& engine) {
+  RETURN_IF_ERROR(ChangePolicies(backend, [&](Engine& engine) {
     RETURN_IF_ERROR(RequireUnconfigured(engine, request.name()));
     if (!create && !engine.db().retry_policies().contains(request.name())) {
-      return Unknown(engine, request.name());
+      return UnknownPolicy(engine, request.name());
     }
     RETURN_IF_ERROR(RequireRoom(engine.db(), policy));
     engine.UpsertRetryPolicy(std::move(policy));
@@ -72,10 +72,10 @@ StatusOr<Empty> Upsert(const Backend& backend, bool create, const Caller&,
   return Empty();
 }
 
-StatusOr<Empty> Delete(const Backend& backend, const Caller&,
-                       const api::RetryPolicyDeleteRequest& request) {
+StatusOr<Empty> DeletePolicy(const Backend& backend, const Caller&,
+                             const api::RetryPolicyDeleteRequest& request) {
   RETURN_IF_ERROR(RequireName(request.name()));
-  RETURN_IF_ERROR(Execute(backend, [&](Engine& engine) {
+  RETURN_IF_ERROR(ChangePolicies(backend, [&](Engine& engine) {
     // One that the configuration hides can still be deleted.
     if (!engine.db().retry_policies().contains(request.name())) {
       RETURN_IF_ERROR(RequireUnconfigured(engine, request.name()));
@@ -87,33 +87,33 @@ StatusOr<Empty> Delete(const Backend& backend, const Caller&,
 }
 
 // The one in force.
-Status Read(const Engine& engine, const std::string& name, api::RetryPolicy& policy) {
+Status ReadPolicy(const Engine& engine, const std::string& name, api::RetryPolicy& policy) {
   const auto& configured = engine.policy().retries.policies;
   if (const auto found = configured.find(name); found != configured.end()) {
     policy = ToApiPolicy(name, found->second);
     return OkStatus();
   }
   const auto stored = engine.db().retry_policies().find(name);
-  if (stored == engine.db().retry_policies().end()) return Unknown(engine, name);
+  if (stored == engine.db().retry_policies().end()) return UnknownPolicy(engine, name);
   if (policy.ParseFromString(stored->second.definition())) return OkStatus();
   return Error(StatusCode::kDataLoss, "retry policy {} cannot be read; create it again", name);
 }
 
-StatusOr<api::RetryPolicy> Get(const Backend& backend, const Caller&,
-                               const api::RetryPolicyGetRequest& request) {
+StatusOr<api::RetryPolicy> GetPolicy(const Backend& backend, const Caller&,
+                                     const api::RetryPolicyGetRequest& request) {
   RETURN_IF_ERROR(RequireName(request.name()));
   api::RetryPolicy policy;
-  RETURN_IF_ERROR(
-      Execute(backend, [&](Engine& engine) { return Read(engine, request.name(), policy); }));
+  RETURN_IF_ERROR(ChangePolicies(
+      backend, [&](Engine& engine) { return ReadPolicy(engine, request.name(), policy); }));
   return policy;
 }
 
-StatusOr<api::RetryPolicyList> GetAll(const Backend& backend, const Caller&,
-                                      const api::RetryPolicyListRequest&) {
+StatusOr<api::RetryPolicyList> GetPolicies(const Backend& backend, const Caller&,
+                                           const api::RetryPolicyListRequest&) {
   api::RetryPolicyList list;
-  RETURN_IF_ERROR(Execute(backend, [&](Engine& engine) {
+  RETURN_IF_ERROR(ChangePolicies(backend, [&](Engine& engine) {
     for (const std::string& name : RetryPolicyNames(engine.policy().retries, engine.db())) {
-      RETURN_IF_ERROR(Read(engine, name, *list.add_retry_policies()));
+      RETURN_IF_ERROR(ReadPolicy(engine, name, *list.add_retry_policies()));
     }
     return OkStatus();
   }));
@@ -126,14 +126,15 @@ void AddArmadaRetryPolicies(Router& router, const Backend& backend) {
   using std::bind_front;
   const std::string service = "/api.RetryPolicyService/";
   router.AddUnary<api::RetryPolicy>(service + "CreateRetryPolicy",
-                                    bind_front(Upsert, backend, true));
+                                    bind_front(UpsertPolicy, backend, true));
   router.AddUnary<api::RetryPolicy>(service + "UpdateRetryPolicy",
-                                    bind_front(Upsert, backend, false));
+                                    bind_front(UpsertPolicy, backend, false));
   router.AddUnary<api::RetryPolicyDeleteRequest>(service + "DeleteRetryPolicy",
-                                                 bind_front(Delete, backend));
-  router.AddUnary<api::RetryPolicyGetRequest>(service + "GetRetryPolicy", bind_front(Get, backend));
+                                                 bind_front(DeletePolicy, backend));
+  router.AddUnary<api::RetryPolicyGetRequest>(service + "GetRetryPolicy",
+                                              bind_front(GetPolicy, backend));
   router.AddUnary<api::RetryPolicyListRequest>(service + "GetRetryPolicies",
-                                               bind_front(GetAll, backend));
+                                               bind_front(GetPolicies, backend));
 }
 
 }  // namespace armada

@@ -28,8 +28,8 @@ StatusOr<std::vector<JobNumber>> LiveJobs(const Backend& backend, const v1::JobS
   return std::move(selection.live);
 }
 
-StatusOr<v1::ChangeReply> Cancel(const Backend& backend, const Caller& caller,
-                                 const v1::CancelJobsRequest& request) {
+StatusOr<v1::ChangeReply> CancelSelected(const Backend& backend, const Caller& caller,
+                                         const v1::CancelJobsRequest& request) {
   if (request.reason().size() > kMaxReasonBytes) {
     return InvalidArgument("a reason has at most {} bytes; shorten it", kMaxReasonBytes);
   }
@@ -57,7 +57,7 @@ StatusOr<v1::ChangeReply> Reprioritize(const Backend& backend, const Caller& cal
 
 void AddBatchControl(Router& router, const Backend& backend) {
   router.AddUnary<v1::CancelJobsRequest>("/armadad.v1.Batch/CancelJobs",
-                                         std::bind_front(Cancel, backend));
+                                         std::bind_front(CancelSelected, backend));
   router.AddUnary<v1::ReprioritizeJobsRequest>("/armadad.v1.Batch/ReprioritizeJobs",
                                                std::bind_front(Reprioritize, backend));
 }

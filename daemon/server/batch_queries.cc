@@ -98,8 +98,8 @@ StatusOr<std::vector<JobNumber>> SelectVisible(ViewReader& views, const Caller& 
   return jobs;
 }
 
-OpenedStream List(const Backend& backend, const Caller& caller, const v1::ListJobsRequest& request,
-                  const Waker&) {
+OpenedStream ListJobs(const Backend& backend, const Caller& caller,
+                      const v1::ListJobsRequest& request, const Waker&) {
   JobFilter filter{request.queue(), request.job_set()};
   for (const int state : request.states()) {
     if (!api::JobState_IsValid(state)) return InvalidArgument("{} is not a job state", state);
@@ -275,8 +275,8 @@ std::string WhyHeldUp(const Backend& backend, Engine& engine, const v1::JobSumma
                      HumanDuration(std::max(ends.value_or(Time()) - Now(), Duration::zero())));
 }
 
-StatusOr<v1::JobDescription> Describe(const Backend& backend, const Caller&,
-                                      const v1::DescribeJobRequest& request) {
+StatusOr<v1::JobDescription> DescribeJob(const Backend& backend, const Caller&,
+                                         const v1::DescribeJobRequest& request) {
   v1::JobDescription description;
   JobRow job;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
@@ -319,13 +319,13 @@ std::unique_ptr<ReplyStream> ListingOf(Views& views, std::vector<JobNumber> jobs
 
 void AddBatchQueries(Router& router, const Backend& backend) {
   router.AddStream<v1::ListJobsRequest>("/armadad.v1.Batch/ListJobs",
-                                        std::bind_front(List, backend));
+                                        std::bind_front(ListJobs, backend));
   router.AddStream<v1::WaitJobsRequest>("/armadad.v1.Batch/WaitJobs",
                                         std::bind_front(OpenWait, backend));
   router.AddUnary<v1::CountJobsRequest>("/armadad.v1.Batch/CountJobs",
                                         std::bind_front(CountJobs, backend));
   router.AddUnary<v1::DescribeJobRequest>("/armadad.v1.Batch/DescribeJob",
-                                          std::bind_front(Describe, backend));
+                                          std::bind_front(DescribeJob, backend));
 }
 
 }  // namespace armada

@@ -42,8 +42,8 @@ void DescribeLoad(const JobDb& db, v1::DaemonStatus& status) {
   }
 }
 
-StatusOr<v1::DaemonStatus> GetStatus(const Backend& backend, const DaemonHooks& hooks,
-                                     const Caller&, const v1::GetStatusRequest&) {
+StatusOr<v1::DaemonStatus> GetDaemonStatus(const Backend& backend, const DaemonHooks& hooks,
+                                           const Caller&, const v1::GetStatusRequest&) {
   v1::DaemonStatus status;
   hooks.describe(status);
   RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
@@ -111,7 +111,7 @@ bool AwaitsRemotes(Engine& engine) {
 
 void AddDaemonControl(Router& router, const Backend& backend, const DaemonHooks& hooks) {
   router.AddUnary<v1::GetStatusRequest>("/armadad.v1.Daemon/GetStatus",
-                                        std::bind_front(GetStatus, backend, hooks));
+                                        std::bind_front(GetDaemonStatus, backend, hooks));
   router.AddUnary<v1::StopRequest>("/armadad.v1.Daemon/Stop",
                                    std::bind_front(Stop, backend, hooks));
   router.AddUnary<v1::ReloadRequest>("/armadad.v1.Daemon/Reload", std::bind_front(Reload, hooks));

@@ -47,13 +47,14 @@ StatusOr<v1::PutPartReply> PutPart(const Backend& backend, const Caller& caller,
   return v1::PutPartReply();
 }
 
-struct Whereabouts {
+struct OutputsPlace {
   std::uint32_t attempt = 0;
   std::string key;
   std::optional<v1::RunDetail::Remote> remote;  // If set, they are there.
 };
 
-StatusOr<Whereabouts> FindOutputs(ViewReader& views, const std::string& id, std::uint32_t attempt) {
+StatusOr<OutputsPlace> FindOutputs(ViewReader& views, const std::string& id,
+                                   std::uint32_t attempt) {
   ASSIGN_OR_RETURN(const JobRow job, RequireJob(views, id));
   ASSIGN_OR_RETURN(const api::JobSubmitRequestItem spec, ReadSpec(views, job.spec));
   if (OutputsOf(spec).empty()) {
@@ -70,12 +71,13 @@ StatusOr<Whereabouts> FindOutputs(ViewReader& views, const std::string& id, std:
   if (job.attempts == 0) return NotFound("job {} never ran, so it left nothing", job.id.Ulid());
   if (attempt == 0) attempt = job.attempts;
   ASSIGN_OR_RETURN(const RunRow run, views.Run(job.number, attempt));
-  return Whereabouts{attempt, OutputsKey(job.number, job.id, attempt),
-                     run.detail.has_remote() ? std::optional(run.detail.remote()) : std::nullopt};
+  return OutputsPlace{attempt, OutputsKey(job.number, job.id, attempt),
+                      run.detail.has_remote() ? std::optional(run.detail.remote()) : std::nullopt};
 }
 
-StatusOr<Whereabouts> Locate(const Backend& backend, const std::string& id, std::uint32_t attempt) {
-  Whereabouts found;
+StatusOr<OutputsPlace> LocateOutputs(const Backend& backend, const std::string& id,
+                                     std::uint32_t attempt) {
+  OutputsPlace found;
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
     ASSIGN_OR_RETURN(found, FindOutputs(views, id, attempt));
     return OkStatus();
@@ -84,8 +86,8 @@ StatusOr<Whereabouts> Locate(const Backend& backend, const std::string& id, std:
 }
 
 template <typename Reply, typename Request>
-StatusOr<Reply> AskRemote(const Backend& backend, const std::string& path, Request request,
-                          const v1::RunDetail::Remote& remote) {
+StatusOr<Reply> AskRemoteForOutputs(const Backend& backend, const std::string& path,
+                                    Request request, const v1::RunDetail::Remote& remote) {
   request.set_id(remote.job_id());
   request.set_attempt(remote.attempt());
   Reply reply;
@@ -93,7 +95,7 @@ StatusOr<Reply> AskRemote(const Backend& backend, const std::string& path, Reque
   return reply;
 }
 
-StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const Whereabouts& found) {
+StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const OutputsPlace& found) {
   ASSIGN_OR_RETURN(const std::string path, backend.blobs.FileFor(found.key));
   StatusOr<Fd> blob = OpenFile(path, O_RDONLY);
   if (!absl::IsNotFound(blob.status())) return blob;
@@ -103,16 +105,17 @@ StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const Wh
 }
 
 StatusOr<v1::Outputs> ListKept(const Backend& backend, const std::string& id,
-                               const Whereabouts& found) {
+                               const OutputsPlace& found) {
   ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, id, found));
   return ListOutputs(blob.get());
 }
 
-StatusOr<v1::Outputs> List(const Backend& backend, const Caller&,
-                           const v1::ListOutputsRequest& request) {
-  ASSIGN_OR_RETURN(const Whereabouts found, Locate(backend, request.id(), request.attempt()));
+StatusOr<v1::Outputs> ListJobOutputs(const Backend& backend, const Caller&,
+                                     const v1::ListOutputsRequest& request) {
+  ASSIGN_OR_RETURN(const OutputsPlace found,
+                   LocateOutputs(backend, request.id(), request.attempt()));
   StatusOr<v1::Outputs> outputs =
-      found.remote ? AskRemote<v1::Outputs>(backend, kListOutputs, request, *found.remote)
+      found.remote ? AskRemoteForOutputs<v1::Outputs>(backend, kListOutputs, request, *found.remote)
                    : ListKept(backend, request.id(), found);
   if (absl::IsDataLoss(outputs.status())) {
     return NotFound(
@@ -123,11 +126,12 @@ StatusOr<v1::Outputs> List(const Backend& backend, const Caller&,
   return outputs;
 }
 
-StatusOr<v1::ReadOutputsReply> Read(const Backend& backend, const Caller&,
-                                    const v1::ReadOutputsRequest& request) {
-  ASSIGN_OR_RETURN(const Whereabouts found, Locate(backend, request.id(), request.attempt()));
+StatusOr<v1::ReadOutputsReply> ReadOutputs(const Backend& backend, const Caller&,
+                                           const v1::ReadOutputsRequest& request) {
+  ASSIGN_OR_RETURN(const OutputsPlace found,
+                   LocateOutputs(backend, request.id(), request.attempt()));
   if (found.remote)
-    return AskRemote<v1::ReadOutputsReply>(backend, kReadOutputs, request, *found.remote);
+    return AskRemoteForOutputs<v1::ReadOutputsReply>(backend, kReadOutputs, request, *found.remote);
   ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), found));
   ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(blob.get()));
   if (request.offset() > size) return absl::OutOfRangeError("the offset is past the outputs' end");
@@ -144,8 +148,8 @@ void AddFileMethods(Router& router, const Backend& backend) {
                                        std::bind_front(FindPart, backend));
   router.AddUnary<v1::PutPartRequest>("/armadad.v1.Files/PutPart",
                                       std::bind_front(PutPart, backend));
-  router.AddUnary<v1::ListOutputsRequest>(kListOutputs, std::bind_front(List, backend));
-  router.AddUnary<v1::ReadOutputsRequest>(kReadOutputs, std::bind_front(Read, backend));
+  router.AddUnary<v1::ListOutputsRequest>(kListOutputs, std::bind_front(ListJobOutputs, backend));
+  router.AddUnary<v1::ReadOutputsRequest>(kReadOutputs, std::bind_front(ReadOutputs, backend));
 }
 
 }  // namespace armada

@@ -61,7 +61,7 @@ bool IsListed(const Node& node) {
   return node.present || node.allocated[kPodsId] + node.stopping[kPodsId] > 0;
 }
 
-void Describe(const logv1::CordonChanged& request, v1::Cordon& cordon) {
+void DescribeCordon(const logv1::CordonChanged& request, v1::Cordon& cordon) {
   cordon.set_reason(request.reason());
   cordon.set_requestor(request.requestor());
 }
@@ -126,7 +126,7 @@ std::map<std::string, Executor> SurveyExecutors(Engine& engine, const Presences&
   for (const auto& [name, request] : db.executor_cordons()) {
     const auto [entry, added] = executors.try_emplace(name);
     if (added) entry->second.set_state(Executor::ABSENT);
-    Describe(request, *entry->second.mutable_cordon());
+    DescribeCordon(request, *entry->second.mutable_cordon());
   }
   return executors;
 }
@@ -188,12 +188,12 @@ bool HasLabel(const logv1::Node& node, const std::string& wanted) {
 void DescribeCordon(const JobDb& db, NodeId id, v1::Cordon& cordon) {
   const Node& node = db.nodes()[id];
   if (const auto own = db.node_cordons().find(id); own != db.node_cordons().end()) {
-    Describe(own->second, cordon);
+    DescribeCordon(own->second, cordon);
   } else if (node.definition.cordoned()) {
     cordon.set_reason(node.definition.cordon_reason());
   } else if (const auto shared = db.executor_cordons().find(node.executor);
              shared != db.executor_cordons().end()) {
-    Describe(shared->second, cordon);
+    DescribeCordon(shared->second, cordon);
   }
 }
 

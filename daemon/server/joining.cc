@@ -20,7 +20,7 @@ namespace {
 constexpr Duration kLongestLifetime = std::chrono::years(100);
 constexpr std::size_t kMaxPoolBytes = 253;
 
-v1::JoinToken Describe(const JoinTokenStore::Token& token) {
+v1::JoinToken DescribeToken(const JoinTokenStore::Token& token) {
   v1::JoinToken described;
   described.set_id(token.id());
   described.set_executor(token.executor());
@@ -76,20 +76,20 @@ StatusOr<v1::Invitation> Issue(JoinTokenStore& tokens, const std::function<Entra
   token.set_issued_us(ToMicros(Now()));
   if (request.lifetime_us() > 0) token.set_expires_us(token.issued_us() + request.lifetime_us());
   ASSIGN_OR_RETURN(*invitation.mutable_secret(), tokens.Issue(token));
-  *invitation.mutable_token() = Describe(token);
+  *invitation.mutable_token() = DescribeToken(token);
   spdlog::info("issued the join token {}", token.id());
   return invitation;
 }
 
-StatusOr<v1::JoinTokens> List(const Backend& backend, JoinTokenStore& tokens, const Caller&,
-                              const v1::ListTokensRequest&) {
+StatusOr<v1::JoinTokens> ListTokens(const Backend& backend, JoinTokenStore& tokens, const Caller&,
+                                    const v1::ListTokensRequest&) {
   std::map<std::string, std::vector<std::string>> by_user;
   for (const auto& [executor, presence] : backend.hub.Presences()) {
     if (presence.connected) by_user[presence.user].push_back(executor);
   }
   v1::JoinTokens list;
   for (const JoinTokenStore::Token& token : tokens.List()) {
-    v1::JoinToken& described = *list.add_tokens() = Describe(token);
+    v1::JoinToken& described = *list.add_tokens() = DescribeToken(token);
     const std::vector<std::string>& executors = by_user[JoinTokenStore::UserOf(token)];
     described.mutable_connected()->Assign(executors.begin(), executors.end());
   }
@@ -99,7 +99,7 @@ StatusOr<v1::JoinTokens> List(const Backend& backend, JoinTokenStore& tokens, co
 StatusOr<v1::JoinToken> Revoke(const Backend& backend, JoinTokenStore& tokens, const Caller&,
                                const v1::RevokeTokenRequest& request) {
   ASSIGN_OR_RETURN(const JoinTokenStore::Token token, tokens.Revoke(request.id()));
-  v1::JoinToken described = Describe(token);
+  v1::JoinToken described = DescribeToken(token);
   const std::string holder = JoinTokenStore::UserOf(token);
   backend.hub.Dismiss([&](const std::string& executor, const std::string& user) {
     if (user == holder) described.add_connected(executor);
@@ -140,7 +140,7 @@ void AddJoining(Router& router, const Backend& backend, JoinTokenStore& tokens,
   router.AddUnary<v1::IssueTokenRequest>("/armadad.v1.Joining/IssueToken",
                                          std::bind_front(Issue, std::ref(tokens), entrance));
   router.AddUnary<v1::ListTokensRequest>("/armadad.v1.Joining/ListTokens",
-                                         std::bind_front(List, backend, std::ref(tokens)));
+                                         std::bind_front(ListTokens, backend, std::ref(tokens)));
   router.AddUnary<v1::RevokeTokenRequest>("/armadad.v1.Joining/RevokeToken",
                                           std::bind_front(Revoke, backend, std::ref(tokens)));
   router.AddUnary<v1::JoinCheckRequest>("/armadad.v1.Joining/Check",

@@ -20,22 +20,22 @@ using std::chrono::nanoseconds;
 // A file's time is from a clock that may be this far behind.
 constexpr nanoseconds kKernelTick = std::chrono::milliseconds(10);
 
-struct Output {
+struct WrittenStream {
   std::string path;
   std::uint32_t stream = 0;
   std::uint64_t size = 0;
   std::int64_t written_ns = 0;
 };
 
-StatusOr<Output> Observe(const std::string& path, std::uint32_t stream) {
+StatusOr<WrittenStream> Observe(const std::string& path, std::uint32_t stream) {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0 && errno != ENOENT) return SystemError(errno, path);
   const nanoseconds written =
       std::chrono::seconds(info.st_mtim.tv_sec) + nanoseconds(info.st_mtim.tv_nsec);
-  return Output{path, stream, static_cast<std::uint64_t>(info.st_size), written.count()};
+  return WrittenStream{path, stream, static_cast<std::uint64_t>(info.st_size), written.count()};
 }
 
-StatusOr<std::string> ReadPart(const std::string& path, std::uint64_t offset, std::size_t limit) {
+StatusOr<std::string> ReadPiece(const std::string& path, std::uint64_t offset, std::size_t limit) {
   StatusOr<Fd> file = OpenFile(path, O_RDONLY);
   if (!file.ok()) return Exists(path) ? StatusOr<std::string>(file.status()) : std::string();
   std::string data(limit, '\0');
@@ -51,7 +51,7 @@ StatusOr<std::string> ReadPart(const std::string& path, std::uint64_t offset, st
 StatusOr<std::uint64_t> EndOfLines(const std::string& path, std::uint64_t marked,
                                    std::uint64_t size) {
   const std::uint64_t from = size - std::min<std::uint64_t>(size - marked, kWholeLineBytes + 1);
-  ASSIGN_OR_RETURN(const std::string tail, ReadPart(path, from, size - from));
+  ASSIGN_OR_RETURN(const std::string tail, ReadPiece(path, from, size - from));
   if (const std::size_t newline = tail.rfind('\n'); newline != std::string::npos) {
     return from + newline + 1;
   }
@@ -117,11 +117,11 @@ StatusOr<std::string> LogMarks::Read(const LogMark& mark, std::uint64_t from,
                                      std::uint64_t limit) const {
   if (from >= mark.size) return std::string();
   ASSIGN_OR_RETURN(const std::string path, output_path_(mark.attempt, mark.stream));
-  return ReadPart(path, mark.offset() + from, std::min(limit, mark.size - from));
+  return ReadPiece(path, mark.offset() + from, std::min(limit, mark.size - from));
 }
 
 Status LogMarks::MarkAttempt(std::uint32_t attempt, bool ended) {
-  std::array<Output, 2> outputs;
+  std::array<WrittenStream, 2> outputs;
   for (std::uint32_t stream = 0; stream < outputs.size(); ++stream) {
     ASSIGN_OR_RETURN(const std::string path, output_path_(attempt, stream));
     ASSIGN_OR_RETURN(outputs.at(stream), Observe(path, stream));

@@ -18,9 +18,9 @@
 namespace armada {
 namespace {
 
-constexpr int kJobsPerPage = 500;
+constexpr int kSelectedPerPage = 500;
 constexpr int kMaxIds = 1000;
-constexpr std::uint32_t kMaxTailBytes = 1U << 20U;
+constexpr std::uint32_t kMaxAttemptTailBytes = 1U << 20U;
 
 class SelectedStream final : public ReplyStream {
  public:
@@ -49,7 +49,7 @@ class SelectedStream final : public ReplyStream {
     v1::SelectedPage page;
     page.set_queued_left_out(left_out_);
     RETURN_IF_ERROR(views_.Peek([&](ViewReader& views) {
-      while (next_ < jobs_.size() && page.jobs_size() < kJobsPerPage) {
+      while (next_ < jobs_.size() && page.jobs_size() < kSelectedPerPage) {
         const StatusOr<JobRow> job = views.Job(jobs_[next_++]);
         if (absl::IsNotFound(job.status())) continue;  // It has just been pruned.
         RETURN_IF_ERROR(job.status());
@@ -191,9 +191,9 @@ class AttemptStream final : public ReplyStream {
 
 OpenedStream ReadAttempts(const Backend& backend, const Caller&,
                           const v1::ReadAttemptsRequest& request, const Waker& waker) {
-  if (request.ids_size() > kMaxIds || request.tail_bytes() > kMaxTailBytes) {
+  if (request.ids_size() > kMaxIds || request.tail_bytes() > kMaxAttemptTailBytes) {
     return InvalidArgument("ask for at most {} jobs at a time, and {} of each stream", kMaxIds,
-                           HumanBytes(kMaxTailBytes));
+                           HumanBytes(kMaxAttemptTailBytes));
   }
   // The stream only peeks, so the views must first hold what the caller may know of.
   RETURN_IF_ERROR(backend.views.Read([](ViewReader&) { return OkStatus(); }));

@@ -22,7 +22,7 @@ constexpr std::uint32_t kMaxJobs = 1000;
 // An explanation looks at every node.
 constexpr std::size_t kQueuesExplained = 8;
 
-struct Load {
+struct QueueLoad {
   QueueId queue = 0;
   bool visible = false;
   std::uint64_t running = 0;
@@ -34,8 +34,8 @@ struct Load {
 };
 
 // By QueueId.
-std::vector<Load> CountLoads(const JobDb& db) {
-  std::vector<Load> loads(db.queues().size());
+std::vector<QueueLoad> CountLoads(const JobDb& db) {
+  std::vector<QueueLoad> loads(db.queues().size());
   std::uint64_t counted = 0;
   for (const auto& [job, run] : db.runs()) {
     if (run.phase != Run::Phase::kAhead) ++loads[db.jobs().at(job).queue].running;
@@ -54,7 +54,7 @@ std::vector<Load> CountLoads(const JobDb& db) {
     const bool remote = !db.shape(job.shape).RunsHere() || db.forwards().contains(number);
     ++(remote && !db.IsHeld(number) ? loads[job.queue].remote : loads[job.queue].blocked);
   }
-  for (Load& load : loads) load.blocked -= std::min(load.blocked, load.running + load.queued);
+  for (QueueLoad& load : loads) load.blocked -= std::min(load.blocked, load.running + load.queued);
   return loads;
 }
 
@@ -89,11 +89,11 @@ void AddPools(Engine& engine, v1::Overview& overview) {
   }
 }
 
-void AddQueues(Engine& engine, const std::vector<Load>& shown, v1::Overview& overview) {
+void AddQueues(Engine& engine, const std::vector<QueueLoad>& shown, v1::Overview& overview) {
   const JobDb& db = engine.db();
   std::vector<v1::Overview::Queue*> by_id(db.queues().size());
   std::size_t explained = 0;
-  for (const Load& load : shown) {
+  for (const QueueLoad& load : shown) {
     const Queue& queue = db.queues()[load.queue];
     v1::Overview::Queue& row = *(by_id[load.queue] = overview.add_queues());
     row.set_name(queue.name);
@@ -116,7 +116,7 @@ void AddQueues(Engine& engine, const std::vector<Load>& shown, v1::Overview& ove
   }
 }
 
-std::vector<JobNumber> LongestRunning(const JobDb& db, const std::vector<Load>& loads,
+std::vector<JobNumber> LongestRunning(const JobDb& db, const std::vector<QueueLoad>& loads,
                                       std::size_t most) {
   std::vector<std::pair<Time, JobNumber>> runs;
   for (const auto& [job, run] : db.runs()) {
@@ -137,10 +137,10 @@ std::vector<JobNumber> LongestRunning(const JobDb& db, const std::vector<Load>& 
 }
 
 // One from each queue in turn, so that a long queue hides no other.
-void AddNextInLine(const JobDb& db, const std::vector<Load>& shown, std::size_t most,
+void AddNextInLine(const JobDb& db, const std::vector<QueueLoad>& shown, std::size_t most,
                    std::vector<JobNumber>& jobs) {
   std::vector<WaitingJobs::Cursor> cursors;
-  for (const Load& load : shown) {
+  for (const QueueLoad& load : shown) {
     if (load.queued > 0) cursors.emplace_back(db.queues()[load.queue].waiting);
   }
   while (!cursors.empty()) {
@@ -173,16 +173,16 @@ void AddJobs(const JobDb& db, const std::vector<JobNumber>& jobs, v1::Overview& 
 void Survey(Engine& engine, const std::optional<std::set<std::string>>& visible,
             std::size_t most_jobs, v1::Overview& overview) {
   const JobDb& db = engine.db();
-  std::vector<Load> loads = CountLoads(db);
-  std::vector<Load> shown;
-  for (Load& load : loads) {
+  std::vector<QueueLoad> loads = CountLoads(db);
+  std::vector<QueueLoad> shown;
+  for (QueueLoad& load : loads) {
     const Queue& queue = db.queues()[load.queue];
     load.visible = !visible || visible->contains(queue.name);
     if (load.visible && (queue.exists || load.all() > 0)) {
       shown.push_back(load);
     }
   }
-  std::ranges::sort(shown, [&](const Load& a, const Load& b) {
+  std::ranges::sort(shown, [&](const QueueLoad& a, const QueueLoad& b) {
     return std::forward_as_tuple(b.running, b.queued + b.blocked, db.queues()[a.queue].name) <
            std::forward_as_tuple(a.running, a.queued + a.blocked, db.queues()[b.queue].name);
   });

@@ -12,7 +12,7 @@ namespace {
 
 using Summary = v1::RemoteSummary;
 
-void Describe(const Federation::Report& report, Summary& summary) {
+void DescribeRemote(const Federation::Report& report, Summary& summary) {
   summary.set_address(report.config.connection.url);
   summary.set_source(Printable(report.config.source));
   if (!report.health) {
@@ -28,7 +28,7 @@ void Describe(const Federation::Report& report, Summary& summary) {
   summary.set_heard_us(ToMicros(report.health->heard.value_or(Time())));
 }
 
-void CountJobs(Engine& engine, std::map<std::string, Summary>& remotes) {
+void CountForwarded(Engine& engine, std::map<std::string, Summary>& remotes) {
   const JobDb& db = engine.db();
   for (const auto& [job, forward] : db.forwards()) {
     Summary& remote = remotes[db.TargetOf(job).remote()];
@@ -47,8 +47,8 @@ void CountJobs(Engine& engine, std::map<std::string, Summary>& remotes) {
   for (auto& [name, remote] : remotes) remote.set_waiting(engine.forwards().CountWaiting(name));
 }
 
-StatusOr<v1::RemoteList> List(const Backend& backend, const Caller&,
-                              const v1::ListRemotesRequest& request) {
+StatusOr<v1::RemoteList> ListRemotes(const Backend& backend, const Caller&,
+                                     const v1::ListRemotesRequest& request) {
   v1::RemoteList list;
   if (request.names_only()) {
     const auto settings = backend.federation.settings();
@@ -57,9 +57,9 @@ StatusOr<v1::RemoteList> List(const Backend& backend, const Caller&,
   }
   std::map<std::string, Summary> remotes;
   for (const Federation::Report& report : backend.federation.Probe(request.name())) {
-    Describe(report, remotes[report.config.name]);
+    DescribeRemote(report, remotes[report.config.name]);
   }
-  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) { CountJobs(engine, remotes); }));
+  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) { CountForwarded(engine, remotes); }));
 
   for (auto& [name, remote] : remotes) {
     if (!request.name().empty() && request.name() != name) continue;
@@ -90,7 +90,7 @@ StatusOr<v1::AbandonJobsReply> Abandon(const Backend& backend, const Caller& cal
 
 void AddRemoteMethods(Router& router, const Backend& backend) {
   router.AddUnary<v1::ListRemotesRequest>("/armadad.v1.Remotes/ListRemotes",
-                                          std::bind_front(List, backend));
+                                          std::bind_front(ListRemotes, backend));
   router.AddUnary<v1::AbandonJobsRequest>("/armadad.v1.Remotes/AbandonJobs",
                                           std::bind_front(Abandon, backend));
 }

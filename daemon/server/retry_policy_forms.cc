@@ -11,15 +11,15 @@ namespace {
 
 using LogRule = logv1::RetryPolicyUpserted::Rule;
 
-constexpr std::size_t kMaxNameBytes = 63;
+constexpr std::size_t kMaxPolicyNameBytes = 63;
 constexpr std::size_t kMaxPolicyBytes = std::size_t{64} << 10U;
 
 bool IsDnsLabel(const std::string& name) {
   const auto allowed = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-';
   };
-  return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, allowed) &&
-         name.front() != '-' && name.back() != '-';
+  return !name.empty() && name.size() <= kMaxPolicyNameBytes &&
+         std::ranges::all_of(name, allowed) && name.front() != '-' && name.back() != '-';
 }
 
 StatusOr<bool> IsRetry(api::RetryAction action, std::string_view field) {
@@ -89,7 +89,7 @@ StatusOr<logv1::RetryPolicyUpserted> ToLogPolicy(const api::RetryPolicy& policy)
     return InvalidArgument(
         "'{}' is not a name for a retry policy; write 1 to {} lower-case letters, digits and "
         "hyphens, with no hyphen at either end",
-        Excerpt(policy.name()), kMaxNameBytes);
+        Excerpt(policy.name()), kMaxPolicyNameBytes);
   }
   logv1::RetryPolicyUpserted stored;
   RETURN_IF_ERROR(WithContext(ReadPolicy(policy, stored), "retry policy " + policy.name()));

@@ -62,7 +62,7 @@ void NameDefaultClass(const std::string& name, Submission& submission) {
   }
 }
 
-const char* FieldOf(const Admission::Rejection& rejection) {
+const char* RejectedField(const Admission::Rejection& rejection) {
   if (rejection.unknown_class) return "podSpec.priorityClassName";
   return rejection.about_gang ? "annotations" : "podSpec";
 }
@@ -82,7 +82,7 @@ std::optional<JobProblem> FirstRefusal(const Admission& admission,
   JobNumber end = admission.first_job;
   for (std::size_t i = 0; first != nullptr && i < jobs.size(); ++i) {
     if (!jobs[i].duplicate) end += std::max(jobs[i].array_size, 1U);
-    if (number < end) return JobProblem{i, {FieldOf(*first), first->reason}};
+    if (number < end) return JobProblem{i, {RejectedField(*first), first->reason}};
   }
   return std::nullopt;
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "daemon/supervisor/exit_codes.h"
 #include "daemon/supervisor/procfs.h"
 
 namespace armada {
@@ -16,8 +17,6 @@ namespace {
 constexpr auto kLookInterval = std::chrono::milliseconds(50);
 // Too short a time for process ids to wrap around, which MayHaveMembers relies on.
 constexpr auto kYoung = std::chrono::milliseconds(100);
-constexpr int kCannotRun = 126;
-constexpr int kSignalExitBase = 128;
 
 }  // namespace
 

@@ -13,6 +13,7 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/container_usage.h"
+#include "daemon/supervisor/exit_codes.h"
 #include "daemon/supervisor/mounts.h"
 
 namespace armada {
@@ -30,10 +31,6 @@ using Reply = EngineClient::Reply;
 constexpr char kStarted = 'S';
 constexpr char kEnded = 'E';
 constexpr int kNewsFd = STDERR_FILENO + 1;
-
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
-constexpr int kSignalExitBase = 128;
 
 constexpr milliseconds kSampleInterval(500);
 constexpr milliseconds kRetryInterval(50);

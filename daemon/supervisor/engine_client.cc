@@ -12,11 +12,11 @@
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
 namespace {
 
-constexpr int kCannotRun = 126;
 constexpr std::size_t kMaxReplyBytes = std::size_t{64} << 10U;
 
 Fd MemoryFile() { return Fd(memfd_create("armada-engine", MFD_CLOEXEC)); }

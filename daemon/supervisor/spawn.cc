@@ -19,13 +19,10 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/account.h"
+#include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
 namespace {
-
-// The codes that a shell gives.
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 

@@ -12,7 +12,7 @@ constexpr std::size_t kNowhere = std::string_view::npos;
 
 bool Has(std::string_view text, std::string_view part) { return text.find(part) != kNowhere; }
 
-std::string_view LineOf(std::string_view text, int number) {
+std::string_view TextOfLine(std::string_view text, int number) {
   for (; number > 1; --number) {
     const std::size_t end = text.find('\n');
     if (end == kNowhere) return {};
@@ -25,7 +25,7 @@ std::string_view LineOf(std::string_view text, int number) {
 bool BlamesContext(const SyntaxError& error, std::string_view text) {
   if (Has(error.context, "simple key")) return true;
   if (Has(error.context, "quoted scalar")) return Has(error.problem, "unexpected");
-  return Has(error.context, "a flow ") && Trim(LineOf(text, error.line)).empty();
+  return Has(error.context, "a flow ") && Trim(TextOfLine(text, error.line)).empty();
 }
 
 // Slips that show in the line itself, whatever libyaml made of them.
@@ -108,10 +108,10 @@ Status Explain(const SyntaxError& error, std::string_view text, const Diagnostic
   int number = BlamesContext(error, text) ? error.context_line : error.line;
   // A line that was taken for text makes the key on the next line fail.
   if (Has(error.problem, "mapping values") && number > 1 &&
-      !AdviceForFalseText(LineOf(text, number - 1)).empty()) {
+      !AdviceForFalseText(TextOfLine(text, number - 1)).empty()) {
     --number;
   }
-  const std::string_view line = LineOf(text, number);
+  const std::string_view line = TextOfLine(text, number);
   std::string advice(AdviceFromLine(line));
   if (advice.empty()) advice = AdviceFromProblem(error, line);
   if (Trim(line).empty()) return diagnostics.Error(number, "invalid YAML: " + advice);

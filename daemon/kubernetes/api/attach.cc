@@ -23,7 +23,7 @@ constexpr char kResultChannel = 3;
 constexpr std::size_t kPieceBytes = 32'768;
 constexpr std::size_t kMaxRefusalBytes = 65'536;
 constexpr std::chrono::minutes kMaxStall(2);
-constexpr int kPollMs = 200;
+constexpr int kAttachPollMs = 200;
 
 class Attachment {
  public:
@@ -101,7 +101,7 @@ class Attachment {
       }
       if (Steady::now() > limit) return Unavailable("the container takes no more input");
       pollfd ready{socket_, static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
-      poll(&ready, 1, kPollMs);
+      poll(&ready, 1, kAttachPollMs);
     }
     return Unavailable("the request was cancelled");
   }

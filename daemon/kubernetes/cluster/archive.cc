@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t kBlockBytes = 512;
 constexpr std::size_t kNameBytes = 100;
-constexpr std::size_t kChunkBytes = std::size_t{256} << 10U;
+constexpr std::size_t kArchiveChunkBytes = std::size_t{256} << 10U;
 constexpr std::uint64_t kMaxFileBytes = (std::uint64_t{1} << 33U) - 1;  // Eleven octal digits.
 
 // GNU's form of tar, whose long names BusyBox and BSD read too.
@@ -48,7 +48,7 @@ class TarWriter {
     ASSIGN_OR_RETURN(const Fd file, OpenFileIn(folder, name));
     RETURN_IF_ERROR(Entry('0', path, (facts.st_mode & S_IXUSR) != 0 ? 0777 : 0666, size));
     for (std::uint64_t at = 0; at < size;) {
-      ASSIGN_OR_RETURN(const std::string chunk, ReadAt(file.get(), at, kChunkBytes));
+      ASSIGN_OR_RETURN(const std::string chunk, ReadAt(file.get(), at, kArchiveChunkBytes));
       at += chunk.size();
       if (chunk.empty() || at > size) return Unavailable("{} has changed", Printable(path));
       RETURN_IF_ERROR(Write(chunk));

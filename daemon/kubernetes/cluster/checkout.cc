@@ -18,7 +18,7 @@
 namespace armada {
 namespace {
 
-constexpr std::size_t kMaxComplaintBytes = 2000;
+constexpr std::size_t kMaxStepErrorBytes = 2000;
 
 StatusOr<pid_t> Spawn(supervisor::ContainerSpec process) {
   std::vector<char*> argv;
@@ -68,7 +68,7 @@ Status RunCheckoutStep(const supervisor::Step& step, const std::string& folder,
   TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
   if (end.si_code != CLD_EXITED) return Unavailable("it was killed by signal {}", end.si_status);
   if (end.si_status == 0) return OkStatus();
-  return FailedPrecondition("{}", Excerpt(Trim(ReadFile(log).value_or("")), kMaxComplaintBytes));
+  return FailedPrecondition("{}", Excerpt(Trim(ReadFile(log).value_or("")), kMaxStepErrorBytes));
 }
 
 StatusOr<Fd> ArchiveIn(const supervisor::Step& step, ReadPiece read, const std::string& folder,

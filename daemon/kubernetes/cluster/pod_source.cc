@@ -27,7 +27,7 @@ using Checkout = supervisor::Step::Checkout;
 constexpr const char* kNote = "armadactl/source";  // An annotation: a Checkout, in base 64.
 constexpr const char* kMount = "/armada";
 constexpr int kCutOffCode = 75;
-constexpr std::size_t kMaxAtOnce = 8;
+constexpr std::size_t kMaxDeliveries = 8;
 constexpr std::size_t kMaxKeptArchives = 4;
 constexpr std::size_t kChunkBytes = std::size_t{256} << 10U;
 constexpr Duration kAttachPatience = 2min;
@@ -254,7 +254,7 @@ class PodSources::State {
   std::mutex mutex_;
   absl::flat_hash_map<Id, std::stop_source> sendings_;
   std::list<std::shared_ptr<Archive>> archives_;  // The last used comes first.
-  Workers workers_{kMaxAtOnce};
+  Workers workers_{kMaxDeliveries};
 };
 
 PodSources::PodSources(KubeClient& client, Uplink& uplink, std::string folder, Failed failed)

@@ -15,9 +15,9 @@ using Rule = PendingPodChecks::Rule;
 constexpr Duration kTimeToPull = std::chrono::minutes(10);
 
 // Kubernetes sets no upper bound, and a larger one would overflow.
-Duration Seconds(std::int64_t seconds) {
+Duration Seconds(std::int64_t count) {
   constexpr std::int64_t kCentury = std::int64_t{100} * 365 * 24 * 3600;
-  return std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, kCentury));
+  return std::chrono::seconds(std::clamp<std::int64_t>(count, 0, kCentury));
 }
 
 bool Passed(Duration deadline, Duration waited) {

@@ -11,7 +11,7 @@
 namespace armada {
 namespace {
 
-using Kind = RemoteNews::Kind;
+using NewsKind = RemoteNews::Kind;
 using std::chrono::seconds;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -51,7 +51,7 @@ void Tell(TestCluster& cluster, JobNumber job, RemoteNews news) {
 }
 
 RemoteNews Ended(api::JobState state) {
-  RemoteNews news{.kind = Kind::kEnded, .state = state};
+  RemoteNews news{.kind = NewsKind::kEnded, .state = state};
   news.outcome.set_cause(v1::CAUSE_EXITED);
   return news;
 }
@@ -129,7 +129,7 @@ TEST(Forwards, ARetryHasANewKeyAndALossHasNoRetry) {
   Tell(cluster, job, Ended(api::FAILED));
   EXPECT_THAT(Take(cluster, "a"), ElementsAre(job));
   ForwardsOf(cluster).Report({&late, 1});
-  Tell(cluster, job, {.kind = Kind::kLost, .text = "forgotten"});
+  Tell(cluster, job, {.kind = NewsKind::kLost, .text = "forgotten"});
   cluster.Round();
 
   EXPECT_THAT(cluster.EndOf(job), testing::AllOf(HasSubstr("FAILED"), HasSubstr("forgotten")));
@@ -158,7 +158,7 @@ TEST(Forwards, APriorityThatIsChangedHereHasTheLastWordUntilTheRemoteShowsIt) {
 
   std::vector<std::uint32_t> priorities;
   for (const std::uint32_t there : {3, 7, 4}) {
-    Tell(cluster, jobs[0], {.kind = Kind::kNewPriority, .priority = there});
+    Tell(cluster, jobs[0], {.kind = NewsKind::kNewPriority, .priority = there});
     priorities.push_back(cluster.db().jobs().at(jobs[0]).priority);
   }
   EXPECT_THAT(priorities, ElementsAre(7, 7, 4));
@@ -191,7 +191,7 @@ class RandomForwards : public testing::TestWithParam<int> {
       cluster_.Report({cluster_.Exited(job, static_cast<int>(Below(2)))});
     } else if (cluster_.db().FindForward(job) != nullptr) {
       RemoteNews news = Ended(kEnds.at(Below(kEnds.size())));
-      news.kind = static_cast<Kind>(Below(static_cast<std::size_t>(Kind::kLost) + 1));
+      news.kind = static_cast<NewsKind>(Below(static_cast<std::size_t>(NewsKind::kLost) + 1));
       news.text = "text";
       Tell(cluster_, job, news);
     }

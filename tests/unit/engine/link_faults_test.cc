@@ -12,7 +12,7 @@
 namespace armada {
 namespace {
 
-constexpr int kCpus = 3;
+constexpr int kExecutorCpus = 3;
 
 struct Pod {
   Order order;
@@ -30,9 +30,9 @@ struct Executor {
   std::vector<RunReport> reports;
 };
 
-class World {
+class LinkedWorld {
  public:
-  explicit World(unsigned seed) : random_(seed) {
+  explicit LinkedWorld(unsigned seed) : random_(seed) {
     for (Executor& executor : executors_) Connect(executor);
   }
 
@@ -114,7 +114,7 @@ class World {
     known.reserve(executor.pods.size());
     for (const auto& [run, pod] : executor.pods) known.push_back(pod.report);
     executor.session = ++last_session_;
-    cluster_.DeclareNodes({{kCpus}, {kCpus}}, executor.name);
+    cluster_.DeclareNodes({{kExecutorCpus}, {kExecutorCpus}}, executor.name);
     cluster_.engine().runs().Connect(
         {executor.name, executor.session, "epoch", known, /*takes_leases_ahead=*/false});
     Commit();  // An executor is welcomed only once the log holds its Hello.
@@ -142,7 +142,8 @@ class World {
       if (order.kind != Order::Kind::kStart || !added) continue;
       EXPECT_TRUE(created_.insert(order.run).second) << "a run of " << order.job << " is repeated";
       EXPECT_EQ(CountLive([&](const Order& other) { return other.job == order.job; }), 1);
-      EXPECT_LE(CountLive([&](const Order& other) { return other.node == order.node; }), kCpus);
+      EXPECT_LE(CountLive([&](const Order& other) { return other.node == order.node; }),
+                kExecutorCpus);
       entry->second.report.detail.emplace().set_pod_uid("uid");
       executor.reports.push_back(entry->second.report);
     }
@@ -196,7 +197,7 @@ TEST(LinkFaults, LoseNoJobRunNoneTwiceAndLeaveNoPod) {
   int lapsed_runs = 0;
   for (unsigned seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    World world(seed);
+    LinkedWorld world(seed);
     for (int step = 0; step < 1500; ++step) world.Step();
     world.Drain();
     lapsed_runs += world.lapsed_runs();

@@ -116,7 +116,7 @@ class CheckedScheduler final : public Scheduler {
   Tally& tally_;
 };
 
-class World {
+class RandomCluster {
  public:
   struct Options {
     int most_nodes = 6;
@@ -125,7 +125,7 @@ class World {
     bool rate_limits = true;
   };
 
-  World(unsigned seed, const Options& options, Tally& tally)
+  RandomCluster(unsigned seed, const Options& options, Tally& tally)
       : random_(seed),
         options_(options),
         pools_(OneIn(3) ? 2 : 1),
@@ -287,11 +287,12 @@ class World {
   std::set<JobNumber> started_;
 };
 
-void RunWorlds(unsigned seeds, int steps, const World::Options& options, int least_of_each) {
+void RunWorlds(unsigned seeds, int steps, const RandomCluster::Options& options,
+               int least_of_each) {
   Tally tally;
   for (unsigned seed = 0; seed < Seeds(seeds) && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    World world(seed, options, tally);
+    RandomCluster world(seed, options, tally);
     for (int step = 0; step < steps && !testing::Test::HasFailure(); ++step) world.Step();
     world.Round();
 
@@ -328,7 +329,7 @@ TEST(RandomClusters, StopPreemptingUnderFixedDemand) {
   Tally tally;
   int resubmitted = 0;
   for (unsigned seed = 0; seed < Seeds(2000) && !HasFailure(); ++seed) {
-    World world(seed, {.reservations = true, .rate_limits = false}, tally);
+    RandomCluster world(seed, {.reservations = true, .rate_limits = false}, tally);
     TestCluster& cluster = world.cluster();
     std::map<JobNumber, std::vector<TestJobs>> origins;  // By first job.
     const auto submit = [&](const std::vector<TestJobs>& parts) {

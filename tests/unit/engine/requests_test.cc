@@ -13,7 +13,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using Jobs = std::vector<JobNumber>;
+using Numbers = std::vector<JobNumber>;
 
 constexpr const char* kPreempted = "PREEMPTED: CAUSE_PREEMPTED";
 
@@ -28,7 +28,7 @@ void Restart(TestCluster& cluster, bool from_snapshot) {
   cluster.Connect("boot", runs);
 }
 
-std::size_t Preempt(TestCluster& cluster, const Jobs& jobs) {
+std::size_t Preempt(TestCluster& cluster, const Numbers& jobs) {
   return cluster.engine().Preempt(jobs, "admin", "why");
 }
 
@@ -101,7 +101,7 @@ TEST_P(Requests, PreemptAGangWhole) {
   cluster.Submit({.count = 3, .gang = "g", .cardinality = 3, .priority_class = "low"});
   cluster.Submit({.priority_class = "low"});
   cluster.Round(false);
-  cluster.engine().Cancel(Jobs{3}, "admin", "");
+  cluster.engine().Cancel(Numbers{3}, "admin", "");
 
   Preempt(cluster, {2});
   Restart(cluster, GetParam());
@@ -118,7 +118,7 @@ TEST_P(Requests, ToPreemptAreNotUndoneByALaterCancel) {
   cluster.Round(false);
 
   Preempt(cluster, {1});
-  cluster.engine().Cancel(Jobs{1}, "admin", "");
+  cluster.engine().Cancel(Numbers{1}, "admin", "");
   Restart(cluster, GetParam());
 
   cluster.Settle();
@@ -241,7 +241,7 @@ TEST(BulkScopes, ChooseJobsByEachFilter) {
   submit("other", "b", "");
   cluster.Report({cluster.Started(1)});
 
-  const std::vector<std::pair<BulkScope, Jobs>> cases = {
+  const std::vector<std::pair<BulkScope, Numbers>> cases = {
       {{}, {1, 2, 3}},
       {{.queued = true}, {1, 2, 3, 4, 5}},
       {{.leased = false}, {1}},
@@ -268,7 +268,7 @@ TEST(BulkScopes, OfAMillionJobsKeepRecordsSmallAndCountTogether) {
   Engine& engine = cluster.engine();
   engine.TakeOutput();
 
-  const Jobs jobs = JobsIn({.queued = true}, cluster.db(), engine.scheduler());
+  const Numbers jobs = JobsIn({.queued = true}, cluster.db(), engine.scheduler());
   EXPECT_EQ(engine.Reprioritize(jobs, 7, "admin"), 1'000'000);
   EXPECT_EQ(engine.Cancel(jobs, "admin", "", /*in_bulk=*/true), 1'000'000);
 

@@ -26,7 +26,7 @@ std::string Recode(std::string_view text, bool strict) {
   return result;
 }
 
-struct Row {
+struct CodecRow {
   const char* name;
   std::string (*recode)(std::string_view, bool);
   std::string text;
@@ -34,9 +34,9 @@ struct Row {
   std::string want_if_strict;  // Empty if it is the same.
 };
 
-void PrintTo(const Row& row, std::ostream* out) { *out << row.name; }
+void PrintTo(const CodecRow& row, std::ostream* out) { *out << row.name; }
 
-std::vector<Row> Rows() {
+std::vector<CodecRow> CodecRows() {
   const auto job = Recode<api::Job>;
   const auto container = Recode<k8s::Container>;
   const auto pod = Recode<k8s::PodSpec>;
@@ -103,15 +103,15 @@ std::vector<Row> Rows() {
   };
 }
 
-class Decoding : public testing::TestWithParam<Row> {};
+class Decoding : public testing::TestWithParam<CodecRow> {};
 
 TEST_P(Decoding, GivesTheMessageOrSaysWhyNot) {
-  const Row& row = GetParam();
+  const CodecRow& row = GetParam();
   EXPECT_EQ(row.recode(row.text, false), row.want);
   EXPECT_EQ(row.recode(row.text, true), row.want_if_strict.empty() ? row.want : row.want_if_strict);
 }
 
-INSTANTIATE_TEST_SUITE_P(Codec, Decoding, testing::ValuesIn(Rows()), kRowName);
+INSTANTIATE_TEST_SUITE_P(Codec, Decoding, testing::ValuesIn(CodecRows()), kRowName);
 
 TEST(Schema, FlattensTheFieldsThatTheProtosMark) {
   const auto* pool = api::Job::descriptor()->file()->pool();

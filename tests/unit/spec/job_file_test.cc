@@ -34,15 +34,15 @@ std::string Summary(std::string text, Strictness strictness = Strictness::kLenie
 
 std::string Sample(const std::string& stem) { return SourceFile("tests/inputs/" + stem + ".yaml"); }
 
-struct Row {
+struct FileRow {
   const char* name;
   std::string text;
   std::string want;  // A regular expression for the start of the summary.
 };
 
-void PrintTo(const Row& row, std::ostream* out) { *out << row.name; }
+void PrintTo(const FileRow& row, std::ostream* out) { *out << row.name; }
 
-std::vector<Row> Rows() {
+std::vector<FileRow> FileRows() {
   const std::string head(kHead);
   const std::string job = fmt::format("- {}\n", kPod);
   const std::string file = head + "jobs:\n" + job;
@@ -127,11 +127,11 @@ std::vector<Row> Rows() {
   };
 }
 
-class Reading : public testing::TestWithParam<Row> {};
+class Reading : public testing::TestWithParam<FileRow> {};
 TEST_P(Reading, GivesJobsOrSaysWhyNot) {
   EXPECT_THAT(Summary(GetParam().text), ContainsRegex("^" + GetParam().want));
 }
-INSTANTIATE_TEST_SUITE_P(JobFile, Reading, testing::ValuesIn(Rows()), kRowName);
+INSTANTIATE_TEST_SUITE_P(JobFile, Reading, testing::ValuesIn(FileRows()), kRowName);
 
 TEST(JobFile, StrictRefusesWhatIsOtherwiseAWarning) {
   const std::string jobs =

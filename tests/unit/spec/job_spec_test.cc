@@ -48,16 +48,16 @@ std::string Show(const std::optional<Problem>& problem) {
 
 enum class Refused : std::uint8_t { kNever, kIfStrict, kAlways };
 
-struct Row {
+struct SpecRow {
   const char* name;
   std::string job;
   Refused refused;
   std::string want;  // Part of "<field>: <message>".
 };
 
-void PrintTo(const Row& row, std::ostream* out) { *out << row.name; }
+void PrintTo(const SpecRow& row, std::ostream* out) { *out << row.name; }
 
-std::vector<Row> Rows() {
+std::vector<SpecRow> SpecRows() {
   using enum Refused;
   return {
       {"NoImageOrCommand", InJob(""), kNever},
@@ -188,10 +188,10 @@ std::vector<Row> Rows() {
   };
 }
 
-class Validation : public testing::TestWithParam<Row> {};
+class Validation : public testing::TestWithParam<SpecRow> {};
 
 TEST_P(Validation, GivesEachVerdict) {
-  const Row& row = GetParam();
+  const SpecRow& row = GetParam();
   Job job = Make<Job>(row.job);
   if (row.refused == Refused::kNever) {
     EXPECT_EQ(Show(ValidateJob(job, Strictness::kStrict)), "valid");
@@ -211,7 +211,7 @@ TEST_P(Validation, GivesEachVerdict) {
   EXPECT_EQ(ToJson(job), once);
 }
 
-INSTANTIATE_TEST_SUITE_P(JobSpec, Validation, testing::ValuesIn(Rows()), kRowName);
+INSTANTIATE_TEST_SUITE_P(JobSpec, Validation, testing::ValuesIn(SpecRows()), kRowName);
 
 TEST(ValidateJob, TakesAnyBytesInACommandButNotInALabel) {
   Job job = Make<Job>(InContainer("env: [{name: A}]"));

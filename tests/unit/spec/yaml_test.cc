@@ -11,21 +11,21 @@ namespace {
 
 using namespace std::string_literals;
 
-struct Row {
+struct YamlRow {
   const char* name;
   std::string text;
   std::string want;
 };
 
-void PrintTo(const Row& row, std::ostream* out) { *out << row.name; }
+void PrintTo(const YamlRow& row, std::ostream* out) { *out << row.name; }
 
 // The tree in JSON's syntax, with quotes only on the scalars that had them, or else the error.
-std::string Read(std::string_view text) {
+std::string ReadYaml(std::string_view text) {
   const StatusOr<YamlNode::Ptr> node = ParseYaml(text, "f");
   return node.ok() ? EmitJson(**node) : Outcome(node);
 }
 
-std::vector<Row> GoodTexts() {
+std::vector<YamlRow> GoodTexts() {
   const std::string long_key(2000, 'k');
   return {
       {"Empty", "# nothing\n", "null"},
@@ -52,8 +52,8 @@ std::vector<Row> GoodTexts() {
   };
 }
 
-class GoodYaml : public testing::TestWithParam<Row> {};
-TEST_P(GoodYaml, IsRead) { EXPECT_EQ(Read(GetParam().text), GetParam().want); }
+class GoodYaml : public testing::TestWithParam<YamlRow> {};
+TEST_P(GoodYaml, IsRead) { EXPECT_EQ(ReadYaml(GetParam().text), GetParam().want); }
 INSTANTIATE_TEST_SUITE_P(Yaml, GoodYaml, testing::ValuesIn(GoodTexts()), kRowName);
 
 // Twelve levels, each of which uses the one before ten times, in the form `level`.
@@ -68,7 +68,7 @@ std::string Bomb(std::string_view level) {
 }
 
 // `want` is a regular expression.
-std::vector<Row> BadTexts() {
+std::vector<YamlRow> BadTexts() {
   return {
       {"Tab", "a:\n\tb: 1", "f:2: .*tabs; use spaces"},
       {"ColonInValue", "a: 1\nb: echo done: ok", "f:2: .*put the value in quotes"},
@@ -113,9 +113,9 @@ std::vector<Row> BadTexts() {
   };
 }
 
-class BadYaml : public testing::TestWithParam<Row> {};
+class BadYaml : public testing::TestWithParam<YamlRow> {};
 TEST_P(BadYaml, NamesLineAndCause) {
-  EXPECT_THAT(Read(GetParam().text), testing::ContainsRegex("^" + GetParam().want));
+  EXPECT_THAT(ReadYaml(GetParam().text), testing::ContainsRegex("^" + GetParam().want));
 }
 INSTANTIATE_TEST_SUITE_P(Yaml, BadYaml, testing::ValuesIn(BadTexts()), kRowName);
 
