@@ -24,6 +24,9 @@ export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION"
 # Debian's containerd, unpacked. Installing it would start a service, or displace Docker's.
 export CONTAINERD_FOLDER="$CACHE/containerd"
 
+# Likewise its PostgreSQL, where that is not installed.
+export POSTGRES_FOLDER="$CACHE/postgresql"
+
 # venv_of SUITE: the folder for the packages that tests/compat/SUITE/requirements.txt pins.
 venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"

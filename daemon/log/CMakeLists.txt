@@ -1,4 +1,4 @@
 armada_library(daemon_log
-  SOURCES sqlite_log.cc
+  SOURCES postgres_log.cc postgres_tables.cc shared_log.cc sqlite_log.cc
   PUBLIC core_base
-  PRIVATE daemon_sqlite dep::zlib)
+  PRIVATE core_os daemon_postgres daemon_sqlite dep::zlib)

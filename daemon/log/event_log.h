@@ -55,7 +55,8 @@ class BaseWriter {
   // kResourceExhausted before it would fill the disk.
   virtual Status Add(BasePart kind, std::string_view part) = 0;
   // Replaces the base, in one step that survives a power cut. The parts must hold all that the
-  // records up to `position` amount to; those records can no longer be read.
+  // records up to `position` amount to; those records may then be gone. An empty log then ends
+  // there.
   virtual Status Commit(Position position) = 0;
 };
 
@@ -83,8 +84,8 @@ class EventLog {
   // kResourceExhausted if the disk has no room for `expected_bytes`.
   virtual StatusOr<std::unique_ptr<BaseWriter>> NewBase(std::int64_t expected_bytes) = 0;
 
-  // Erases the records that the base stands in for and every other base, beyond recovery from the
-  // store's files, and gives their space back. kCancelled after `stop`; a later call goes on.
+  // Erases the records that the base stands in for and every other base: in SQLite, beyond recovery
+  // from its files, and giving their space back. kCancelled after `stop`; a later call goes on.
   virtual Status Shrink(const std::stop_token& stop) = 0;
 
   virtual StatusOr<std::int64_t> StoredBytes() = 0;

@@ -5,8 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include <zlib.h>
-
+#include "daemon/log/checksum.h"
 #include "daemon/log/event_log.h"
 #include "daemon/sqlite/database.h"
 
@@ -114,12 +113,6 @@ Status NeedRoom(const Database& db, std::int64_t bytes) {
                db.path());
 }
 
-// SQLite notices damage to its own structures, but not to the bytes that they hold.
-std::int64_t Checksum(std::string_view bytes) {
-  return static_cast<std::int64_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 class SqliteLogReader final : public LogReader {
  public:
   explicit SqliteLogReader(std::unique_ptr<Database> db) : db_(std::move(db)) {}
@@ -194,8 +187,8 @@ class SqliteLogReader final : public LogReader {
 
 class SqliteBaseWriter final : public BaseWriter {
  public:
-  SqliteBaseWriter(Database& db, std::mutex& mutex, const Base& base)
-      : db_(db), mutex_(mutex), base_(base) {}
+  SqliteBaseWriter(Database& db, std::mutex& mutex, Position& end, const Base& base)
+      : db_(db), mutex_(mutex), end_(end), base_(base) {}
 
   Status Add(BasePart kind, std::string_view part) override {
     const auto size = static_cast<std::int64_t>(part.size());
@@ -211,13 +204,17 @@ class SqliteBaseWriter final : public BaseWriter {
 
   Status Commit(Position position) override {
     const std::scoped_lock lock(mutex_);
-    return db_.Run("UPDATE base SET slot = ?, position = ?, state_parts = ?, history_parts = ?",
-                   base_.slot, position, base_.parts[0], base_.parts[1]);
+    RETURN_IF_ERROR(
+        db_.Run("UPDATE base SET slot = ?, position = ?, state_parts = ?, history_parts = ?",
+                base_.slot, position, base_.parts[0], base_.parts[1]));
+    end_ = std::max(end_, position);
+    return OkStatus();
   }
 
  private:
   Database& db_;
   std::mutex& mutex_;
+  Position& end_;
   Base base_;
   std::int64_t written_ = 0;
 };
@@ -267,7 +264,7 @@ class SqliteLog final : public EventLog {
     const std::scoped_lock lock(mutex_);
     RETURN_IF_ERROR(NeedRoom(*db_, expected_bytes));
     ASSIGN_OR_RETURN(const Base base, ReadBaseRow(*db_));
-    return std::make_unique<SqliteBaseWriter>(*db_, mutex_, base.Next());
+    return std::make_unique<SqliteBaseWriter>(*db_, mutex_, end_, base.Next());
   }
 
   Status Shrink(const std::stop_token& stop) override {

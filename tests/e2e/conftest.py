@@ -46,7 +46,7 @@ def bin_dir():
         yield Path(folder)
 
 
-def _sandbox(user, bin_dir):
+def sandbox_of(user, bin_dir):
     sandbox = Sandbox(user, bin_dir)
     yield sandbox
     log = sandbox.close()
@@ -57,13 +57,13 @@ def _sandbox(user, bin_dir):
 
 @pytest.fixture(params=USERS)
 def armada(request, bin_dir):
-    yield from _sandbox(USERS[request.param], bin_dir)
+    yield from sandbox_of(USERS[request.param], bin_dir)
 
 
 @pytest.fixture
 def armada_once(bin_dir):
     """For a test that is about one particular user: the one who runs pytest."""
-    yield from _sandbox(INVOKER, bin_dir)
+    yield from sandbox_of(INVOKER, bin_dir)
 
 
 @pytest.fixture

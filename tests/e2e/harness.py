@@ -73,11 +73,15 @@ def alive(pid):
     return fields is not None and (fields[0] not in b"ZX" or int(fields[17]) > 1)
 
 
+# Servers that outlast a test, with their children.
+SPARED = set()
+
+
 def descendants():
     """All that this process has started. It is a subreaper, so daemons stay among them."""
     children = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        if fields := _stat(pid):
+        if pid not in SPARED and (fields := _stat(pid)):
             children.setdefault(int(fields[1]), []).append(pid)
     found = list(children.get(os.getpid(), []))
     for pid in found:

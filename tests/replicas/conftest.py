@@ -1,0 +1,39 @@
+"""Replicas of a control plane on real stores, which `scripts/test --replicas` installs.
+
+The fixture `store` runs a test on each kind, and `postgres` on that alone.
+"""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path += [str(TESTS / "e2e"), str(TESTS / "cluster")]
+pytest.register_assert_rewrite("stores", "replicas")
+
+_spec = importlib.util.spec_from_file_location("e2e_fixtures", TESTS / "e2e" / "conftest.py")
+_e2e = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_e2e)
+bin_dir = _e2e.bin_dir
+
+from harness import INVOKER  # noqa: E402
+from stores import Postgres  # noqa: E402
+
+
+@pytest.fixture
+def armada(bin_dir):
+    yield from _e2e.sandbox_of(INVOKER, bin_dir)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    store = Postgres()
+    yield store
+    store.close()
+
+
+@pytest.fixture(params=["postgres"])
+def store(request):
+    return request.getfixturevalue(request.param)
