@@ -192,6 +192,32 @@ StatusOr<int> Reload(const Home& home, const DaemonFlags&) {
   return kSuccess;
 }
 
+std::string ReplicaJson(const v1::DaemonStatus::Replica& replica) {
+  return JsonObject()
+      .Text("name", replica.name())
+      .Text("log", replica.log())
+      .Text("role", replica.leads() ? "leader" : "follower")
+      .Value("ready", replica.problem().empty())
+      .TextOrNull("problem", replica.problem())
+      .TextOrNull("leader", replica.leader())
+      .TextOrNull("leaderAddress", replica.leader_address())
+      .Value("term", replica.term())
+      .Value("position", replica.position())
+      .str();
+}
+
+void PrintReplica(const v1::DaemonStatus::Replica& replica) {
+  PrintField("Event log", fmt::format("{}, at record {}", replica.log(), replica.position()));
+  std::string role = "which leads";
+  if (!replica.leads()) {
+    role = replica.leader().empty() ? "with no leader"
+                                    : fmt::format("following {} at {}", Printable(replica.leader()),
+                                                  Printable(replica.leader_address()));
+  }
+  PrintField("Replica", fmt::format("{}, {}", replica.name(), role));
+  PrintField("Not ready", replica.problem(), Colour::kYellow);
+}
+
 void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
   JsonObject resources;
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {
@@ -217,6 +243,7 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
                       .Value("runningJobs", status.running_jobs())
                       .Value("forwardedJobs", status.forwarded_jobs())
                       .Raw("resources", resources.str())
+                      .Raw("replica", status.has_replica() ? ReplicaJson(status.replica()) : "null")
                       .str());
 }
 
@@ -256,7 +283,10 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
   PrintField("State folder", home.folder());
   PrintField("gRPC port", status.grpc_address());
   PrintField("HTTP port", status.http_address());
-  const bool runs_jobs = status.supervisor_pid() != 0 || RunsJobsItself(home);
+  if (status.has_replica()) PrintReplica(status.replica());
+  const bool follows = status.has_replica() && !status.replica().leads();
+  const bool runs_jobs =
+      status.supervisor_pid() != 0 || (!status.has_replica() && RunsJobsItself(home));
   if (runs_jobs) {
     PrintField("Supervisor",
                status.supervisor_pid() == 0
@@ -264,7 +294,7 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
                    : fmt::format("pid {}, holding memory limits by {}", status.supervisor_pid(),
                                  status.memory_enforcement()));
   }
-  if (status.executors() > 0 || !runs_jobs) {
+  if (!follows && (status.executors() > 0 || !runs_jobs)) {
     PrintField("Executors",
                fmt::format("{} of {} connected{}", status.connected_executors(), status.executors(),
                            runs_jobs ? "" : "; this machine runs no jobs"),

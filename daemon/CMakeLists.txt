@@ -13,6 +13,7 @@ add_subdirectory(log)
 add_subdirectory(machine)
 add_subdirectory(notify)
 add_subdirectory(postgres)
+add_subdirectory(replica)
 add_subdirectory(rest)
 add_subdirectory(retention)
 add_subdirectory(rpc)
@@ -23,10 +24,10 @@ add_subdirectory(views)
 add_subdirectory(workspace)
 
 armada_library(daemon_app
-  SOURCES account_settings.cc daemon.cc retention_settings.cc runtime_settings.cc
-          server_settings.cc settings.cc stop_conditions.cc
+  SOURCES account_settings.cc daemon.cc log_commands.cc log_settings.cc retention_settings.cc
+          runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
   PUBLIC daemon_executorapi daemon_retention daemon_server
-  PRIVATE core_config daemon_rest spdlog::spdlog)
+  PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc
   LIBRARIES core_codec daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)

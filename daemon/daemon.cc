@@ -12,13 +12,16 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "core/os/addresses.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
 #include "daemon/executor/abilities.h"
 #include "daemon/executor/local_executor.h"
 #include "daemon/federation/federation.h"
 #include "daemon/http/server.h"
+#include "daemon/log_commands.h"
 #include "daemon/notify/doorbell.h"
+#include "daemon/replica/dispatcher.h"
 #include "daemon/rest/rest_api.h"
 #include "daemon/retention/retention.h"
 #include "daemon/rpc/grpc_server.h"
@@ -35,8 +38,12 @@ namespace {
 
 using std::chrono::milliseconds;
 
-Status WithRemedy(const Status& status) {
+Status WithRemedy(const Status& status, const LogSettings& log) {
   if (!absl::IsDataLoss(status)) return status;
+  if (log.shared()) {
+    return Error(status.code(), "{}; restore a backup into a new log, with `armadad restore`",
+                 Message(status));
+  }
   return Error(status.code(),
                "{}; restore the state folder from a backup, or run `armadad recover` to keep what "
                "can still be read",
@@ -79,6 +86,7 @@ class Daemon {
         stop_(home, [this] { Reload().IgnoreError(); }) {}
 
   ~Daemon() {
+    if (replica_) replica_->Retire();
     if (retention_) retention_->Stop();  // Or the server would wait for a long prune.
     http_server_.reset();
     server_.reset();
@@ -87,25 +95,42 @@ class Daemon {
     if (federation_) federation_->Stop();
     if (hub_) hub_->Stop();
     if (executor_) executor_->Stop();
+    if (engine_) engine_->StepDown();
+    replica_.reset();
   }
 
+  // kCancelled if it is told to stop while it waits for the log's store.
   Status Start() {
-    ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
-    ASSIGN_OR_RETURN(Recovered state, Recover(*log_));
-    ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
+    RETURN_IF_ERROR(CheckHomeFits(home_, settings_.log));
+    ASSIGN_OR_RETURN(Recovered state, AwaitStores());
     blobs_ = MakeFolderBlobStore(home_.blobs());
     const std::size_t jobs = state.db.jobs().size();
-    StartEngine(std::move(state));
-    RETURN_IF_ERROR(StartServer());
+    const std::string& first_id = state.db.moved().first_id();
+    federation_.emplace(first_id.empty() ? log_->id() : first_id, home_.tokens());
+    federation_->Configure(settings_.federation);
+    MakeEngine();
+    MakeRouter();
+    if (shared_log_ == nullptr) {
+      Lead(std::move(state), 0);
+      RETURN_IF_ERROR(Listen());
+    } else {
+      RETURN_IF_ERROR(StartReplica(std::move(state)));
+    }
     spdlog::info("armadad {} serves {} as process {}, with {} not ended", Version(), home_.folder(),
                  getpid(), Count(jobs, "job"));
     return OkStatus();
   }
 
-  void RunUntilStopped() {
+  // An error if it stopped because it cannot serve its log.
+  Status RunUntilStopped() {
     std::optional<std::string_view> cause;
     while (!cause) cause = stop_.Await();
     spdlog::info("stopping, as {}", *cause);
+    if (replica_ && !runs_here_) {
+      replica_->Retire();
+      const std::scoped_lock lock(facts_mutex_);
+      return fatal_;
+    }
 
     // Leases ahead are recalled, since a reboot would count them as lost.
     bool busy = false;
@@ -121,9 +146,70 @@ class Daemon {
     }
     // So that those who wait for jobs hear of the last ends.
     views_->Read([](ViewReader&) { return OkStatus(); }).IgnoreError();
+    const std::scoped_lock lock(facts_mutex_);
+    return fatal_;
   }
 
  private:
+  StatusOr<Recovered> OpenStores() {
+    if (settings_.log.shared()) {
+      ASSIGN_OR_RETURN(std::unique_ptr<SharedLog> log, OpenSharedLog(settings_.log));
+      shared_log_ = log.get();
+      log_ = std::move(log);
+      RETURN_IF_ERROR(NoteSharedLog(home_, settings_.log));
+    } else {
+      ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
+    }
+    ASSIGN_OR_RETURN(Recovered state, shared_log_ != nullptr ? RecoverLive(*log_) : Recover(*log_));
+    RETURN_IF_ERROR(CheckNotMoved(state.db));
+    ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
+    return state;
+  }
+
+  // A replica that starts while its store is down waits for it, with no port open.
+  StatusOr<Recovered> AwaitStores() {
+    constexpr int kRetryDelayMs = 500;
+    for (Status told;;) {
+      StatusOr<Recovered> state = OpenStores();
+      if (!absl::IsUnavailable(state.status()) || !settings_.log.shared() || flags_.by_armadactl) {
+        return state;
+      }
+      if (std::exchange(told, state.status()) != state.status()) {
+        spdlog::warn("waiting for the event log: {}", Message(told));
+      }
+      if (stop_.Await(kRetryDelayMs)) return absl::CancelledError();
+    }
+  }
+
+  Status StartReplica(Recovered state) {
+    join_tokens_->Adopt(state.db);
+    replica_.emplace(
+        *shared_log_, settings_.log, *views_, std::move(state),
+        Replica::Listeners{.lead = std::bind_front(&Daemon::Lead, this),
+                           .step_down = [this] { StepDown(); },
+                           .on_follow = [this](const JobDb& db) { join_tokens_->Adopt(db); },
+                           .on_fatal =
+                               [this](const Status& status) {
+                                 const std::scoped_lock lock(facts_mutex_);
+                                 fatal_ = status;
+                                 stop_.Request();
+                               }});
+    dispatcher_ = MakeDispatcher(*replica_);
+    router_->SetDispatcher(*dispatcher_);
+    RETURN_IF_ERROR(Listen());
+
+    Replica::Identity identity{settings_.replica.name, settings_.replica.address};
+    if (identity.name.empty()) identity.name = Printable(HostName());
+    if (identity.address.empty() && !server_->tcp_address().empty()) {
+      ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Parse(server_->tcp_address()));
+      if (endpoint.IsWildcard()) endpoint.host = OutwardHost();
+      identity.address = endpoint.str();
+    }
+    if (const auto& tls = settings_.server.grpc.tls) identity.certificate = tls->certificate;
+    replica_->Start(std::move(identity));
+    return OkStatus();
+  }
+
   logv1::NodesDeclared OwnNodes(const Settings& latest) const {
     logv1::NodesDeclared nodes = DescribeMachine(latest.node, home_.folder());
     // Where there can be no other node, each job is judged as it is submitted and as it starts.
@@ -135,12 +221,7 @@ class Daemon {
     return nodes;
   }
 
-  void StartEngine(Recovered state) {
-    // Jobs that were started here before the node was disabled are seen to their end.
-    const bool runs_here =
-        settings_.node_enabled || std::ranges::any_of(state.db.runs(), [&](const auto& entry) {
-          return state.db.nodes()[entry.second.node].executor == kLocalExecutor;
-        });
+  void MakeEngine() {
     executor_.emplace(
         home_, settings_.runtime, *views_, *blobs_,
         LocalExecutor::Listeners{
@@ -161,29 +242,60 @@ class Daemon {
                 [this](SessionId session) {
                   engine_->Post([session](Engine& engine) { engine.runs().Disconnect(session); });
                 }});
-    federation_.emplace(log_->id(), home_.tokens());
-    engine_.emplace(*log_, std::move(state),
-                    EngineHost::Listeners{
-                        .on_commit = [this](Position position) { views_->OnCommit(position); },
-                        .on_orders =
-                            [this, runs_here](const std::vector<Order>& orders) {
-                              if (runs_here) executor_->Send(orders);
-                              hub_->Send(orders);
-                            },
-                        .on_rebuild =
-                            [this] {
-                              executor_->Reconnect();
-                              hub_->DismissAll();
-                              federation_->OnRebuild();
-                            },
-                        .on_remote_work = std::bind_front(&Federation::Wake, &*federation_)},
-                    settings_.policy);
+    EngineHost::Listeners listeners{
+        .on_commit = [this](Position position) { views_->OnCommit(position); },
+        .on_orders =
+            [this](const std::vector<Order>& orders) {
+              if (runs_here_) executor_->Send(orders);
+              hub_->Send(orders);
+            },
+        .on_rebuild =
+            [this] {
+              executor_->Reconnect();
+              hub_->DismissAll();
+              federation_->OnRebuild();
+            },
+        .on_remote_work = std::bind_front(&Federation::Wake, &*federation_)};
+    if (shared_log_ != nullptr) {
+      listeners.on_commit = [this](Position position) { replica_->OnCommit(position); };
+      listeners.on_deposed = [this] { replica_->OnDeposed(); };
+    }
+    engine_.emplace(*log_, std::move(listeners));
     hub_.emplace(*engine_, settings_.leases);
     executor_->SetGpus(gpus_);
-    if (runs_here) executor_->Start();
+  }
+
+  // Starts all that only one daemon of a log may do.
+  void Lead(Recovered state, Term term) {
+    const std::scoped_lock lock(reload_mutex_);
+    leading_ = true;
+    // Jobs that were started here before the node was disabled are seen to their end.
+    const bool ran_here = runs_here_;
+    runs_here_ = ran_here || settings_.node_enabled ||
+                 std::ranges::any_of(state.db.runs(), [&](const auto& entry) {
+                   return state.db.nodes()[entry.second.node].executor == kLocalExecutor;
+                 });
+    join_tokens_->Adopt(state.db);
+    engine_->Lead(std::move(state), policy_,
+                  [this, term](const Engine& engine) { hub_->Resume(engine.db(), term); });
+    if (ran_here) {
+      executor_->Reconnect();
+    } else if (runs_here_) {
+      executor_->Start();
+    }
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
-    federation_->Start(*engine_, *views_, *blobs_, settings_.federation);
+    federation_->Start(*engine_, *views_, *blobs_, *federation_->settings());
+    retention_->Start();
+  }
+
+  void StepDown() {
+    const std::scoped_lock lock(reload_mutex_);
+    leading_ = false;
+    retention_->Stop();
+    federation_->Stop();
+    engine_->StepDown();
+    hub_->Suspend();
   }
 
   void DeclareMachine(Engine& engine) const {
@@ -196,6 +308,7 @@ class Daemon {
   // Logs how it went, since a signal has nobody to answer to.
   StatusOr<v1::ReloadReply> Reload() {
     const std::scoped_lock lock(reload_mutex_);
+    if (!engine_) return Unavailable("the daemon is starting");
     StatusOr<Settings> settings = LoadSettings(home_, flags_);
     Status status = settings.ok() ? Adopt(*settings) : settings.status();
     if (!status.ok()) {
@@ -221,10 +334,7 @@ class Daemon {
     return reply;
   }
 
-  Status Adopt(Settings& settings) {
-    if (settings.server != settings_.server) {  // The ports stay as they are until a restart.
-      RETURN_IF_ERROR(CheckExposure(settings_.server, settings.auth, settings.warnings));
-    }
+  Status TellEngine(Settings& settings) {
     const auto put_in_force = [this](Policy policy, logv1::NodesDeclared machine,
                                      std::vector<std::string> gpus) {
       return [this, policy = std::move(policy), machine = std::move(machine),
@@ -246,7 +356,21 @@ class Daemon {
       WarnOfLostPolicies(engine, settings.warnings);
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
-    if (!status.ok()) return status;
+    return status;
+  }
+
+  Status Adopt(Settings& settings) {
+    if (settings.server != settings_.server) {  // The ports stay as they are until a restart.
+      RETURN_IF_ERROR(CheckExposure(settings_.server, settings.auth, settings.warnings));
+    }
+    if (leading_) {
+      RETURN_IF_ERROR(TellEngine(settings));
+    } else {
+      machine_ = OwnNodes(settings);
+      gpus_ = settings.node.gpus;
+      executor_->SetGpus(gpus_);
+    }
+    policy_ = settings.policy;
     retention_->SetPolicy(settings.retention);
     hub_->SetTerms(settings.leases);
     federation_->Configure(settings.federation);
@@ -257,7 +381,7 @@ class Daemon {
     return OkStatus();
   }
 
-  Status StartServer() {
+  void MakeRouter() {
     const Backend backend{*engine_,          *views_, *blobs_,      claims_,
                           settings_.runtime, *hub_,   *federation_, settings_.node_enabled};
     join_tokens_.emplace(*engine_).SetEnabled(settings_.auth.join_tokens);
@@ -273,18 +397,23 @@ class Daemon {
     AddPruneMethod(router, *retention_);
     AddJoining(router, backend, *join_tokens_, [this] {
       const std::scoped_lock lock(facts_mutex_);
-      return Entrance{{facts_.grpc_address(), settings_.server.grpc.tls}, advertised_};
+      return Entrance{
+          {facts_.grpc_address(), settings_.server.grpc.tls}, advertised_, replica_addresses_};
     });
     AddStandardServices(router);
-    AddDaemonControl(router, backend,
-                     {.describe = [this](v1::DaemonStatus& status) { Describe(status); },
+    DaemonHooks hooks{.describe = [this](v1::DaemonStatus& status) { Describe(status); },
                       .stop =
                           [this](bool cancelled_jobs) {
                             await_jobs_ = cancelled_jobs;
                             stop_.Request();
                           },
-                      .reload = [this] { return Reload(); }});
+                      .reload = [this] { return Reload(); }};
+    if (shared_log_ != nullptr) hooks.inspect = [this](auto visit) { replica_->Inspect(visit); };
+    AddDaemonControl(router, backend, hooks);
+  }
 
+  Status Listen() {
+    const Router& router = *router_;
     if (const ServerSettings& server = settings_.server; !server.http.address.empty()) {
       ASSIGN_OR_RETURN(http_server_,
                        HttpServer::Start(RestApi(router), {server.http, server.allowed_hosts,
@@ -304,6 +433,7 @@ class Daemon {
   // With facts_mutex_ held.
   void NoteFacts(const Settings& settings) {
     advertised_ = settings.advertised_address;
+    replica_addresses_ = settings.replica_addresses;
     facts_.mutable_warnings()->Assign(settings.warnings.begin(), settings.warnings.end());
     for (const std::string& address : {facts_.grpc_address(), facts_.http_address()}) {
       if (address.empty() || !settings.auth.anonymous) continue;
@@ -319,6 +449,7 @@ class Daemon {
     status.set_memory_enforcement(supervisor.memory_enforcement);
     status.set_version(std::string(Version()));
     status.set_started_us(ToMicros(started_));
+    if (replica_) replica_->Describe(*status.mutable_replica());
     const std::scoped_lock lock(facts_mutex_);
     status.MergeFrom(facts_);
   }
@@ -326,19 +457,25 @@ class Daemon {
   const Home& home_;
   const DaemonFlags& flags_;
   const Settings& settings_;  // As at the start.
-  // These three are the engine thread's own.
+  // These three are the engine thread's own, while there is one.
   logv1::NodesDeclared machine_;
   std::vector<std::string> gpus_;
   bool reject_unfit_;
   std::mutex reload_mutex_;
+  Policy policy_ = settings_.policy;  // These two are under it.
+  bool leading_ = false;
+  std::atomic<bool> runs_here_ = false;
   const Time started_ = Now();
   StopConditions stop_;
   std::atomic<bool> await_jobs_ = false;
   std::mutex facts_mutex_;
   v1::DaemonStatus facts_;  // The addresses and the warnings.
   std::string advertised_;
+  std::vector<std::string> replica_addresses_;
+  Status fatal_;
 
   std::unique_ptr<EventLog> log_;
+  SharedLog* shared_log_ = nullptr;  // The same, if it is shared.
   std::unique_ptr<Views> views_;
   std::unique_ptr<BlobStore> blobs_;
   std::optional<LocalExecutor> executor_;
@@ -351,6 +488,8 @@ class Daemon {
   std::optional<JoinTokenStore> join_tokens_;
   std::optional<Access> access_;
   std::optional<Router> router_;
+  std::optional<Replica> replica_;
+  std::unique_ptr<Dispatcher> dispatcher_;
   std::unique_ptr<HttpServer> http_server_;
   std::unique_ptr<GrpcServer> server_;
 };
@@ -380,12 +519,14 @@ StatusOr<Fd> LockHome(const Home& home) {
 Status Serve(const Home& home, const DaemonFlags& flags, const Settings& settings,
              const std::function<void()>& on_ready) {
   Daemon daemon(home, flags, settings);
-  RETURN_IF_ERROR(WithRemedy(daemon.Start()));
+  const Status started = daemon.Start();
+  if (absl::IsCancelled(started)) return OkStatus();
+  RETURN_IF_ERROR(WithRemedy(started, settings.log));
   on_ready();
-  daemon.RunUntilStopped();
+  Status status = daemon.RunUntilStopped();
   // Before any client is cut off, so that none takes this for a crash and starts us again.
   unlink(home.socket().c_str());
-  return OkStatus();
+  return status;
 }
 
 }  // namespace armada

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <exception>
@@ -22,7 +23,8 @@
 #include "daemon/auth/secrets.h"
 #include "daemon/daemon.h"
 #include "daemon/executor/gpus.h"
-#include "daemon/host/recovery.h"
+#include "daemon/host/log_copy.h"
+#include "daemon/log_commands.h"
 #include "daemon/retention/compaction.h"
 #include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
@@ -98,6 +100,53 @@ Status RunRecover(const Home& home) {
   ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
   fmt::print("{}\n", report);
   return OkStatus();
+}
+
+struct LogOptions {
+  std::string file;
+  std::string from;
+  bool keep_unfinished = false;
+};
+
+constexpr std::array kLogCommands = {"backup", "verify", "restore", "move-log", "rebuild-views"};
+
+void AddLogCommands(CLI::App& app, LogOptions& options) {
+  const auto add = [&](const char* name, const char* help) {
+    return app.add_subcommand(name, help)->fallthrough();
+  };
+  add("backup", "Copy the event log to a file, while it is in use")
+      ->add_option("FILE", options.file, "The new file")
+      ->type_name("")
+      ->required();
+  add("verify", "Check the event log, or a backup, from end to end")
+      ->add_option("FILE", options.file, "A backup")
+      ->type_name("");
+  CLI::App& restore = *add("restore", "Fill an empty event log from a backup");
+  restore.add_option("FILE", options.file, "The backup")->type_name("")->required();
+  restore.add_flag("--keep-unfinished", options.keep_unfinished,
+                   "Let jobs that had not ended go on, though they may have run since");
+  add("move-log", "Move the event log and the blobs to where the configuration puts them")
+      ->add_option("--from", options.from,
+                   "The configuration that says where they are (default: in the state folder)")
+      ->type_name("FILE");
+  add("rebuild-views", "Make this state folder's history anew from the event log");
+}
+
+StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
+                                    const std::string& command, const LogOptions& options) {
+  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
+  if (command == "backup") return BackUp(home, settings.log, options.file);
+  if (command == "verify") return Verify(home, settings.log, options.file);
+  RETURN_IF_ERROR(home.Prepare());
+  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  if (command == "restore")
+    return Restore(home, settings.log, options.file, options.keep_unfinished);
+  if (command == "rebuild-views") return RebuildViews(home, settings.log);
+  Settings old;
+  if (!options.from.empty()) {
+    ASSIGN_OR_RETURN(old, LoadSettings(home, {.config = options.from, .by_armadactl = true}));
+  }
+  return MoveLog(home, old, settings);
 }
 
 Status RunHashPassword() {
@@ -253,6 +302,8 @@ int Main(int argc, char** argv) {
       "hash-password", "Read a password from standard input, and print its passwordHash");
   const CLI::App* new_token =
       app.add_subcommand("new-token", "Print a new bearer token, and its tokenSha256");
+  LogOptions log_options;
+  AddLogCommands(app, log_options);
   JoinOptions join_options;
   const CLI::App& join = AddJoin(app, join_options);
   ExecutorOptions executor_options;
@@ -263,6 +314,7 @@ int Main(int argc, char** argv) {
       "Examples:\n"
       "  armadad --cpus 4 --memory 8Gi\n"
       "  armadad hash-password\n"
+      "  armadad backup armada-log.db\n"
       "  armadad recover");
   try {
     app.parse(argc, argv);
@@ -284,6 +336,7 @@ int Main(int argc, char** argv) {
   spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
   Fd starter(ready_fd);
   if (starter) fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
+  flags.by_armadactl = static_cast<bool>(starter);
 
   const StatusOr<Home> home = Home::Locate(folder);
   if (home.ok() && (join.parsed() || executor.parsed())) {
@@ -296,6 +349,12 @@ int Main(int argc, char** argv) {
     }
     return join.parsed() ? Exit("armadad", RunJoin(*home, join_options))
                          : ExitAsExecutor(*home, executor, executor_options, output, starter);
+  }
+  for (const char* command : kLogCommands) {
+    if (!home.ok() || !app.got_subcommand(command)) continue;
+    const StatusOr<std::string> report = RunLogCommand(*home, flags, command, log_options);
+    if (report.ok()) fmt::print("{}\n", *report);
+    return Exit("armadad", report.status());
   }
   const Status status = !home.ok()          ? home.status()
                         : recover->parsed() ? RunRecover(*home)

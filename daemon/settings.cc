@@ -53,6 +53,7 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
   const Section fields = setting.Map(
       {"enabled", "cpus", "memory", "gpus", "resources", "labels", "taints", "pool", "cordoned"});
   settings.node_enabled = fields["enabled"].Bool(true);
+  settings.node_enabled_outright = fields["enabled"].Bool(false);
   for (const Setting& resource : fields["resources"].Entries()) {
     ReadCapacity(resource, resource.key(), flags, settings);
   }
@@ -74,7 +75,7 @@ void ReadNode(const Setting& setting, const DaemonFlags& flags, Settings& settin
 
 void ReadCluster(const Setting& setting, Settings& settings) {
   const Section fields =
-      setting.Map({"advertise", "lease", "silence", "pollingSilence", "executorApi"});
+      setting.Map({"advertise", "replicas", "lease", "silence", "pollingSilence", "executorApi"});
   settings.advertised_address = fields["advertise"].Text();
   if (!settings.advertised_address.empty()) {
     const StatusOr<Endpoint> endpoint = Endpoint::Parse(settings.advertised_address);
@@ -83,6 +84,9 @@ void ReadCluster(const Setting& setting, Settings& settings) {
     } else if (endpoint->IsWildcard() || endpoint->port == 0) {
       fields["advertise"].Refuse("nobody can connect to this; write this machine's name");
     }
+  }
+  for (const Setting& replica : fields["replicas"].Items()) {
+    settings.replica_addresses.push_back(ReadReplicaAddress(replica));
   }
   const auto read = [&](const char* key, Duration& period) {
     period = fields[key].Period(period);
@@ -104,13 +108,15 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file =
-      reader.Root(*root).Map({"node", "runtime", "process", "container", "scheduling", "server",
-                              "auth", "retention", "cluster", "remotes", "routes"});
+  const Section file = reader.Root(*root).Map({"node", "runtime", "process", "container",
+                                               "scheduling", "server", "auth", "retention",
+                                               "cluster", "remotes", "routes", "log", "replica"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
   settings.auth = ReadAuthSettings(file["auth"], folder);
+  if (file["log"].present()) settings.log = ReadLogSettings(file["log"], folder);
+  settings.replica = ReadReplicaSettings(file["replica"]);
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);
@@ -140,6 +146,18 @@ Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
   const StatusOr<std::string> address = ParseListenAddress(text);
   if (address.ok()) port.address = *address;
   return WithContext(address.status(), flag);
+}
+
+// Once the ports are known. A daemon with no port has no other to hand its jobs over to.
+Status ReviewReplica(Settings& settings) {
+  if (!settings.log.shared() || settings.server.grpc.address.empty()) return OkStatus();
+  if (settings.node_enabled_outright) {
+    return InvalidArgument(
+        "node.enabled: a replica runs no jobs itself, as they would be lost when another leads; "
+        "remove it, and let this machine `armadad join` the replicas");
+  }
+  settings.node_enabled = false;
+  return OkStatus();
 }
 
 // Once the ports and the ways to log in are known.
@@ -200,6 +218,7 @@ Status ApplySizeFlags(const DaemonFlags& flags, NodeOverrides& node) {
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
+  if (!flags.by_armadactl) settings.log = LogSettingsFromEnvironment();
   if (const Status read = ReadRemoteFiles(home.remotes(), settings.federation); !read.ok()) {
     return InvalidArgument("{}", Message(read));
   }
@@ -216,6 +235,7 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   RETURN_IF_ERROR(SetAddress("--http-listen", flags.http_listen, settings.server.http));
   if (flags.allow_anonymous) settings.auth.anonymous = true;
   RETURN_IF_ERROR(CheckExposure(settings.server, settings.auth, settings.warnings));
+  RETURN_IF_ERROR(ReviewReplica(settings));
   ReviewAccounts(settings);
   return settings;
 }
@@ -236,6 +256,8 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
           "how containers run (runtime, and the keys under container)");
   warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
   warn_if(running.executor_api != wanted.executor_api, "cluster.executorApi");
+  warn_if(running.log != wanted.log, "log");
+  warn_if(running.replica != wanted.replica, "replica");
   warn_if(running.server != wanted.server, "server");
   return warnings;
 }

@@ -10,6 +10,7 @@
 #include "daemon/executor/process_runtime.h"
 #include "daemon/executorapi/executor_api.h"
 #include "daemon/federation/federation_settings.h"
+#include "daemon/log_settings.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
@@ -23,6 +24,9 @@ struct DaemonFlags {
   std::string grpc_listen;
   std::string http_listen;
   bool allow_anonymous = false;
+  // DATABASE_URL then counts only if the file has a `log` section: in a shell or in CI it is far
+  // more often that of the user's own application.
+  bool by_armadactl = false;
 
   // Arguments that would give these flags again, from any folder.
   std::vector<std::string> ToArguments() const;
@@ -35,10 +39,14 @@ struct Settings {
 
   Policy policy;
   bool node_enabled = true;  // Whether this machine runs jobs.
+  bool node_enabled_outright = false;
   NodeOverrides node;
   LeaseTerms leases;
   ExecutorApiOptions executor_api;
-  std::string advertised_address;  // At which executors reach us, if it was given.
+  std::string advertised_address;              // At which executors reach us, if it was given.
+  std::vector<std::string> replica_addresses;  // Likewise.
+  LogSettings log;
+  ReplicaSettings replica;
   ProcessRuntimeOptions runtime;
   ServerSettings server;
   AuthSettings auth;

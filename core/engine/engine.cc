@@ -255,6 +255,12 @@ void Engine::RevokeJoinToken(const std::string& id) {
   journal_.Emit(event);
 }
 
+void Engine::NoteMove(logv1::LogMoved move) {
+  logv1::Event event;
+  *event.mutable_log_moved() = std::move(move);
+  journal_.Emit(event);
+}
+
 void Engine::AbandonJobs(const std::string& reason) {
   // With no record of any run, each executor's new epoch ends those that it had.
   std::set<std::string> executors;

@@ -78,6 +78,8 @@ class Engine {
   // Rejects those jobs, for when the nodes are not going to grow again.
   void RejectWhatCannotFit() { Reject(Readmit(db(), *scheduler_)); }
 
+  void NoteMove(logv1::LogMoved move);
+
   // Ends every job as lost. For a log whose end is missing, where a queued job may have run.
   void AbandonJobs(const std::string& reason);
 

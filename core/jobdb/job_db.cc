@@ -96,6 +96,9 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       return holds_.Add(event.jobs_held());
     case logv1::Event::kHoldLifted:
       return holds_.Lift(event.hold_lifted().hold(), [&](JobNumber job) { return LetGo(job); });
+    case logv1::Event::kLogMoved:
+      moved_ = event.log_moved();
+      return;
     case logv1::Event::kSubmitOpened:
     case logv1::Event::kJobsPruned:
     case logv1::Event::KIND_NOT_SET:

@@ -72,6 +72,8 @@ class JobDb {
   const std::map<std::string, std::string>& epochs() const { return epochs_; }
   // By id.
   const std::map<std::string, logv1::JoinTokenIssued>& join_tokens() const { return join_tokens_; }
+  // Empty unless the log was ever copied.
+  const logv1::LogMoved& moved() const { return moved_; }
   // Changes whenever nodes are declared, cordoned or uncordoned.
   std::uint64_t nodes_version() const { return nodes_version_; }
   // By NodeId: changes whenever what is allocated there does.
@@ -164,6 +166,7 @@ class JobDb {
   std::map<NodeId, logv1::CordonChanged> node_cordons_;
   std::map<std::string, logv1::RetryPolicyUpserted> retry_policies_;
   std::map<std::string, logv1::JoinTokenIssued> join_tokens_;
+  logv1::LogMoved moved_;
 
   JobNumber last_job_ = 0;
   Id last_id_;

@@ -122,6 +122,7 @@ std::vector<std::string> JobDb::Snapshot() const {
   first.set_time_us(ToMicros(time_));
   first.set_last_job(last_job_);
   first.set_last_id(last_id_.Bytes());
+  if (!moved_.first_id().empty()) *first.add_events()->mutable_log_moved() = moved_;
   SaveQueues(*this, first);
   SaveNodes(*this, first);
   for (const auto& [executor, epoch] : epochs_) {

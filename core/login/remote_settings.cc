@@ -172,9 +172,34 @@ bool IsSocket(std::string_view url) {
   return url.starts_with("unix:") || url.starts_with("unix-abstract:");
 }
 
+// gRPC's own forms may have commas too.
+std::vector<std::string_view> SplitAddresses(std::string_view url) {
+  if (IsSocket(url) || url.starts_with("ipv4:") || url.starts_with("ipv6:")) return {url};
+  std::vector<std::string_view> addresses = Split(url, ',');
+  for (std::string_view& address : addresses)
+    address = addresses.size() > 1 ? Trim(address) : address;
+  return addresses;
+}
+
 }  // namespace
 
+std::vector<RemoteSettings> RemoteSettings::Replicas() const {
+  const std::vector<std::string_view> addresses = SplitAddresses(url);
+  std::vector<RemoteSettings> replicas(addresses.size(), *this);
+  for (std::size_t i = 0; i < replicas.size(); ++i) {
+    replicas[i].url = addresses[i];
+    // With another to turn to, one that has frozen is given up sooner.
+    if (replicas.size() > 1 && ping_interval == RemoteSettings().ping_interval) {
+      replicas[i].ping_interval = std::chrono::seconds(2);
+      replicas[i].ping_timeout = std::min<Duration>(ping_timeout, std::chrono::seconds(3));
+    }
+  }
+  return replicas;
+}
+
 bool RemoteSettings::IsLoopback() const {
+  if (SplitAddresses(url).size() > 1)
+    return std::ranges::all_of(Replicas(), &RemoteSettings::IsLoopback);
   std::string_view address = url;
   if (address.starts_with("dns:///")) address.remove_prefix(std::string_view("dns:///").size());
   return IsSocket(url) || (address.find_first_of("/?#,") == std::string::npos &&
@@ -233,6 +258,15 @@ RemoteSettings ReadRemoteSettings(const Section& fields, const std::string& fold
 }
 
 Status CheckRemoteAddress(std::string_view url) {
+  constexpr std::size_t kMostAddresses = 16;
+  if (const std::vector<std::string_view> addresses = SplitAddresses(url); addresses.size() > 1) {
+    if (addresses.size() > kMostAddresses || std::ranges::count(addresses, "") > 0) {
+      return InvalidArgument("write 1 to {} addresses, with one comma between each two",
+                             kMostAddresses);
+    }
+    for (const std::string_view address : addresses) RETURN_IF_ERROR(CheckRemoteAddress(address));
+    return OkStatus();
+  }
   if (IsSocket(url)) return OkStatus();
   if (url.find('@') != std::string::npos) {
     return InvalidArgument("the server's address has a user in it; put that under basicAuth");

@@ -66,7 +66,7 @@ using Login = std::variant<std::monostate, BasicLogin, TokenLogin, CommandLogin,
                            KubernetesLogin>;
 
 struct RemoteSettings {
-  std::string url;
+  std::string url;  // Or those of several replicas, with commas between.
   bool force_no_tls = false;
   std::string ca_file;  // PEM. If given, no other authority is trusted.
   // Armada's server drops clients that ping more often than this.
@@ -78,6 +78,8 @@ struct RemoteSettings {
   bool cache_tokens = true;
 
   bool logs_in() const { return !std::holds_alternative<std::monostate>(login); }
+  // The same settings for each address. There is at least one.
+  std::vector<RemoteSettings> Replicas() const;
   bool IsLoopback() const;
   // Credentials leave this machine in clear only under `force_no_tls`.
   bool UsesTls() const;

@@ -1,6 +1,8 @@
 #include "core/rpc/connection.h"
 
+#include <algorithm>
 #include <array>
+#include <deque>
 #include <utility>
 
 #include <grpcpp/create_channel.h>
@@ -17,6 +19,8 @@ namespace {
 
 constexpr auto kConnectTimeout = std::chrono::seconds(10);
 constexpr auto kLookInterval = std::chrono::milliseconds(100);
+constexpr auto kTurn = std::chrono::milliseconds(5);
+constexpr const char* kHealthCheck = "/grpc.health.v1.Health/Check";
 constexpr auto kProbeTimeout = std::chrono::milliseconds(500);
 
 }  // namespace
@@ -38,36 +42,62 @@ Connection Connection::OverSocket(Fd socket, Headers headers) {
 StatusOr<Connection> Connection::OverNetwork(const RemoteSettings& remote,
                                              const std::stop_token& stop) {
   QuietGrpc();
-  const Transport transport = TransportTo(remote);
-  if (!transport.ok()) {
-    return InvalidArgument("{}: {}", remote.ca_file.empty() ? "SSL_CERT_FILE" : "caPath",
-                           Message(transport.status()));
-  }
-  Connection connection(grpc::CreateCustomChannel(remote.url, *transport, NetworkArguments(remote)),
-                        {});
-
-  grpc::Channel& channel = *connection.channel_;
-  const auto give_up = std::chrono::system_clock::now() + kConnectTimeout;
-  for (auto state = channel.GetState(true); state != GRPC_CHANNEL_READY;
-       state = channel.GetState(true)) {
-    if (stop.stop_requested()) return absl::CancelledError();
-    const auto now = std::chrono::system_clock::now();
-    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || state == GRPC_CHANNEL_SHUTDOWN ||
-        now > give_up) {
-      return Unavailable("cannot reach the server at {}{}; check the address", remote.url,
-                         connection.Obstacle(remote.UsesTls()));
+  const std::vector<RemoteSettings> replicas = remote.Replicas();
+  std::vector<Connection> all;
+  for (const RemoteSettings& replica : replicas) {
+    const Transport transport = TransportTo(replica);
+    if (!transport.ok()) {
+      return InvalidArgument("{}: {}", remote.ca_file.empty() ? "SSL_CERT_FILE" : "caPath",
+                             Message(transport.status()));
     }
-    channel.WaitForStateChange(state, now + kLookInterval);
+    all.emplace_back(grpc::CreateCustomChannel(replica.url, *transport, NetworkArguments(replica)),
+                     Headers());
+    all.back().channel_->GetState(/*try_to_connect=*/true);
   }
-  return connection;
+
+  std::deque<Connection> pending(all.begin(), all.end());
+  std::optional<Connection> unready;  // It can at least say what is wrong.
+  auto give_up = std::chrono::system_clock::now() + kConnectTimeout;
+  for (; !pending.empty() && std::chrono::system_clock::now() < give_up; pending.pop_front()) {
+    if (stop.stop_requested()) return absl::CancelledError();
+    const Connection& next = pending.front();
+    const auto now = std::chrono::system_clock::now();
+    const grpc_connectivity_state state = next.channel_->GetState(true);
+    if (state == GRPC_CHANNEL_READY) {
+      if (all.size() == 1 || next.IsServing()) return next;
+      unready = next;
+      give_up = std::min(give_up, now + kProbeTimeout);
+    } else if (state != GRPC_CHANNEL_TRANSIENT_FAILURE && state != GRPC_CHANNEL_SHUTDOWN) {
+      next.channel_->WaitForStateChange(state, now + (all.size() == 1 ? kLookInterval : kTurn));
+      pending.push_back(next);
+    }
+  }
+  if (unready) return *unready;
+  std::vector<std::string> obstacles;
+  obstacles.reserve(all.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    obstacles.push_back(replicas[i].url + all[i].Obstacle(replicas[i].UsesTls()));
+  }
+  return Unavailable("cannot reach the server at {}; check the address",
+                     Join(obstacles, ", nor at "));
+}
+
+bool Connection::IsServing() const {
+  constexpr std::string_view kServing = "\x08\x01";  // As a HealthCheckResponse.
+  const Status status =
+      Call(kHealthCheck, std::array{std::string()},
+           std::chrono::steady_clock::now() + kProbeTimeout, [&](std::string_view reply) {
+             return reply == kServing ? OkStatus() : absl::UnavailableError("");
+           });
+  // Another kind of server may not offer this, or not to strangers.
+  return !absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status);
 }
 
 std::string Connection::Obstacle(bool tls) const {
   // A channel tells its state, but only a call is told the cause.
-  const std::string cause =
-      Lower(Message(Call("/grpc.health.v1.Health/Check", std::array{std::string()},
-                         std::chrono::steady_clock::now() + kProbeTimeout,
-                         [](std::string_view) { return OkStatus(); })));
+  const std::string cause = Lower(Message(Call(kHealthCheck, std::array{std::string()},
+                                               std::chrono::steady_clock::now() + kProbeTimeout,
+                                               [](std::string_view) { return OkStatus(); })));
   const auto mentions = [&](std::string_view text) {
     return cause.find(text) != std::string::npos;
   };

@@ -28,8 +28,11 @@ class Connection {
  public:
   using Headers = std::map<std::string, std::string>;
 
+  Connection(std::shared_ptr<grpc::Channel> channel, Headers headers);
+
   static Connection OverSocket(Fd socket, Headers headers);
-  // kUnavailable if the server cannot be reached within a few seconds.
+  // kUnavailable if the server cannot be reached within a few seconds. Of several replicas, it
+  // takes the first to say that it is ready.
   static StatusOr<Connection> OverNetwork(const RemoteSettings& remote,
                                           const std::stop_token& stop = {});
 
@@ -39,8 +42,7 @@ class Connection {
               const std::string& authorization = {}, const std::stop_token& stop = {}) const;
 
  private:
-  Connection(std::shared_ptr<grpc::Channel> channel, Headers headers);
-
+  bool IsServing() const;
   // Why the channel has failed, as a clause for a message, or empty.
   std::string Obstacle(bool tls) const;
 

@@ -19,9 +19,9 @@ constexpr Duration kLongestWaitForName = std::chrono::minutes(1);
 
 StatusOr<v1::JoinCheckReply> Check(ControlPlane& plane, const v1::JoinCheckRequest& request) {
   v1::JoinCheckReply reply;
-  RETURN_IF_ERROR(plane.Call("/armadad.v1.Joining/Check", request.SerializeAsString(),
-                             kJoinPatience, {},
-                             [&](std::string_view bytes) { return ParseReply(bytes, reply); }));
+  RETURN_IF_ERROR(plane.CallAny("/armadad.v1.Joining/Check", request.SerializeAsString(),
+                                kJoinPatience,
+                                [&](std::string_view bytes) { return ParseReply(bytes, reply); }));
   return reply;
 }
 

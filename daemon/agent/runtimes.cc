@@ -24,7 +24,8 @@ StatusOr<std::unique_ptr<Runtime>> StartRuntime(const AgentFiles& files,
     KubernetesSettings kubernetes = *settings.kubernetes;
     kubernetes.folder = files.own().folder() + "/sources";
     return StartKubernetesRuntime(
-        {settings.name, plane.ca_sha256.empty() ? plane.remote.url : plane.ca_sha256},
+        {settings.name,
+         plane.ca_sha256.empty() ? plane.remote.Replicas().front().url : plane.ca_sha256},
         std::move(kubernetes), uplink);
   }
 

@@ -26,15 +26,27 @@ void Wake(const Waker& waker) {
 
 }  // namespace
 
-ExecutorHub::ExecutorHub(EngineHost& engine, LeaseTerms terms) : engine_(engine), terms_(terms) {
-  const auto recall = [this](const Engine& running) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [executor, epoch] : running.db().epochs()) {
-      if (executor != "local") members_[executor] = {.heard = Clock::now(), .lease = terms_.lease};
-    }
-    if (!members_.empty()) LookAgain();
-  };
-  engine_.Execute(recall).IgnoreError();  // It has run, whatever became of the commit.
+void ExecutorHub::Resume(const JobDb& db, std::uint64_t term) {
+  const std::scoped_lock lock(mutex_);
+  term_ = term;
+  for (const auto& [executor, epoch] : db.epochs()) {
+    if (executor == "local") continue;
+    Member& member = members_[executor];
+    if (member.session != 0) continue;
+    member.presence = {};
+    member.heard = Clock::now();
+    member.lease = terms_.lease;
+    member.expired = false;
+  }
+  if (!members_.empty()) LookAgain();
+}
+
+void ExecutorHub::Suspend() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [executor, member] : members_) {
+    EndSession(member);
+    member.expired = true;
+  }
 }
 
 void ExecutorHub::Stop() {

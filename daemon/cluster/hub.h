@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -36,8 +37,8 @@ struct LeaseTerms {
 };
 
 // The engine's side of every executor but the local one, whichever protocol it speaks: sessions,
-// the orders that wait for each, and leases. Nothing here is logged, so after a restart every
-// executor has a whole lease in which to come back. Thread-safe.
+// the orders that wait for each, and leases. Nothing here is logged, so after a restart or a
+// change of leader every executor has a whole lease in which to come back. Thread-safe.
 class ExecutorHub {
  public:
   struct Introduction {
@@ -73,7 +74,12 @@ class ExecutorHub {
     bool more = false;
   };
 
-  ExecutorHub(EngineHost& engine, LeaseTerms terms);
+  ExecutorHub(EngineHost& engine, LeaseTerms terms) : engine_(engine), terms_(terms) {}
+  // As the engine's first command. `term` is the leader's, or 0 if there are no replicas.
+  void Resume(const JobDb& db, std::uint64_t term);
+  // The engine has stepped down. Every session ends, and no lease is watched.
+  void Suspend();
+  std::uint64_t term() const { return term_; }
   // It calls the engine no more, unless it is called itself.
   void Stop();
 
@@ -142,6 +148,7 @@ class ExecutorHub {
   void ExpireIfStillDue(Engine& engine, const std::string& executor);
 
   EngineHost& engine_;
+  std::atomic<std::uint64_t> term_ = 0;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

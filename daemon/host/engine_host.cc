@@ -16,8 +16,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A snapshot is taken when replay would cost more than this, and more than twice its own size.
-constexpr std::size_t kChangesPerSnapshot = 50'000;
 // After this much work, the memory that it freed is given back at the next quiet moment.
 constexpr std::size_t kChangesPerTrim = 2000;
 constexpr auto kQuietBeforeTrim = std::chrono::seconds(1);
@@ -30,19 +28,34 @@ void Append(std::vector<T>& to, std::vector<T>& from) {
   from.clear();
 }
 
+Status NoEngine() { return Unavailable("this daemon has stopped leading; try again"); }
+
+// A caller can do nothing about the lead, but try again.
+Status AsOutage(const Status& status) {
+  if (!absl::IsAborted(status)) return status;
+  return Unavailable("another replica has taken the lead; try again");
+}
+
 }  // namespace
 
-EngineHost::EngineHost(EventLog& log, Recovered state, Listeners listeners, Policy policy)
-    : log_(log),
-      listeners_(std::move(listeners)),
-      engine_(std::make_unique<Engine>(std::move(state.db), MakeFairScheduler(std::move(policy)),
-                                       RandomSeed())),
-      changes_since_snapshot_(state.changes_replayed),
-      position_(state.position),
-      engine_thread_([this] { RunEngine(); }),
-      commit_thread_([this] { RunCommits(); }) {}
+EngineHost::EngineHost(EventLog& log, Listeners listeners)
+    : log_(log), listeners_(std::move(listeners)) {}
 
-EngineHost::~EngineHost() {
+void EngineHost::Lead(Recovered state, Policy policy, Command first) {
+  engine_ = std::make_unique<Engine>(std::move(state.db), MakeFairScheduler(std::move(policy)),
+                                     RandomSeed());
+  changes_since_snapshot_ = state.changes_replayed;
+  position_ = state.position;
+  const std::scoped_lock lock(mutex_);
+  failure_ = OkStatus();
+  stopping_ = engine_stopped_ = false;
+  if (first) requests_.push_back({std::move(first)});
+  engine_thread_ = std::thread([this] { RunEngine(); });
+  commit_thread_ = std::thread([this] { RunCommits(); });
+}
+
+void EngineHost::StepDown() {
+  if (!engine_thread_.joinable()) return;
   const auto raise = [this](bool& flag, std::condition_variable& wanted) {
     const std::scoped_lock lock(mutex_);
     flag = true;
@@ -52,6 +65,25 @@ EngineHost::~EngineHost() {
   engine_thread_.join();
   raise(engine_stopped_, commit_wanted_);
   commit_thread_.join();
+  {
+    const std::scoped_lock lock(mutex_);
+    RefuseAll(failure_.ok() ? NoEngine() : failure_);
+  }
+  engine_.reset();
+}
+
+void EngineHost::RefuseAll(const Status& why) {
+  for (const Batch& batch : std::exchange(batches_, {})) {
+    for (const Done& done : batch.waiters) done(why);
+  }
+  Append(requests_, awaiting_recall_);
+  for (const Request& request : std::exchange(requests_, {})) {
+    if (request.done) request.done(why);
+  }
+}
+
+Status EngineHost::ConfirmLead() {
+  return shared() ? Execute([](Engine&) {}) : OkStatus();
 }
 
 Status EngineHost::Execute(Command command) { return Await({std::move(command)}); }
@@ -73,6 +105,10 @@ Status EngineHost::Await(Request request) {
 void EngineHost::Enqueue(Request request) {
   {
     const std::scoped_lock lock(mutex_);
+    if (stopping_) {
+      if (request.done) request.done(NoEngine());
+      return;
+    }
     requests_.push_back(std::move(request));
   }
   engine_wanted_.notify_one();
@@ -98,6 +134,10 @@ void EngineHost::RunEngine() {
 
     last = stopping_;
     if (const Status failure = failure_; !failure.ok()) {
+      if (shared()) {
+        last = stopping_ = true;
+        RefuseAll(failure);
+      }
       lock.unlock();
       if (!last) Rebuild(failure);
       continue;
@@ -142,8 +182,9 @@ bool EngineHost::RunRound(std::vector<Request> requests, bool last) {
   }
   changes_since_snapshot_ += batch.output.changes;
   changes_since_trim_ += batch.output.changes;
-  if (changes_since_snapshot_ >
-      (last ? 0 : std::max(kChangesPerSnapshot, 2 * engine_->db().jobs().size()))) {
+  // Those who follow a shared log need none, and would have to wait for it.
+  if (last ? changes_since_snapshot_ > 0 && !shared()
+           : IsSnapshotDue(changes_since_snapshot_, engine_->db())) {
     batch.snapshot = engine_->db().Snapshot();
     changes_since_snapshot_ = 0;
   }
@@ -181,10 +222,7 @@ void EngineHost::Rebuild(const Status& failure) {
   }
 
   spdlog::error("cannot read the event log: {}", Message(state.status()));
-  Append(requests_, awaiting_recall_);
-  for (const Request& request : std::exchange(requests_, {})) {
-    if (request.done) request.done(state.status());
-  }
+  RefuseAll(state.status());
   engine_wanted_.wait_for(lock, kRebuildRetryDelay, [&] { return stopping_; });
 }
 
@@ -197,7 +235,7 @@ void EngineHost::RunCommits() {
 
     std::vector<Batch> batches = std::exchange(batches_, {});
     lock.unlock();
-    const Status status = Commit(batches);
+    const Status status = AsOutage(Commit(batches));
     if (status.ok()) batches.clear();
     lock.lock();
 
@@ -206,6 +244,7 @@ void EngineHost::RunCommits() {
       failure_ = status;
       Append(batches_, batches);  // Rebuild answers their waiters.
       engine_wanted_.notify_one();
+      if (shared()) listeners_.on_deposed();
     }
   }
 }
@@ -223,7 +262,8 @@ Status EngineHost::Commit(std::vector<Batch>& batches) {
     snapshot_position = position_ + records.size();
   }
 
-  if (!records.empty()) {
+  // What a replica has merely seen may be stale, unless it still leads.
+  if (!records.empty() || shared()) {
     ASSIGN_OR_RETURN(position_, log_.Append(records));
     listeners_.on_commit(position_);
   }

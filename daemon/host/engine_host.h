@@ -27,12 +27,24 @@ class EngineHost {
     // A commit failed and the engine was rebuilt from the log. Executors must connect again.
     std::function<void()> on_rebuild;
     std::function<void(const std::string& remote)> on_remote_work;  // May be left out.
+    // For a log that others share. A failed commit then ends the lead, and nothing is rebuilt.
+    std::function<void()> on_deposed;
   };
 
+  // It has no engine until Lead. While it has none, no command runs, and callers get kUnavailable.
+  EngineHost(EventLog& log, Listeners listeners);
+  // No call may be in progress.
+  ~EngineHost() { StepDown(); }
+
+  // These two are for one thread at a time.
   // `policy` holds until a command sets another, and whichever is in force outlasts a rebuild.
-  EngineHost(EventLog& log, Recovered state, Listeners listeners, Policy policy = {});
-  // Commits what is pending and saves a snapshot. No call may be in progress.
-  ~EngineHost();
+  // `first` runs before any job is scheduled.
+  void Lead(Recovered state, Policy policy = {}, Command first = {});
+  // Commits what is pending. Unless the log is shared, it also saves a snapshot.
+  void StepDown();
+
+  // Fails if another replica may have led since the last commit.
+  Status ConfirmLead();
 
   // Runs `command`, and returns once all that it did and saw is durable.
   Status Execute(Command command);
@@ -65,6 +77,9 @@ class EngineHost {
   // Returns whether another round should follow at once.
   bool RunRound(std::vector<Request> requests, bool last);
   void Rebuild(const Status& failure);
+  bool shared() const { return listeners_.on_deposed != nullptr; }
+  // With mutex_ held, while the commit thread is idle.
+  void RefuseAll(const Status& why);
 
   void RunCommits();
   Status Commit(std::vector<Batch>& batches);
@@ -75,19 +90,19 @@ class EngineHost {
   // The engine thread's own.
   std::unique_ptr<Engine> engine_;
   std::vector<Request> awaiting_recall_;
-  std::size_t changes_since_snapshot_;
+  std::size_t changes_since_snapshot_ = 0;
   std::size_t changes_since_trim_ = 0;
 
   // The commit thread's own, but for Rebuild, during which that thread is idle.
-  Position position_;
+  Position position_ = 0;
 
   std::mutex mutex_;
   std::condition_variable engine_wanted_;
   std::condition_variable commit_wanted_;
   std::vector<Request> requests_;
   std::vector<Batch> batches_;
-  Status failure_;  // Set by a failed commit; cleared once the engine is rebuilt.
-  bool stopping_ = false;
+  Status failure_;        // Set by a failed commit; cleared once the engine is rebuilt.
+  bool stopping_ = true;  // No request is taken.
   bool engine_stopped_ = false;
 
   std::thread engine_thread_;

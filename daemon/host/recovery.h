@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <cstdint>
+#include <limits>
 
 #include "core/jobdb/job_db.h"
 #include "daemon/log/event_log.h"
 
 namespace armada {
+
+inline constexpr Position kAnyPosition = std::numeric_limits<std::int64_t>::max();
 
 struct Recovered {
   JobDb db;
@@ -21,12 +24,20 @@ StatusOr<Recovered> Recover(EventLog& log);
 // Likewise, as it was after a commit that is not before the base.
 StatusOr<Recovered> RecoverAt(const EventLog& log, Position position);
 
+// Likewise, at about the end of a log that another process may be writing.
+StatusOr<Recovered> RecoverLive(EventLog& log);
+
+// The state that the records after the base follow from.
+StatusOr<Recovered> RestoreBase(LogReader& log);
+
+// Applies the records after the state's position, up to `end`. After an error it may have applied
+// some, and can be called again.
+Status CatchUp(LogReader& log, Position end, Recovered& state);
+
 // kDataLoss if any part of the base is damaged.
 Status VerifyBase(LogReader& log);
 
-// Replaces a damaged log with a new one that holds its base and its records up to the damage, and
-// keeps the old file beside it. Jobs that had not ended by then fail, since they may have run
-// since. No daemon may be running. Returns a report for the user.
-StatusOr<std::string> Salvage(const std::string& path);
+// Whether to replay so many changes would cost much, and more than twice a snapshot of `db`.
+bool IsSnapshotDue(std::size_t changes, const JobDb& db);
 
 }  // namespace armada

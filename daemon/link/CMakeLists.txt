@@ -5,6 +5,6 @@ armada_library(daemon_link_core
   PRIVATE core_os spdlog::spdlog)
 
 armada_library(daemon_link
-  SOURCES control_plane.cc grpc_uplink.cc
+  SOURCES control_plane.cc grpc_uplink.cc pinning.cc
   PUBLIC core_login daemon_link_core
   PRIVATE core_os core_rpc core_tls dep::grpc spdlog::spdlog)

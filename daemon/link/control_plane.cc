@@ -10,72 +10,23 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
-#include "core/os/addresses.h"
 #include "core/os/system.h"
 #include "core/rpc/channel.h"
-#include "core/tls/certificates.h"
+#include "daemon/link/pinning.h"
 
 namespace armada {
 namespace {
 
-namespace tls = grpc::experimental;
-
 constexpr int kConnectTimeoutMs = 10'000;
+constexpr int kReplicaConnectTimeoutMs = 2000;
 constexpr std::size_t kMaxErrorBytes = 2000;
 
-// What a PinVerifier last found wrong. gRPC would pass on only part of it.
-struct Verdict {
-  std::mutex mutex;
-  Status status;
-};
-
-class PinVerifier final : public tls::ExternalCertificateVerifier {
- public:
-  PinVerifier(std::string fingerprint, std::shared_ptr<Verdict> verdict)
-      : fingerprint_(std::move(fingerprint)), verdict_(std::move(verdict)) {}
-
-  bool Verify(tls::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)>,
-              grpc::Status* result) override {
-    const auto text = [](const grpc::string_ref& ref) {
-      return std::string(ref.begin(), ref.end());
-    };
-    const std::string target = text(request->target_name());
-    // First comes the certificate whose key the handshake has proved.
-    const Status status =
-        VerifyPinned(text(request->peer_cert()) + "\n" + text(request->peer_cert_full_chain()),
-                     fingerprint_, Endpoint::Parse(target).value_or(Endpoint{target}).host);
-    *result = status.ok() ? grpc::Status::OK : grpc::Status(grpc::UNAUTHENTICATED, "not pinned");
-    const std::scoped_lock lock(verdict_->mutex);
-    verdict_->status = status;
-    return true;
-  }
-
-  void Cancel(tls::TlsCustomVerificationCheckRequest*) override {}
-
- private:
-  const std::string fingerprint_;
-  const std::shared_ptr<Verdict> verdict_;
-};
-
-Transport PinnedTransport(const std::string& fingerprint, const std::shared_ptr<Verdict>& verdict) {
-  // gRPC wants authorities though it is told not to use them, and an image may have none.
-  ASSIGN_OR_RETURN(const KeyPair unused, MakeAuthority());
-  tls::TlsChannelCredentialsOptions options;
-  options.set_certificate_provider(
-      std::make_shared<tls::StaticDataCertificateProvider>(unused.certificate));
-  options.watch_root_certs();
-  options.set_verify_server_certs(false);
-  options.set_check_call_host(false);
-  options.set_certificate_verifier(
-      tls::ExternalCertificateVerifier::Create<PinVerifier>(fingerprint, verdict));
-  return tls::TlsCredentials(options);
-}
-
-grpc::ChannelArguments ArgumentsFor(const RemoteSettings& remote) {
+grpc::ChannelArguments ArgumentsFor(const RemoteSettings& remote, bool one_of_several) {
   grpc::ChannelArguments arguments = NetworkArguments(remote);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // Despite its name, this is how long an attempt to connect may take.
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                   one_of_several ? kReplicaConnectTimeoutMs : kConnectTimeoutMs);
   return arguments;
 }
 
@@ -161,12 +112,14 @@ std::string Obstacle(std::string_view message, const ControlPlaneSettings& setti
 }  // namespace
 
 struct ControlPlane::Channel {
+  std::string address;
   std::shared_ptr<grpc::Channel> grpc;
-  std::shared_ptr<Verdict> verdict = std::make_shared<Verdict>();
+  std::shared_ptr<PinVerdict> verdict = std::make_shared<PinVerdict>();
 };
 
 ControlPlane::ControlPlane(ControlPlaneSettings settings)
     : settings_(std::move(settings)),
+      replicas_(settings_.remote.Replicas()),
       credentials_(Credentials::Create(
           settings_.remote, {.cache_folder = settings_.token_folder,
                              .warn = [](std::string_view text) { spdlog::warn("{}", text); },
@@ -176,13 +129,15 @@ StatusOr<std::shared_ptr<ControlPlane::Channel>> ControlPlane::Open() {
   const std::scoped_lock lock(mutex_);
   if (channel_ != nullptr) return channel_;
   StartGrpc();
+  const RemoteSettings& replica = replicas_[opened_++ % replicas_.size()];
   auto channel = std::make_shared<Channel>();
+  channel->address = replica.url;
   ASSIGN_OR_RETURN(const auto transport,
                    settings_.ca_sha256.empty()
-                       ? TransportTo(settings_.remote)
+                       ? TransportTo(replica)
                        : PinnedTransport(settings_.ca_sha256, channel->verdict));
-  channel->grpc =
-      grpc::CreateCustomChannel(settings_.remote.url, transport, ArgumentsFor(settings_.remote));
+  channel->grpc = grpc::CreateCustomChannel(replica.url, transport,
+                                            ArgumentsFor(replica, replicas_.size() > 1));
   return channel_ = std::move(channel);
 }
 
@@ -211,8 +166,18 @@ Status ControlPlane::Call(const std::string& path, const std::string& request, D
   return status.ok() ? status : Explain(*channel, status);
 }
 
+Status ControlPlane::CallAny(const std::string& path, const std::string& request, Duration patience,
+                             OnReply on_reply) {
+  Status status = Call(path, request, patience, {}, on_reply);
+  for (std::size_t tried = 1; absl::IsUnavailable(status) && tried < replicas_.size(); ++tried) {
+    HangUp();
+    status = Call(path, request, patience, {}, on_reply);
+  }
+  return status;
+}
+
 Status ControlPlane::Explain(Channel& channel, const Status& status) const {
-  const std::string where = "the control plane at " + settings_.remote.url;
+  const std::string where = "the control plane at " + channel.address;
   const std::string said = Excerpt(Message(status), kMaxErrorBytes);
   switch (status.code()) {
     case StatusCode::kUnavailable: {

@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/functional/function_ref.h>
 #include <google/protobuf/message_lite.h>
@@ -36,7 +37,12 @@ class ControlPlane {
   Status Call(const std::string& path, const std::string& request, Duration patience,
               const std::stop_token& stop, OnReply on_reply);
 
-  // The next call makes a new connection, and so resolves the name and reads caPath again.
+  // Likewise, trying each replica until one can serve.
+  Status CallAny(const std::string& path, const std::string& request, Duration patience,
+                 OnReply on_reply);
+
+  // The next call makes a new connection, to the next replica if there are several, and so resolves
+  // the name and reads caPath again.
   void HangUp();
   // From now on no login waits for a command or a provider.
   void CancelLogins() { cancelled_ = true; }
@@ -48,10 +54,12 @@ class ControlPlane {
   Status Explain(Channel& channel, const Status& status) const;
 
   const ControlPlaneSettings settings_;
+  const std::vector<RemoteSettings> replicas_;
   std::atomic<bool> cancelled_ = false;
   const std::unique_ptr<Credentials> credentials_;
   std::mutex mutex_;
   std::shared_ptr<Channel> channel_;
+  std::size_t opened_ = 0;
 };
 
 Status ParseReply(std::string_view bytes, google::protobuf::MessageLite& reply);

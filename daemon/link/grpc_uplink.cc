@@ -221,6 +221,12 @@ class Link final : public GrpcUplink {
     if (session_.over.stop_requested()) return absl::CancelledError();
     const bool welcomed = orders.has_welcome();
     if (welcomed) {
+      const std::uint64_t term = orders.welcome().term();
+      if (term != 0 && term < latest_term_) {
+        return FailedPrecondition("it leads in term {}, and term {} has begun since", term,
+                                  latest_term_);
+      }
+      latest_term_ = std::max(latest_term_, term);
       session_.id = orders.welcome().session();
       session_.lease = Duration(orders.welcome().lease_us());
       session_.heartbeat = std::clamp<Duration>(Duration(orders.welcome().heartbeat_us()),
@@ -360,6 +366,7 @@ class Link final : public GrpcUplink {
   RunTable table_;
   Lease lease_;
   Session session_;
+  std::uint64_t latest_term_ = 0;
   int transfers_ = 0;
 
   std::vector<std::jthread> threads_;

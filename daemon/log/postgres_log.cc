@@ -128,12 +128,12 @@ class Log final : public SharedLog {
 
   const std::string& id() const override { return id_; }
 
-  StatusOr<Standing> Look() override {
+  StatusOr<LogStanding> Look() override {
     static const std::string kSql = fmt::format(
         "SELECT version, id, head.position, images.position, leader.term, {}, note"
         " FROM format, head, images, leader WHERE role = 1",
         IsLed());
-    Standing standing;
+    LogStanding standing;
     RETURN_IF_ERROR(looker_.With([&](Connection& db) {
       return db.Query(kSql, {}, [&](Row row) {
         RETURN_IF_ERROR(CheckFormat(row.Int()));
@@ -207,7 +207,7 @@ class Log final : public SharedLog {
   void Abandon() override { abandoned_ = true; }
 
   StatusOr<Position> FindEnd() override {
-    ASSIGN_OR_RETURN(const Standing standing, Look());
+    ASSIGN_OR_RETURN(const LogStanding standing, Look());
     return standing.end;
   }
 
@@ -242,7 +242,7 @@ class Log final : public SharedLog {
 
   Status Shrink(const std::stop_token& stop) override {
     RETURN_IF_ERROR(EraseOtherImages(upkeep_, ImageRole::kBase));
-    ASSIGN_OR_RETURN(const Standing standing, Look());
+    ASSIGN_OR_RETURN(const LogStanding standing, Look());
     ASSIGN_OR_RETURN(Position first, upkeep_.QueryInt("SELECT min(position) FROM records"));
     if (first == 0 || first > standing.base) return OkStatus();
     std::this_thread::sleep_for(kFollowersGrace);

@@ -22,7 +22,7 @@ inline Term TermAfter(Term last, Time now) {
 }
 
 // How a shared log stands.
-struct Standing {
+struct LogStanding {
   Position end = 0;  // Readers can read this far.
   Position base = 0;
   Term term = 0;  // The latest.
@@ -46,7 +46,7 @@ class SharedLog : public EventLog {
  public:
   // Sees every append that was acknowledged before the call. It waits for the store for no longer
   // than about the failover timeout.
-  virtual StatusOr<Standing> Look() = 0;
+  virtual StatusOr<LogStanding> Look() = 0;
   // Returns early after an append, a claim or a resignation since its last return. For one thread.
   virtual void AwaitChange(Duration at_most) = 0;
 

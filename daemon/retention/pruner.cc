@@ -56,6 +56,8 @@ class Pruner {
     // No rerun may come to refer to a job between its being chosen and its commit.
     std::shared_ptr<void> claim = backend_.claims.Claim({kHistoryClaim});
     RETURN_IF_ERROR(Decide());
+    // To a replica that no longer leads, the files of new jobs look like strays.
+    RETURN_IF_ERROR(backend_.engine.ConfirmLead());
     Status status = Commit();
     if (absl::IsResourceExhausted(status)) status = CommitOnAFullDisk();
     claim.reset();

@@ -38,8 +38,21 @@ Retention::Retention(Stores stores, const RetentionPolicy& policy)
       subscription_(stores_.backend.views.WatchAll([this] {
         const std::scoped_lock lock(mutex_);
         if (!std::exchange(jobs_changed_, true)) changed_.notify_one();
-      })),
-      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+      })) {}
+
+void Retention::Start() {
+  thread_ = {};
+  const std::scoped_lock lock(mutex_);
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  stop_ = thread_.get_stop_source();
+}
+
+void Retention::Stop() {
+  std::unique_lock lock(mutex_);
+  const std::stop_source stop = stop_;
+  lock.unlock();
+  stop.request_stop();
+}
 
 Retention::~Retention() = default;
 
@@ -57,7 +70,10 @@ void Retention::SetPolicy(const RetentionPolicy& policy) {
 
 StatusOr<PruneReport> Retention::Prune(const PruneOrder& order) {
   const std::scoped_lock lock(pruning_);
-  StatusOr<PruneReport> report = RunPrune(stores_, order, thread_.get_stop_token());
+  std::unique_lock looking(mutex_);
+  const std::stop_token stop = stop_.get_token();
+  looking.unlock();
+  StatusOr<PruneReport> report = RunPrune(stores_, order, stop);
   malloc_trim(0);
   if (report.ok() && !order.dry_run) LogReport(*report);
   if (report.ok() && !report->problem.ok()) shrunk_ = false;

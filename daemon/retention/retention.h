@@ -23,8 +23,10 @@ class Retention {
 
   StatusOr<PruneReport> Prune(const PruneOrder& order);
 
-  // Cuts short what is under way. The next daemon finishes it.
-  void Stop() { thread_.request_stop(); }
+  // It does nothing before this, nor after Stop.
+  void Start();
+  // Cuts short what is under way. The next leader finishes it.
+  void Stop();
 
  private:
   void Run(const std::stop_token& stop);
@@ -41,6 +43,7 @@ class Retention {
   RetentionPolicy policy_;
   bool policy_is_new_ = true;
   bool jobs_changed_ = false;
+  std::stop_source stop_{std::nostopstate};
 
   Subscription subscription_;
   std::jthread thread_;

@@ -96,6 +96,9 @@ class Call {
     if (const auto given = headers.find("authorization"); given != headers.end()) {
       peer_.authorization.assign(given->second.data(), given->second.size());
     }
+    if (const auto relay = headers.find(kRelayHeader); relay != headers.end()) {
+      peer_.relay.assign(relay->second.data(), relay->second.size());
+    }
     if (const auto run = headers.find("armadad-waiting-run"); run != headers.end()) {
       peer_.waiting_run = Id::FromUuid({run->second.data(), run->second.size()});
     }

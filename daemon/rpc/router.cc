@@ -85,6 +85,14 @@ std::vector<std::string> Router::Paths() const {
 
 StatusOr<Receiver> Router::Open(const std::string& path, const Peer& peer,
                                 const Waker& waker) const {
+  if (dispatcher_ == nullptr) return OpenHere(path, peer, waker);
+  ASSIGN_OR_RETURN(const Peer origin, dispatcher_->Identify(path, peer));
+  ASSIGN_OR_RETURN(Receiver here, OpenHere(path, origin, waker));
+  return dispatcher_->Dispatch(path, origin, waker, std::move(here));
+}
+
+StatusOr<Receiver> Router::OpenHere(const std::string& path, const Peer& peer,
+                                    const Waker& waker) const {
   const auto found = methods_.find(path);
   const bool hidden = extensions_hidden_ && !peer.local && path.starts_with("/armadad.v1.") &&
                       !path.starts_with("/armadad.v1.Joining/");

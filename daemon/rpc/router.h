@@ -25,12 +25,16 @@ namespace armada {
 // Of one request, once decompressed.
 inline constexpr std::size_t kMaxRequestBytes = std::size_t{16} << 20U;
 
+inline constexpr const char* kRelayHeader = "armadad-relay-bin";
+
 // What a transport knows of the other end.
 struct Peer {
   bool local = false;             // On the Unix socket, and so our own user.
   std::string authorization;      // The header's value.
   std::optional<Id> waiting_run;  // The run that the client says it is part of.
   std::string address;            // For people to read. Empty if it is local.
+  std::string relay;              // What another replica says of a call that it passes on.
+  std::string local_user;         // If the socket was that replica's.
 };
 
 struct Caller : Principal {
@@ -86,6 +90,23 @@ class Guard {
                            google::protobuf::Message& request) = 0;
 };
 
+// Stands before the guard where there are replicas, and decides which of them serves a call.
+// Thread-safe.
+class Dispatcher {
+ public:
+  virtual ~Dispatcher() = default;
+
+  // Who is really calling, if `peer` is a replica that passes a call on.
+  virtual StatusOr<Peer> Identify(const std::string& path, const Peer& peer) = 0;
+  // `here` would serve the call on this replica.
+  virtual Receiver Dispatch(const std::string& path, const Peer& peer, const Waker& waker,
+                            Receiver here) = 0;
+
+  // Why this replica cannot serve, or cannot `as_leader`.
+  virtual Status Readiness(bool as_leader) = 0;
+  virtual Subscription WatchReadiness(Waker waker) = 0;
+};
+
 // Thread-safe once all methods are added.
 class Router {
  public:
@@ -124,6 +145,9 @@ class Router {
 
   void SetWaitHook(WaitHook hook) { wait_hook_ = std::move(hook); }
 
+  void SetDispatcher(Dispatcher& dispatcher) { dispatcher_ = &dispatcher; }
+  Dispatcher* dispatcher() const { return dispatcher_; }  // May be null.
+
   // Over the network, clients are then served Armada's API alone. Executors can still join.
   void HideExtensions() { extensions_hidden_ = true; }
 
@@ -143,9 +167,11 @@ class Router {
     Method method;
   };
 
+  StatusOr<Receiver> OpenHere(const std::string& path, const Peer& peer, const Waker& waker) const;
   void AddOpener(const std::string& path, const google::protobuf::Message& prototype, Opener open);
 
   Guard& guard_;
+  Dispatcher* dispatcher_ = nullptr;
   std::map<std::string, Entry> methods_;
   WaitHook wait_hook_;
   bool extensions_hidden_ = false;

@@ -28,11 +28,39 @@ std::set<std::string> Services(const Router& router) {
 
 HealthCheckResponse HealthOf(const Router& router, const std::string& service) {
   HealthCheckResponse response;
-  response.set_status(service.empty() || Services(router).contains(service)
-                          ? HealthCheckResponse::SERVING
-                          : HealthCheckResponse::SERVICE_UNKNOWN);
+  const bool as_leader = service == "leader";
+  if (!service.empty() && !as_leader && !Services(router).contains(service)) {
+    response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
+  } else if (router.dispatcher() == nullptr || router.dispatcher()->Readiness(as_leader).ok()) {
+    response.set_status(HealthCheckResponse::SERVING);
+  } else {
+    response.set_status(HealthCheckResponse::NOT_SERVING);
+  }
   return response;
 }
+
+// Sends each change, until the daemon stops.
+class HealthStream final : public ReplyStream {
+ public:
+  HealthStream(const Router& router, std::string service, const Waker& waker)
+      : router_(router),
+        service_(std::move(service)),
+        watch_(router.dispatcher() != nullptr ? router.dispatcher()->WatchReadiness(waker)
+                                              : nullptr) {}
+
+  StatusOr<Flow> Produce(Replies& replies) override {
+    const HealthCheckResponse health = HealthOf(router_, service_);
+    if (std::exchange(told_, health.status()) != health.status())
+      replies.push_back(health.SerializeAsString());
+    return Flow::kIdle;
+  }
+
+ private:
+  const Router& router_;
+  const std::string service_;
+  const Subscription watch_;
+  HealthCheckResponse::ServingStatus told_ = HealthCheckResponse::UNKNOWN;
+};
 
 StatusOr<HealthCheckResponse> Check(const Router& router, const Caller&,
                                     const HealthCheckRequest& request) {
@@ -42,10 +70,9 @@ StatusOr<HealthCheckResponse> Check(const Router& router, const Caller&,
                   Excerpt(request.service()));
 }
 
-// The answer holds until the daemon stops, which ends the call.
 OpenedStream Watch(const Router& router, const Caller&, const HealthCheckRequest& request,
-                   const Waker&) {
-  return StreamOf({HealthOf(router, request.service()).SerializeAsString()}, Flow::kIdle);
+                   const Waker& waker) {
+  return std::make_unique<HealthStream>(router, request.service(), waker);
 }
 
 // The file first, then all that it imports.

@@ -172,7 +172,10 @@ void Access::SetAuthenticator(std::shared_ptr<Authenticator> authenticator) {
 }
 
 StatusOr<Caller> Access::Admit(const std::string& path, const Peer& peer) {
-  if (peer.local) return Caller{{local_user_, {}, Permissions().set()}, /*local=*/true};
+  if (peer.local) {
+    const std::string& user = peer.local_user.empty() ? local_user_ : peer.local_user;
+    return Caller{{user, {}, Permissions().set()}, /*local=*/true};
+  }
   const AccessRule* rule = FindAccessRule(path);
   if (rule == nullptr) return Denied("{} has no access rule, so nobody may call it", path);
   if (rule->kind == RuleKind::kPublic) return Caller{{std::string(kAnonymousUser)}};

@@ -46,19 +46,32 @@ StatusOr<v1::DaemonStatus> GetDaemonStatus(const Backend& backend, const DaemonH
                                            const Caller&, const v1::GetStatusRequest&) {
   v1::DaemonStatus status;
   hooks.describe(status);
-  RETURN_IF_ERROR(backend.engine.Execute([&](Engine& engine) {
+  if (status.has_replica() && (!status.replica().leads() || !status.replica().problem().empty())) {
+    hooks.inspect([&](const JobDb& db) { DescribeLoad(db, status); });
+    return status;
+  }
+  const Status seen = backend.engine.Execute([&](Engine& engine) {
     DescribeLoad(engine.db(), status);
     const ExecutorCounts executors = CountExecutors(engine);
     status.set_executors(executors.all);
     status.set_connected_executors(executors.connected);
-  }));
+  });
+  if (!seen.ok() && !status.has_replica()) return seen;
   return status;
 }
 
 StatusOr<v1::StopReply> Stop(const Backend& backend, const DaemonHooks& hooks, const Caller& caller,
                              const v1::StopRequest& request) {
   const bool cancel = request.jobs() == v1::StopRequest::CANCEL;
-  if (request.jobs() == v1::StopRequest::KEEP) {
+  // A replica's jobs are the whole site's, and go on under another.
+  const bool one_of_many = hooks.inspect && !backend.runs_jobs;
+  if (one_of_many && cancel) {
+    return FailedPrecondition(
+        "this daemon is a replica, and its jobs go on under another; stop it without "
+        "--cancel-jobs");
+  }
+  if (request.jobs() == v1::StopRequest::KEEP || one_of_many ||
+      (hooks.inspect && !backend.engine.ConfirmLead().ok())) {
     hooks.stop(false);  // Needs no commit, so it works even when the disk is full.
     return v1::StopReply();
   }

@@ -14,6 +14,8 @@ struct DaemonHooks {
   std::function<void(bool cancelled_jobs)> stop;
   // Reads the configuration again. An error leaves the old one in force.
   std::function<StatusOr<v1::ReloadReply>()> reload;
+  // Only where the log is shared: shows the JobDb that a follower keeps, if there is one at hand.
+  std::function<void(absl::FunctionRef<void(const JobDb&)>)> inspect;
 };
 
 // Whether any run can be seen to its end now. An executor that is away hears of a cancel when it

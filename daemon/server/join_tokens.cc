@@ -26,8 +26,11 @@ std::string RandomDigits(std::size_t bytes) { return absl::BytesToHexString(Rand
 
 }  // namespace
 
-JoinTokenStore::JoinTokenStore(EngineHost& engine) : engine_(engine) {
-  Change([](Engine&) {}).IgnoreError();  // It has read them, whatever became of the commit.
+void JoinTokenStore::Adopt(const JobDb& db) {
+  const std::scoped_lock lock(mutex_);
+  // An id is never used for another token.
+  const auto same = [](const auto& a, const auto& b) { return a.first == b.first; };
+  if (!std::ranges::equal(tokens_, db.join_tokens(), same)) tokens_ = db.join_tokens();
 }
 
 void JoinTokenStore::SetEnabled(bool enabled) {
@@ -112,7 +115,8 @@ Status JoinTokenStore::Change(const EngineHost::Command& command) {
   });
   // The engine has been rebuilt from the log, which may or may not hold the change.
   if (!status.ok()) {
-    engine_.Execute([&](Engine& engine) { tokens = engine.db().join_tokens(); }).IgnoreError();
+    engine_.Execute([&](Engine& engine) { Adopt(engine.db()); }).IgnoreError();
+    return status;
   }
   const std::scoped_lock lock(mutex_);
   tokens_.swap(tokens);

@@ -20,7 +20,10 @@ class JoinTokenStore {
   using Token = logv1::JoinTokenIssued;
 
   // `engine` must outlive this.
-  explicit JoinTokenStore(EngineHost& engine);
+  explicit JoinTokenStore(EngineHost& engine) : engine_(engine) {}
+
+  // For the state that the engine starts from, and each that a follower reaches.
+  void Adopt(const JobDb& db);
 
   // While it is not, no token is accepted or issued.
   void SetEnabled(bool enabled);

@@ -45,7 +45,10 @@ StatusOr<v1::Invitation> Directions(const Entrance& entrance) {
   }
 
   v1::Invitation invitation;
-  invitation.set_address(endpoint.str());
+  invitation.set_address(entrance.replicas.empty() ? endpoint.str() : Join(entrance.replicas, ","));
+  if (!entrance.replicas.empty()) {
+    ASSIGN_OR_RETURN(endpoint, Endpoint::Parse(entrance.replicas.front()));
+  }
   invitation.set_no_tls(!entrance.port.tls);
   if (!entrance.port.tls) return invitation;
   const std::string& path = entrance.port.tls->certificate;

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "daemon/rpc/port.h"
 #include "daemon/server/backend.h"
@@ -14,8 +15,9 @@ class JoinTokenStore;
 
 // Where executors are to connect.
 struct Entrance {
-  Port port;               // As it is listening.
-  std::string advertised;  // HOST or HOST:PORT, if it was given.
+  Port port;                          // As it is listening.
+  std::string advertised;             // HOST or HOST:PORT, if it was given.
+  std::vector<std::string> replicas;  // In place of that, if they were given.
 };
 
 void AddJoining(Router& router, const Backend& backend, JoinTokenStore& tokens,

@@ -64,6 +64,7 @@ class OrderStream final : public ReplyStream {
     message.mutable_welcome()->set_session(session_);
     message.mutable_welcome()->set_lease_us(terms.lease / kUnit);
     message.mutable_welcome()->set_heartbeat_us(terms.heartbeat() / kUnit);
+    message.mutable_welcome()->set_term(backend_.hub.term());
     return message;
   }
 

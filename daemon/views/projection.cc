@@ -217,6 +217,7 @@ Status Projection::Apply(const logv1::Event& event) {
     case logv1::Event::kCordonChanged:
     case logv1::Event::kJoinTokenIssued:
     case logv1::Event::kJoinTokenRevoked:
+    case logv1::Event::kLogMoved:
     case logv1::Event::KIND_NOT_SET:
       break;
   }

@@ -17,27 +17,25 @@ constexpr auto kRetryDelay = std::chrono::seconds(1);
 constexpr auto kPauseBetweenSteps = std::chrono::milliseconds(1);
 constexpr const char* kAnySetTopic = "";
 
-}  // namespace
+Status BeingRebuilt() { return Unavailable("this replica is rebuilding its views; try again"); }
 
-StatusOr<std::unique_ptr<Views>> Views::Open(const std::string& path, const EventLog& log,
-                                             Position end) {
-  ASSIGN_OR_RETURN(std::unique_ptr<LogReader> reader, log.NewReader());
-  ASSIGN_OR_RETURN(const Position base, reader->FindBase());
+// Of the tables at `path`, brought up to `end` or the log's base.
+StatusOr<std::unique_ptr<Projection>> Project(const std::string& path, const std::string& log_id,
+                                              LogReader& log, Position end) {
   for (bool rebuilt = false;; rebuilt = true) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Projection> projection, Projection::Open(path, log.id(), end));
+    ASSIGN_OR_RETURN(const Position base, log.FindBase());
+    ASSIGN_OR_RETURN(std::unique_ptr<Projection> projection, Projection::Open(path, log_id, end));
     Status status;
     if (projection->position() < base) {  // They are new, or a power cut has set them back.
       projection.reset();
       sqlite::Database::Remove(path);
-      ASSIGN_OR_RETURN(projection, Projection::Open(path, log.id(), end));
-      status = projection->Restore(*reader);
+      ASSIGN_OR_RETURN(projection, Projection::Open(path, log_id, end));
+      status = log.Frozen([&] { return projection->Restore(log); });
     }
     while (status.ok() && projection->position() < end) {
-      status = projection->Advance(*reader, end).status();
+      status = projection->Advance(log, end).status();
     }
-    if (status.ok()) {
-      return std::unique_ptr<Views>(new Views(path, std::move(projection), std::move(reader)));
-    }
+    if (status.ok()) return projection;
     if (rebuilt || !absl::IsDataLoss(status)) return status;
     spdlog::warn("rebuilding the views from the log: {}", Message(status));
     projection.reset();
@@ -45,9 +43,20 @@ StatusOr<std::unique_ptr<Views>> Views::Open(const std::string& path, const Even
   }
 }
 
-Views::Views(std::string path, std::unique_ptr<Projection> projection,
+}  // namespace
+
+StatusOr<std::unique_ptr<Views>> Views::Open(const std::string& path, const EventLog& log,
+                                             Position end) {
+  ASSIGN_OR_RETURN(std::unique_ptr<LogReader> reader, log.NewReader());
+  ASSIGN_OR_RETURN(std::unique_ptr<Projection> projection, Project(path, log.id(), *reader, end));
+  return std::unique_ptr<Views>(
+      new Views(path, log.id(), std::move(projection), std::move(reader)));
+}
+
+Views::Views(std::string path, std::string log_id, std::unique_ptr<Projection> projection,
              std::unique_ptr<LogReader> log)
     : path_(std::move(path)),
+      log_id_(std::move(log_id)),
       projection_(std::move(projection)),
       log_(std::move(log)),
       committed_(projection_->position()),
@@ -59,9 +68,23 @@ Views::~Views() = default;
 void Views::OnCommit(Position position) {
   {
     const std::scoped_lock lock(mutex_);
+    if (position <= committed_) return;
     committed_ = position;
   }
   committed_changed_.notify_one();
+}
+
+void Views::OnRewind(Position end) {
+  const std::scoped_lock lock(mutex_);
+  committed_ = end;
+  ++rebuilds_due_;
+  committed_changed_.notify_one();
+  projected_changed_.notify_all();
+}
+
+Status Views::Trouble() {
+  const std::scoped_lock lock(mutex_);
+  return rebuilds_due_ > 0 ? BeingRebuilt() : WithRemedy(last_failure_);
 }
 
 Status Views::Read(Query query) {
@@ -73,15 +96,20 @@ Status Views::Read(Query query) {
       retry_now_ = true;
       committed_changed_.notify_one();
     }
-    projected_changed_.wait(lock, [&] { return projected_ >= wanted || failures_ != failures; });
+    projected_changed_.wait(
+        lock, [&] { return projected_ >= wanted || failures_ != failures || rebuilds_due_ > 0; });
+    if (rebuilds_due_ > 0) return BeingRebuilt();
     if (projected_ < wanted) return WithRemedy(last_failure_);
   }
   return Peek(query);
 }
 
 Status Views::Peek(Query query) {
+  const std::shared_lock reading(file_mutex_, std::try_to_lock);
   std::unique_ptr<sqlite::Database> db;
-  if (const std::scoped_lock lock(mutex_); !idle_connections_.empty()) {
+  if (const std::scoped_lock lock(mutex_); !reading || rebuilds_due_ > 0) {
+    return BeingRebuilt();
+  } else if (!idle_connections_.empty()) {
     db = std::move(idle_connections_.back());
     idle_connections_.pop_back();
   }
@@ -105,6 +133,7 @@ Subscription Views::WatchAll(Waker waker) {
 }
 
 StatusOr<Position> Views::Export(LogReader::VisitPart emit) {
+  const std::shared_lock reading(file_mutex_);
   ASSIGN_OR_RETURN(const auto db, sqlite::Database::Open(path_, sqlite::Database::Mode::kReadOnly));
   Position position = 0;
   RETURN_IF_ERROR(WithRemedy(db->Transact([&] {
@@ -117,6 +146,7 @@ StatusOr<Position> Views::Export(LogReader::VisitPart emit) {
 Status Views::Shrink(const std::stop_token& stop) {
   for (; !stop.stop_requested(); std::this_thread::sleep_for(kPauseBetweenSteps)) {
     const std::scoped_lock lock(projection_mutex_);
+    if (projection_ == nullptr) return BeingRebuilt();
     ASSIGN_OR_RETURN(const bool more, projection_->db().ReleasePages());
     if (!more) return projection_->db().EmptyJournal();
   }
@@ -125,26 +155,44 @@ Status Views::Shrink(const std::stop_token& stop) {
 
 void Views::Follow(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (committed_changed_.wait(lock, stop, [&] { return projected_ < committed_; })) {
+  while (committed_changed_.wait(lock, stop,
+                                 [&] { return projected_ < committed_ || rebuilds_due_ > 0; })) {
     const Position through = committed_;
+    const int rebuilds = rebuilds_due_;
     retry_now_ = false;
     lock.unlock();
     std::unique_lock projecting(projection_mutex_);
-    const StatusOr<std::vector<std::string>> topics = projection_->Advance(*log_, through);
+    StatusOr<std::vector<std::string>> topics = std::vector<std::string>();
+    if (rebuilds == 0) {
+      topics = projection_->Advance(*log_, through);
+    } else if (const Status rebuilt = Rebuild(through); !rebuilt.ok()) {
+      topics = rebuilt;
+    }
+    const Position reached = projection_ != nullptr ? projection_->position() : 0;
+    const bool overtaken = rebuilds == 0 && absl::IsDataLoss(topics.status()) &&
+                           log_->FindBase().value_or(0) > reached;
     projecting.unlock();
     lock.lock();
+    if (topics.ok()) rebuilds_due_ -= rebuilds;
+    if (overtaken) {
+      spdlog::warn("the log was trimmed past the views, which are rebuilt from its base");
+      ++rebuilds_due_;
+      projected_changed_.notify_all();
+      continue;
+    }
 
     if (!topics.ok() && last_failure_.ok()) {
       spdlog::error("cannot update the views: {}", Message(WithRemedy(topics.status())));
     }
     last_failure_ = topics.status();
-    projected_ = projection_->position();
+    projected_ = reached;
     if (!topics.ok()) ++failures_;
     lock.unlock();
     projected_changed_.notify_all();
     if (topics.ok()) {
       for (const std::string& topic : *topics) notifier_.Notify(topic);
       if (!topics->empty()) notifier_.Notify(kAnySetTopic);
+      if (rebuilds > 0) notifier_.NotifyAll();
     }
     lock.lock();
 
@@ -153,6 +201,18 @@ void Views::Follow(const std::stop_token& stop) {
       if (stop.stop_requested()) return;
     }
   }
+}
+
+Status Views::Rebuild(Position end) {
+  const std::scoped_lock alone(file_mutex_);
+  {
+    const std::scoped_lock lock(mutex_);
+    idle_connections_.clear();
+  }
+  projection_.reset();
+  sqlite::Database::Remove(path_);
+  ASSIGN_OR_RETURN(projection_, Project(path_, log_id_, *log_, end));
+  return OkStatus();
 }
 
 Status Views::WithRemedy(const Status& status) const {

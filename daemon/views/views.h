@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -30,6 +31,10 @@ class Views {
 
   // The log is durable up to here.
   void OnCommit(Position position);
+  // The log has lost its last records, and now ends here. The views are made anew.
+  void OnRewind(Position end);
+  // Why reads fail, if they do. They are made anew, too, if the log is trimmed past them.
+  Status Trouble();
 
   // Runs `query` on a state that holds every commit made before this call.
   Status Read(Query query);
@@ -48,14 +53,19 @@ class Views {
   Status Shrink(const std::stop_token& stop);
 
  private:
-  Views(std::string path, std::unique_ptr<Projection> projection, std::unique_ptr<LogReader> log);
+  Views(std::string path, std::string log_id, std::unique_ptr<Projection> projection,
+        std::unique_ptr<LogReader> log);
 
   void Follow(const std::stop_token& stop);
+  // With projection_mutex_ held.
+  Status Rebuild(Position end);
   Status WithRemedy(const Status& status) const;
 
   const std::string path_;
+  const std::string log_id_;
   std::mutex projection_mutex_;
-  const std::unique_ptr<Projection> projection_;
+  std::shared_mutex file_mutex_;  // Readers share it, and a rebuild takes it after the one above.
+  std::unique_ptr<Projection> projection_;  // Null after a rebuild has failed.
   const std::unique_ptr<LogReader> log_;
   Notifier notifier_;
 
@@ -67,6 +77,7 @@ class Views {
   std::uint64_t failures_ = 0;
   Status last_failure_;
   bool retry_now_ = false;
+  int rebuilds_due_ = 0;
   std::vector<std::unique_ptr<sqlite::Database>> idle_connections_;
 
   std::jthread thread_;

@@ -11,6 +11,7 @@
 
 #include "core/base/files.h"
 #include "daemon/host/engine_host.h"
+#include "daemon/host/log_copy.h"
 #include "daemon/retention/compaction.h"
 #include "daemon/sqlite/database.h"
 #include "daemon/views/views.h"
@@ -129,9 +130,10 @@ class Host : public testing::Test {
     Recovered state = Recover(*log).value();
     replayed = state.changes_replayed;
     views = Views::Open(folder / "views", *log, state.position).value();
-    host.emplace(*log, std::move(state),
+    host.emplace(*log,
                  EngineHost::Listeners{[this](Position position) { views->OnCommit(position); },
                                        [](const std::vector<Order>&) {}, [this] { ++rebuilds; }});
+    host->Lead(std::move(state));
   }
 
   void Stop() {

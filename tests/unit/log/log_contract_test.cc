@@ -266,7 +266,7 @@ TEST_F(Sharing, AFollowerSeesTheLeaderAndItsAppendsAndCannotWrite) {
   const Term term = Lead(*leader, "here");
   ASSERT_EQ(leader->Append(Texts{"a", "b"}).value(), 2);
 
-  const Standing standing = follower->Look().value();
+  const LogStanding standing = follower->Look().value();
   EXPECT_EQ(standing.end, 2);
   EXPECT_EQ(standing.term, term);
   EXPECT_TRUE(standing.led);

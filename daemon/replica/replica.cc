@@ -1,0 +1,368 @@
+#include "daemon/replica/replica.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <spdlog/spdlog.h>
+
+#include "core/base/text.h"
+#include "core/tls/certificates.h"
+#include "daemon/auth/secrets.h"
+
+namespace armada {
+namespace {
+
+// The store does not tell of a leader's death, so this bounds how soon it is noticed.
+constexpr Duration kLookInterval = std::chrono::milliseconds(200);
+// Under load a follower reads many commits at a time.
+constexpr Duration kPauseBetweenLooks = std::chrono::milliseconds(2);
+constexpr Duration kDrainTime = std::chrono::seconds(1);
+constexpr std::size_t kSecretBytes = 32;
+
+// Of the server's own, which a follower can trust whatever names it has.
+std::string FingerprintOfLeaf(const std::string& path) {
+  constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
+  const std::string chain = ReadFile(path).value_or("");
+  const std::size_t end = chain.find(kEnd);
+  if (end == std::string::npos) return "unknown";
+  return FingerprintOfRoot(chain.substr(0, end + kEnd.size()) + "\n").value_or("unknown");
+}
+
+}  // namespace
+
+Status CheckNotMoved(const JobDb& db) {
+  if (db.moved().to().empty()) return OkStatus();
+  return FailedPrecondition("this event log was moved to {}; set log.url to serve it there",
+                            db.moved().to());
+}
+
+Replica::Replica(SharedLog& log, const LogSettings& settings, Views& views, Recovered state,
+                 Listeners listeners)
+    : log_(log),
+      settings_(settings),
+      views_(views),
+      listeners_(std::move(listeners)),
+      state_(std::move(state)),
+      end_(state_->position) {}
+
+Replica::~Replica() {
+  Retire();
+  log_.Abandon();
+}
+
+void Replica::Start(Identity identity) {
+  {
+    const std::scoped_lock lock(mutex_);
+    identity_ = std::move(identity);
+  }
+  Step();
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
+
+void Replica::Retire() {
+  std::unique_lock lock(mutex_);
+  situation_.retired = true;
+  changed_.notify_all();
+  if (!thread_.joinable()) return;
+  const auto done = [&] { return handed_over_; };
+  if (changed_.wait_for(lock, kDrainTime + settings_.failover_timeout, done)) return;
+  log_.Abandon();
+  changed_.wait(lock, done);
+}
+
+void Replica::Run(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "replica");
+  while (!stop.stop_requested()) {
+    if (leading_) {
+      std::unique_lock lock(mutex_);
+      changed_.wait_for(lock, stop, kLookInterval, [&] { return deposed_ || situation_.retired; });
+    } else {
+      std::this_thread::sleep_for(kPauseBetweenLooks);
+    }
+    // A leader needs no news, but must not let it pile up.
+    log_.AwaitChange(leading_ ? Duration::zero() : kLookInterval);
+    Step();
+  }
+}
+
+void Replica::Step() {
+  Status status;
+  if (situation().retired) {
+    if (leading_) GiveUpLead(OkStatus());
+    if (const std::scoped_lock lock(mutex_); !std::exchange(handed_over_, true)) {
+      changed_.notify_all();
+    }
+    Look().IgnoreError();  // For the calls that are still to be passed on.
+  } else if (leading_) {
+    if (const Status kept = KeepLead(); !kept.ok()) GiveUpLead(kept);
+  } else {
+    status = Follow();
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    trouble_ = status;
+  }
+  Publish();
+}
+
+Status Replica::Follow() {
+  const StatusOr<LogStanding> standing = Look();
+  if (absl::IsUnimplemented(standing.status()) || absl::IsDataLoss(standing.status())) {
+    listeners_.on_fatal(standing.status());
+  }
+  if (!standing.ok()) return OkStatus();  // The situation tells of it.
+  RETURN_IF_ERROR(Advance(*standing));
+  return standing->led ? OkStatus() : TakeLead();
+}
+
+Status Replica::Advance(const LogStanding& standing) {
+  const std::scoped_lock advancing(state_mutex_);
+  if (const std::scoped_lock lock(mutex_); std::exchange(rewound_, false)) state_.reset();
+  if (reader_ == nullptr) {
+    ASSIGN_OR_RETURN(reader_, log_.NewReader());
+  }
+  if (state_ && state_->position < standing.end) {
+    const Status read = CatchUp(*reader_, standing.end, *state_);
+    if (absl::IsDataLoss(read) && standing.base > state_->position) {
+      state_.reset();
+    } else {
+      RETURN_IF_ERROR(read);
+    }
+  }
+  if (!state_) {
+    ASSIGN_OR_RETURN(state_, RecoverLive(log_));
+  }
+  // The leader has taken one, so our first act as leader need not be another.
+  if (IsSnapshotDue(state_->changes_replayed, state_->db)) state_->changes_replayed = 0;
+  listeners_.on_follow(state_->db);
+  Status moved = CheckNotMoved(state_->db);
+  if (!moved.ok()) listeners_.on_fatal(moved);
+  return moved;
+}
+
+Status Replica::TakeLead() {
+  {
+    const std::scoped_lock lock(mutex_);
+    secret_ = RandomBytes(kSecretBytes);
+    deposed_ = false;
+  }
+  renewed_ = Clock::now();
+  const StatusOr<Term> term = log_.Claim(Note());
+  if (!term.ok()) return absl::IsAborted(term.status()) ? OkStatus() : term.status();
+
+  const StatusOr<LogStanding> standing = Look();
+  if (Status caught_up = standing.ok() ? Advance(*standing) : standing.status(); !caught_up.ok()) {
+    log_.Resign();
+    return caught_up;
+  }
+  spdlog::info("this replica leads, in term {}, from record {}", *term, standing->end);
+  std::unique_lock advancing(state_mutex_);
+  Recovered state = *std::exchange(state_, std::nullopt);
+  advancing.unlock();
+  leading_ = true;
+  listeners_.lead(std::move(state), *term);
+  const std::scoped_lock lock(mutex_);
+  situation_.own_term = *term;
+  return OkStatus();
+}
+
+Status Replica::KeepLead() {
+  if (const std::scoped_lock lock(mutex_); deposed_ || rewound_) {
+    return Unavailable("it could not write the log");
+  }
+  const Clock::time_point began = Clock::now();
+  const Status renewed = log_.Renew(Note());
+  if (absl::IsAborted(renewed)) return Unavailable("another has taken the lead");
+  if (renewed.ok()) renewed_ = began;
+  if (!renewed.ok() && Clock::now() - renewed_ > settings_.failover_timeout) return renewed;
+  const Status seen = Look().status();
+  return absl::IsUnavailable(seen) ? OkStatus() : seen;
+}
+
+// `cause` is OK for a handover, which commits what is under way.
+void Replica::GiveUpLead(const Status& cause) {
+  std::unique_lock lock(mutex_);
+  situation_.own_term = 0;
+  if (cause.ok()) changed_.wait_for(lock, kDrainTime, [&] { return calls_ == 0; });
+  lock.unlock();
+  leading_ = false;
+  if (cause.ok()) {
+    spdlog::info("this replica hands over the lead");
+  } else {
+    spdlog::warn("this replica no longer leads: {}", Message(cause));
+    log_.Resign();
+  }
+  listeners_.step_down();
+  log_.Resign();
+}
+
+std::string Replica::Note() {
+  std::unique_lock lock(mutex_);
+  const Identity identity = identity_;
+  replicav1::LeaderNote note;
+  note.set_secret(secret_);
+  lock.unlock();
+  note.set_name(identity.name);
+  note.set_address(identity.address);
+  // Each time, since the port takes up a renewed certificate.
+  if (!identity.certificate.empty()) {
+    note.set_certificate_sha256(FingerprintOfLeaf(identity.certificate));
+  }
+  return note.SerializeAsString();
+}
+
+StatusOr<LogStanding> Replica::Look() {
+  const std::uint64_t begun_before = looks_begun_;
+  const std::scoped_lock looking(look_mutex_);
+  if (looks_begun_ > begun_before) return last_look_;
+  ++looks_begun_;
+  std::unique_lock lock(mutex_);
+  const Position known = end_;
+  lock.unlock();
+  last_look_ = log_.Look();
+  lock.lock();
+  Learn(last_look_);
+  if (!last_look_.ok()) return last_look_;
+
+  if (last_look_->end < known) {
+    spdlog::error(
+        "the log reached record {} and now ends at {}: its store has lost what was acknowledged. "
+        "This replica goes on from what is left",
+        known, last_look_->end);
+    rewound_ = true;
+    end_ = last_look_->end;
+    views_.OnRewind(end_);
+  } else {
+    end_ = std::max(end_, last_look_->end);
+    views_.OnCommit(end_);
+  }
+  return last_look_;
+}
+
+void Replica::Learn(const StatusOr<LogStanding>& standing) {
+  situation_.store =
+      standing.ok() ? OkStatus()
+                    : Unavailable("the event log is out of reach: {}", Message(standing.status()));
+  if (standing.ok()) heard_ = Clock::now();
+  situation_.cut_off = Clock::now() - heard_ > settings_.failover_timeout;
+  if (!standing.ok() && !situation_.cut_off) return;
+
+  std::shared_ptr<LeaderLink>& link = situation_.leader;
+  replicav1::LeaderNote note;
+  if (standing.ok()) term_ = standing->term;
+  const bool by_another = standing.ok() && standing->led && note.ParseFromString(standing->note) &&
+                          note.secret() != secret_;
+  // One that has just resigned may still be sending its last replies.
+  if (link != nullptr && link->term() == term_ && standing.ok() &&
+      (!by_another || note.certificate_sha256() == link->note().certificate_sha256() ||
+       link->Obstacle().ok())) {
+    return;
+  }
+  if (link != nullptr) std::exchange(link, nullptr)->Cut();
+  if (by_another) {
+    link = std::make_shared<LeaderLink>(std::move(note), term_, settings_.failover_timeout);
+    spdlog::info("replica {} leads, in term {}", Excerpt(link->note().name()), term_);
+  }
+}
+
+void Replica::Publish() {
+  const Situation now = situation();
+  std::unique_lock lock(mutex_);
+  const Status trouble = now.store.ok() ? trouble_ : now.store;
+  lock.unlock();
+  if (std::exchange(logged_, trouble) != trouble) {
+    if (trouble.ok()) {
+      spdlog::info("the event log can be read again");
+    } else {
+      spdlog::error("{}", Message(trouble));
+    }
+  }
+  const std::string summary =
+      fmt::format("{} {} {}", now.own_term, now.cut_off, Readiness(/*as_leader=*/false).ok());
+  if (std::exchange(published_, summary) != summary) notifier_.NotifyAll();
+}
+
+void Replica::OnCommit(Position position) {
+  const std::scoped_lock lock(mutex_);
+  if (rewound_) return;
+  end_ = std::max(end_, position);
+  views_.OnCommit(position);
+}
+
+void Replica::OnDeposed() {
+  const std::scoped_lock lock(mutex_);
+  deposed_ = true;
+  changed_.notify_all();
+}
+
+Replica::Situation Replica::situation() {
+  const std::scoped_lock lock(mutex_);
+  return situation_;
+}
+
+Status Replica::Readiness(bool as_leader) {
+  std::unique_lock lock(mutex_);
+  const Situation now = situation_;
+  const Status trouble = trouble_;
+  // As after a pause, or while a look waits for a store that has frozen.
+  const bool stale = Clock::now() - heard_ > settings_.failover_timeout;
+  lock.unlock();
+  if (now.retired) return Unavailable("this replica is stopping");
+  RETURN_IF_ERROR(now.store);
+  if (stale) return Unavailable("this replica has not heard from the event log of late");
+  for (const Status& status : {trouble, views_.Trouble()}) {
+    if (!status.ok()) return Unavailable("{}", Message(status));
+  }
+  if (now.own_term != 0) return OkStatus();
+  if (as_leader) return Unavailable("this replica does not lead");
+  return now.leader != nullptr ? now.leader->Obstacle() : Unavailable("no replica leads just now");
+}
+
+Status Replica::Sync() {
+  RETURN_IF_ERROR(situation().store);
+  if (const Status seen = Look().status(); !seen.ok()) {
+    return Unavailable("the event log is out of reach: {}", Message(seen));
+  }
+  return OkStatus();
+}
+
+Subscription Replica::Enter() {
+  const std::scoped_lock lock(mutex_);
+  if (situation_.own_term == 0 || deposed_) return nullptr;
+  ++calls_;
+  return {this, [this](void*) {
+            const std::scoped_lock leaving(mutex_);
+            if (--calls_ == 0 && situation_.own_term == 0) changed_.notify_all();
+          }};
+}
+
+bool Replica::IsOwnSecret(std::string_view secret) {
+  const std::scoped_lock lock(mutex_);
+  return !secret_.empty() && SameSecret(secret_, secret);
+}
+
+void Replica::Describe(armadad::v1::DaemonStatus::Replica& status) {
+  status.set_problem(Printable(Message(Readiness(/*as_leader=*/false))));
+  status.set_log(settings_.Describe());
+  const std::scoped_lock lock(mutex_);
+  status.set_name(identity_.name);
+  status.set_leads(situation_.own_term != 0);
+  status.set_term(term_);
+  status.set_position(end_);
+  if (status.leads()) {
+    status.set_leader(identity_.name);
+    status.set_leader_address(identity_.address);
+  } else if (situation_.leader != nullptr) {
+    status.set_leader(situation_.leader->note().name());
+    status.set_leader_address(situation_.leader->note().address());
+  }
+}
+
+void Replica::Inspect(absl::FunctionRef<void(const JobDb&)> visit) {
+  const std::unique_lock lock(state_mutex_, std::chrono::seconds(1));
+  if (lock && state_) visit(state_->db);
+}
+
+}  // namespace armada
