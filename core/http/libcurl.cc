@@ -14,6 +14,7 @@ StatusOr<Libcurl> Load() {
   if (library == nullptr || !FindSymbol(library, "curl_global_init", global_init) ||
       !FindSymbol(library, "curl_easy_init", curl.easy_init) ||
       !FindSymbol(library, "curl_easy_cleanup", curl.easy_cleanup) ||
+      !FindSymbol(library, "curl_easy_reset", curl.easy_reset) ||
       !FindSymbol(library, "curl_easy_setopt", curl.easy_setopt) ||
       !FindSymbol(library, "curl_easy_perform", curl.easy_perform) ||
       !FindSymbol(library, "curl_easy_getinfo", curl.easy_getinfo) ||
