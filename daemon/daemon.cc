@@ -93,7 +93,7 @@ class Daemon {
     ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
     ASSIGN_OR_RETURN(Recovered state, Recover(*log_));
     ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
-    blobs_ = MakeFolderBlobStore(home_.blobs());
+    ASSIGN_OR_RETURN(blobs_, OpenBlobStore(settings_.blobs, home_.blobs()));
     const std::size_t jobs = state.db.jobs().size();
     StartEngine(std::move(state));
     RETURN_IF_ERROR(StartServer());

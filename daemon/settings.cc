@@ -106,7 +106,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ConfigReader reader(diagnostics);
   const Section file =
       reader.Root(*root).Map({"node", "runtime", "process", "container", "scheduling", "server",
-                              "auth", "retention", "cluster", "remotes", "routes"});
+                              "auth", "retention", "cluster", "remotes", "routes", "blobs"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -114,6 +114,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);
+  settings.blobs = ReadBlobSettings(file["blobs"], folder);
+  RefuseS3WithOwnNode(file["blobs"], settings.blobs, settings.node_enabled);
   ReadCluster(file["cluster"], settings);
   ReadFederation(file["remotes"], file["routes"], std::filesystem::absolute(settings.path, ignored),
                  settings.federation);
@@ -234,6 +236,7 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
           "which account runs whose jobs (process.accounts and the keys beside it)");
   warn_if(running.runtime.container != wanted.runtime.container,
           "how containers run (runtime, and the keys under container)");
+  warn_if(running.blobs != wanted.blobs, "blobs");
   warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
   warn_if(running.executor_api != wanted.executor_api, "cluster.executorApi");
   warn_if(running.server != wanted.server, "server");

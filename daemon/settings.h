@@ -5,6 +5,7 @@
 
 #include "core/os/home.h"
 #include "core/scheduler/policy.h"
+#include "daemon/blobs/blob_settings.h"
 #include "daemon/cluster/hub.h"
 #include "daemon/executor/machine.h"
 #include "daemon/executor/process_runtime.h"
@@ -43,6 +44,7 @@ struct Settings {
   ServerSettings server;
   AuthSettings auth;
   RetentionPolicy retention;
+  BlobSettings blobs;
   FederationSettings federation;
   bool sized_by_flag = false;
 };

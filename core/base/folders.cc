@@ -155,12 +155,20 @@ Status WriteTrailerSize(int file, std::uint64_t size) {
 }
 
 StatusOr<Trailer> FindTrailer(int file) {
+  ASSIGN_OR_RETURN(const std::uint64_t length, SizeOf(file));
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   ReadAt(file, length - std::min(length, kTrailerSizeBytes), kTrailerSizeBytes));
+  return ParseTrailer(length, bytes);
+}
+
+StatusOr<Trailer> ParseTrailer(std::uint64_t length, std::string_view last_bytes) {
   std::uint64_t stored = 0;
-  ASSIGN_OR_RETURN(const std::uint64_t total, SizeOf(file));
-  if (total < sizeof stored) return absl::DataLossError("it is cut short");
-  const std::uint64_t end = total - sizeof stored;
-  ASSIGN_OR_RETURN(const std::string bytes, ReadAt(file, end, sizeof stored));
-  std::memcpy(&stored, bytes.data(), bytes.size());
+  static_assert(sizeof stored == kTrailerSizeBytes);
+  if (length < sizeof stored || last_bytes.size() != sizeof stored) {
+    return absl::DataLossError("it is cut short");
+  }
+  const std::uint64_t end = length - sizeof stored;
+  std::memcpy(&stored, last_bytes.data(), last_bytes.size());
   const std::uint64_t size = le64toh(stored);
   if (size > end) return absl::DataLossError("it is cut short");
   return Trailer{end - size, size};

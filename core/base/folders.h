@@ -55,6 +55,9 @@ struct Trailer {
   std::uint64_t size = 0;
 };
 StatusOr<Trailer> FindTrailer(int file);
+// Likewise, from the file's length and its last kTrailerSizeBytes.
+inline constexpr std::uint64_t kTrailerSizeBytes = 8;
+StatusOr<Trailer> ParseTrailer(std::uint64_t length, std::string_view last_bytes);
 
 // Gives `file`, which is open as `draft`, its final name, in a way that survives a power cut.
 Status Publish(int file, const std::string& draft, const std::string& path);

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::size_t kDigits = 32;
 constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
-constexpr std::size_t kMaxDescriptionBytes = std::size_t{8} << 20U;
 
 class Hasher {
  public:
@@ -66,9 +65,14 @@ std::string SnapshotIdOf(std::string_view public_url, std::string_view commit) {
 StatusOr<v1::Snapshot> ReadSnapshot(int file) {
   ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file));
   ASSIGN_OR_RETURN(const std::string bytes,
-                   ReadAt(file, 0, std::min<std::uint64_t>(size, kMaxDescriptionBytes)));
+                   ReadAt(file, 0, std::min<std::uint64_t>(size, kMaxDescriptionBytes + 1)));
+  return ParseSnapshot(bytes);
+}
+
+StatusOr<v1::Snapshot> ParseSnapshot(const std::string& bytes) {
   v1::Snapshot snapshot;
-  if (bytes.size() == size && snapshot.ParseFromString(bytes) && !snapshot.repositories().empty()) {
+  if (bytes.size() <= kMaxDescriptionBytes && snapshot.ParseFromString(bytes) &&
+      !snapshot.repositories().empty()) {
     const std::vector<std::string> parts = PartsOf(snapshot);
     if (parts.size() <= kMaxSnapshotParts && std::ranges::all_of(parts, IsPartName))
       return snapshot;

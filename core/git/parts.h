@@ -22,6 +22,7 @@ inline constexpr std::string_view kSnapshotPart = ".snapshot";
 inline constexpr std::uint64_t kMaxSnapshotBytes = std::uint64_t{8} << 30U;
 inline constexpr std::uint64_t kMaxSnapshotFiles = 1'000'000;
 inline constexpr std::size_t kMaxSnapshotParts = 4000;
+inline constexpr std::size_t kMaxDescriptionBytes = std::size_t{8} << 20U;
 inline constexpr int kMaxSnapshotDepth = 200;
 
 // Where one user's parts are kept.
@@ -45,6 +46,7 @@ std::string SnapshotIdOf(std::string_view public_url, std::string_view commit);
 
 // Refuses one that names anything but parts.
 StatusOr<v1::Snapshot> ReadSnapshot(int file);
+StatusOr<v1::Snapshot> ParseSnapshot(const std::string& bytes);
 
 // Those that it is made of, each once.
 std::vector<std::string> PartsOf(const v1::Snapshot& snapshot);

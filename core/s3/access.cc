@@ -29,8 +29,8 @@ bool IsPathStyle(const S3Access& access) {
 std::string S3Access::Origin() const {
   std::string origin = endpoint;
   if (origin.empty()) {
-    origin =
-        fmt::format("https://s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
+    origin = fmt::format("https://s3.{}.amazonaws.com{}", region,
+                         region.starts_with("cn-") ? ".cn" : "");
   }
   if (origin.ends_with('/')) origin.pop_back();
   if (!IsPathStyle(*this)) origin.insert(origin.find("//") + 2, bucket + ".");

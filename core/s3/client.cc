@@ -89,8 +89,8 @@ S3Request ListRequest(const std::string& prefix) {
 StatusOr<S3Reply> S3Client::Try(const S3Request& request) {
   ASSIGN_OR_RETURN(S3Reply reply, transport_.Send(request));
   // A POST says 200 at once, and may fail afterwards.
-  const bool failed_late = std::string_view(request.method) == "POST" &&
-                           reply.body.find("<Error>") != std::string::npos;
+  const bool failed_late =
+      std::string_view(request.method) == "POST" && reply.body.find("<Error>") != std::string::npos;
   if (reply.status / 100 == 2 && !failed_late) return reply;
   if (reply.status == 416) return S3Reply();  // The range begins at the end, or after it.
   return ExplainRefusal(transport_.access(), request, reply);

@@ -1,12 +1,13 @@
 #include "core/s3/signature.h"
 
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+
 #include <algorithm>
 #include <array>
 #include <ctime>
 
 #include <absl/strings/escaping.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 
 #include "core/base/text.h"
 
@@ -83,11 +84,11 @@ SignedRequest SignS3Request(const S3Access& access, const S3Request& request, Ti
   const std::string scope = fmt::format("{}/{}/s3/aws4_request", stamp.substr(0, 8), access.region);
   std::string key = "AWS4" + access.secret;
   for (const std::string_view step : Split(scope, '/')) key = HmacSha256(key, step);
-  const std::string signature = absl::BytesToHexString(
-      HmacSha256(key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", stamp, scope, HexSha256(canonical))));
-  result.header_lines.push_back(
-      fmt::format("authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
-                  access.key_id, scope, signed_names, signature));
+  const std::string signature = absl::BytesToHexString(HmacSha256(
+      key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", stamp, scope, HexSha256(canonical))));
+  result.header_lines.push_back(fmt::format(
+      "authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
+      access.key_id, scope, signed_names, signature));
   return result;
 }
 

@@ -150,7 +150,8 @@ StatusOr<std::unique_ptr<LogCopy>> Federation::CopyLogs(ViewReader& views, const
                                                         Waker waker) {
   const bool ran = run.started_us != 0 || (run.outcome && run.outcome->has_exit_code());
   if (!run.detail.has_remote() || !ran) return nullptr;
-  if (blobs_->Has(WholeCopyKey(job.number, job.id, run.attempt))) return nullptr;
+  ASSIGN_OR_RETURN(const bool whole, blobs_->Has(WholeCopyKey(job.number, job.id, run.attempt)));
+  if (whole) return nullptr;
 
   LogCopy::Source source{.job = job.number,
                          .job_id = job.id,

@@ -1,9 +1,5 @@
 #include "daemon/federation/log_copy.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -12,7 +8,6 @@
 
 #include "core/api/proto/armada/binoculars.pb.h"
 #include "core/api/proto/armadad/control.pb.h"
-#include "core/base/folders.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
 
@@ -81,8 +76,8 @@ void LogCopy::Run(const std::stop_token& stop) {
 
     const bool whole = status.ok() && (ended || (source_.follow && !by_lines));
     if (whole) {
-      const auto path = blobs_->FileFor(WholeCopyKey(source_.job, source_.job_id, source_.attempt));
-      if (path.ok()) OpenFile(*path, O_WRONLY | O_CREAT).IgnoreError();
+      const std::string key = WholeCopyKey(source_.job, source_.job_id, source_.attempt);
+      blobs_->Append(key, 0, "").IgnoreError();
     }
     const bool done = whole || ended || !source_.follow || absl::IsUnimplemented(status);
     // A container that has yet to start has no log.
@@ -117,8 +112,7 @@ Status LogCopy::CopyBytes(const std::stop_token& stop) {
   request.set_follow(source_.follow);
   for (std::size_t i = 0; i < source_.containers.size(); ++i) {
     for (const bool standard_error : {false, true}) {
-      ASSIGN_OR_RETURN(const Fd file, OpenBlob(i, standard_error));
-      ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file.get()));
+      ASSIGN_OR_RETURN(const std::uint64_t size, blobs_->LengthOf(KeyOf(i, standard_error)));
       v1::LogPosition& had = *request.add_resume();
       had.set_attempt(source_.place.attempt());
       had.set_container(source_.containers[i]);
@@ -210,25 +204,19 @@ StatusOr<bool> LogCopy::CopyPage(std::size_t container, const std::stop_token& s
   return !text.empty();
 }
 
-StatusOr<Fd> LogCopy::OpenBlob(std::size_t container, bool standard_error) const {
-  ASSIGN_OR_RETURN(const std::string path,
-                   blobs_->FileFor(JobLogKey(source_.job, source_.job_id, source_.attempt,
-                                             container, standard_error)));
-  return OpenFile(path, O_WRONLY | O_CREAT | O_APPEND);
+std::string LogCopy::KeyOf(std::size_t container, bool standard_error) const {
+  return JobLogKey(source_.job, source_.job_id, source_.attempt, container, standard_error);
 }
 
 // Another reader may be copying the same run, so what the file has already stays as it is.
 Status LogCopy::Extend(std::size_t container, bool standard_error, std::uint64_t offset,
                        std::string_view data) const {
-  ASSIGN_OR_RETURN(const Fd file, OpenBlob(container, standard_error));
-  TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));
-  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file.get()));
-  if (offset > size) return FailedPrecondition("its copy here was pruned meanwhile; read it again");
-  if (offset + data.size() <= size) return OkStatus();
   if (offset + data.size() > kMaxLogBytes) {
     return FailedPrecondition("at most {} of a stream is copied", HumanBytes(kMaxLogBytes));
   }
-  return WriteAll(file.get(), data.substr(size - offset));
+  Status status = blobs_->Append(KeyOf(container, standard_error), offset, data);
+  if (!absl::IsOutOfRange(status)) return status;
+  return FailedPrecondition("its copy here was pruned meanwhile; read it again");
 }
 
 }  // namespace armada

@@ -62,7 +62,7 @@ class LogCopy {
   Status CopyLines(const std::stop_token& stop);
   // Returns whether there were any.
   StatusOr<bool> CopyPage(std::size_t container, const std::stop_token& stop);
-  StatusOr<Fd> OpenBlob(std::size_t container, bool standard_error) const;
+  std::string KeyOf(std::size_t container, bool standard_error) const;
   Status Extend(std::size_t container, bool standard_error, std::uint64_t offset,
                 std::string_view data) const;
   bool RunHasEnded() const;

@@ -1,10 +1,5 @@
 #include "daemon/federation/snapshot_sender.h"
 
-#include <fcntl.h>
-
-#include <algorithm>
-
-#include "core/base/folders.h"
 #include "core/os/system.h"
 #include "daemon/workspace/snapshots.h"
 
@@ -36,11 +31,9 @@ StatusOr<bool> SnapshotSender::Advance(const SnapshotName& snapshot, const std::
 }
 
 Status SnapshotSender::Begin(const SnapshotName& snapshot) {
-  ASSIGN_OR_RETURN(const Shelf shelf, Shelf::Of(blobs_, snapshot.shelf));
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(JoinPath(shelf.folder(), snapshot.part), O_RDONLY));
-  ASSIGN_OR_RETURN(const v1::Snapshot description, ReadSnapshot(file.get()));
+  ASSIGN_OR_RETURN(const v1::Snapshot description,
+                   Shelf(blobs_, snapshot.shelf).Describe(snapshot.part));
   current_ = snapshot;
-  folder_ = shelf.folder();
   parts_ = PartsOf(description);
   parts_.insert(parts_.begin(), snapshot.part);  // A server takes it only after the others.
   offset_ = 0;
@@ -60,16 +53,14 @@ Status SnapshotSender::SendPiece(const std::string& queue, const std::stop_token
     }
     upload_ = RandomSeed();
   }
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(JoinPath(folder_, parts_.back()), O_RDONLY));
-  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file.get()));
   v1::PutPartRequest piece;
   piece.set_queue(queue);
   piece.set_name(parts_.back());
   piece.set_upload(upload_);
   piece.set_offset(offset_);
-  piece.set_last(offset_ + kPieceBytes >= size);
   ASSIGN_OR_RETURN(*piece.mutable_data(),
-                   ReadAt(file.get(), offset_, std::min(size - offset_, kPieceBytes)));
+                   Shelf(blobs_, current_.shelf).Read(parts_.back(), offset_, kPieceBytes));
+  piece.set_last(piece.data().size() < kPieceBytes);
   v1::PutPartReply reply;
   RETURN_IF_ERROR(client_.Call("/armadad.v1.Files/PutPart", piece, reply, stop));
   offset_ = piece.last() ? 0 : offset_ + kPieceBytes;

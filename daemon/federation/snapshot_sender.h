@@ -43,7 +43,6 @@ class SnapshotSender {
 
   // Of the one under way:
   SnapshotName current_;
-  std::string folder_;
   std::vector<std::string> parts_;  // The next is the last.
   std::uint64_t upload_ = 0;
   std::uint64_t offset_ = 0;

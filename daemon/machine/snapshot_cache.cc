@@ -24,8 +24,8 @@ SnapshotCache::SnapshotCache(BlobStore& blobs, Uplink& uplink, std::int64_t max_
 
 bool SnapshotCache::Has(const std::string& shelf, const std::string& snapshot) {
   const std::scoped_lock lock(trimming_);
-  StatusOr<Shelf> found = Shelf::Of(blobs_, shelf);
-  return found.ok() && HasWholeSnapshot(*found, snapshot);
+  Shelf found(blobs_, shelf);
+  return HasWholeSnapshot(found, snapshot);
 }
 
 void SnapshotCache::Fetch(Want want) {
@@ -59,7 +59,7 @@ Status SnapshotCache::Copy(const Want& want, const std::stop_token& stop) {
   const auto cancel = [&] { either.request_stop(); };
   const std::stop_callback on_stop(stop, cancel);
   const std::stop_callback on_unwanted(want.stop, cancel);
-  ASSIGN_OR_RETURN(Shelf shelf, Shelf::Of(blobs_, want.shelf));
+  Shelf shelf(blobs_, want.shelf);
   return CopySnapshot(
       want.snapshot,
       [&](const std::string& part, std::uint64_t offset) {

@@ -161,16 +161,14 @@ Status RemoveBlobs(BlobStore& blobs, JobBlobs kind, const std::vector<JobFiles>&
   for (const auto& [folder, ids] : owners) {
     if (stop.stop_requested()) return absl::CancelledError();
     // Listed afresh, since a job that ended during the survey may have written more.
-    const StatusOr<std::vector<BlobInfo>> listed = blobs.List(FolderOf(kind, folder));
+    StatusOr<std::vector<BlobInfo>> listed = blobs.List(FolderOf(kind, folder));
     result.Update(listed.status());
     if (!listed.ok()) continue;
-    for (const BlobInfo& blob : *listed) {
+    std::erase_if(*listed, [&wanted = ids](const BlobInfo& blob) {
       const std::optional<Id> owner = OwnerOf(blob.key);
-      if (!owner || !ids.contains(*owner)) continue;
-      const Status removed = blobs.Remove(blob.key);
-      if (removed.ok()) freed_bytes += blob.bytes;
-      result.Update(removed);
-    }
+      return !owner || !wanted.contains(*owner);
+    });
+    result.Update(blobs.RemoveListed(*listed, freed_bytes));
     if (!folders_in_use.contains(folder)) blobs.RemoveFolder(FolderOf(kind, folder));
   }
   return result;

@@ -1,8 +1,5 @@
 #include "daemon/retention/snapshot_stock.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -20,9 +17,8 @@ bool IsSnapshot(const BlobInfo& part) { return part.key.ends_with(kSnapshotPart)
 
 // None if it has gone or is damaged, since it is then of no use to any job.
 StatusOr<std::vector<std::string>> PartsNamedBy(BlobStore& blobs, const std::string& key) {
-  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(key));
-  const StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-  const StatusOr<v1::Snapshot> snapshot = file.ok() ? ReadSnapshot(file->get()) : file.status();
+  const StatusOr<std::string> bytes = blobs.Read(key, 0, kMaxDescriptionBytes + 1);
+  const StatusOr<v1::Snapshot> snapshot = bytes.ok() ? ParseSnapshot(*bytes) : bytes.status();
   if (snapshot.ok()) return PartsOf(*snapshot);
   const Status& status = snapshot.status();
   if (!absl::IsNotFound(status) && !absl::IsInvalidArgument(status)) return status;
@@ -63,10 +59,8 @@ StatusOr<std::map<SpecId, std::string>> SnapshotsOfSpecs(ViewReader& views) {
 }
 
 StatusOr<bool> WasTouched(BlobStore& blobs, const BlobInfo& part) {
-  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(part.key));
-  struct stat info{};
-  return stat(path.c_str(), &info) == 0 &&
-         (info.st_mtim.tv_sec * 1'000'000) + (info.st_mtim.tv_nsec / 1000) != part.changed_us;
+  ASSIGN_OR_RETURN(const std::optional<BlobInfo> found, blobs.Find(part.key));
+  return found && found->changed_us > part.changed_us;
 }
 
 }  // namespace

@@ -116,12 +116,11 @@ StatusOr<std::size_t> FindContainer(ViewReader& views, const JobRow& job, const 
 
 // They lie beside the output, under the name that an attempt 0 would have.
 StatusOr<LogMarks> OpenMarks(BlobStore& blobs, const JobRow& job, std::size_t container) {
-  const auto output_path = [&blobs, number = job.number, id = job.id, container](
-                               std::uint32_t attempt, std::uint32_t stream) {
-    return blobs.FileFor(JobLogKey(number, id, attempt, container, /*standard_error=*/stream == 1));
+  const auto output_key = [number = job.number, id = job.id, container](std::uint32_t attempt,
+                                                                        std::uint32_t stream) {
+    return JobLogKey(number, id, attempt, container, /*standard_error=*/stream == 1);
   };
-  ASSIGN_OR_RETURN(const std::string stem, output_path(0, 0));
-  return LogMarks::Open(stem + ".marks", output_path);
+  return LogMarks::Open(blobs, output_key(0, 0) + ".marks", output_key);
 }
 
 // A reply has no room for a warning, so a caller hears only of logs that are missing altogether.
@@ -140,10 +139,10 @@ Status AskExecutor(const Backend& backend, RemoteLogs& remote, const JobRow& job
     return NotFound("{}", WhyNeverSent(run));
   }
   const std::optional<std::string> why = WhyLogsAreMissing(run);
-  if (!why || backend.blobs.Has(JobLogKey(job.number, job.id, job.attempts, 0, false))) {
-    return OkStatus();
-  }
-  return NotFound("{}", *why);
+  if (!why) return OkStatus();
+  ASSIGN_OR_RETURN(const bool has_some,
+                   backend.blobs.Has(JobLogKey(job.number, job.id, job.attempts, 0, false)));
+  return has_some ? OkStatus() : NotFound("{}", *why);
 }
 
 // What has not come within a moment is left for the caller's next poll.
@@ -178,7 +177,9 @@ StatusOr<binoculars::LogResponse> Logs(const Backend& backend,
   bool ended = job.requeued || job.outcome.has_value();
   if (!job.remote.empty()) {
     RETURN_IF_ERROR(AskRemote(backend, job));
-    ended = ended && backend.blobs.Has(WholeCopyKey(job.number, job.id, job.attempts));
+    ASSIGN_OR_RETURN(const bool whole,
+                     backend.blobs.Has(WholeCopyKey(job.number, job.id, job.attempts)));
+    ended = ended && whole;
   }
   ASSIGN_OR_RETURN(LogMarks marks, OpenMarks(backend.blobs, job, container));
   RETURN_IF_ERROR(marks.CatchUp(job.attempts, ended));

@@ -1,8 +1,5 @@
 #include "daemon/server/files.h"
 
-#include <fcntl.h>
-
-#include "core/base/folders.h"
 #include "core/base/text.h"
 #include "daemon/executor/process_runtime.h"
 #include "daemon/federation/federation.h"
@@ -28,7 +25,7 @@ StatusOr<Shelf> ShelfFor(const Backend& backend, const Caller& caller, const std
   if (!caller.local && StandsAlone(backend)) {
     RETURN_IF_ERROR(backend.runtime.accounts.AccountFor(caller.user).status());
   }
-  return Shelf::Of(backend.blobs, ShelfName(caller.user, !caller.local));
+  return Shelf(backend.blobs, ShelfName(caller.user, !caller.local));
 }
 
 StatusOr<v1::FindPartReply> FindPart(const Backend& backend, const Caller& caller,
@@ -95,10 +92,9 @@ StatusOr<Reply> AskRemoteForOutputs(const Backend& backend, const std::string& p
   return reply;
 }
 
-StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const OutputsPlace& found) {
-  ASSIGN_OR_RETURN(const std::string path, backend.blobs.FileFor(found.key));
-  StatusOr<Fd> blob = OpenFile(path, O_RDONLY);
-  if (!absl::IsNotFound(blob.status())) return blob;
+Status RequireOutputs(const Backend& backend, const std::string& id, const OutputsPlace& found) {
+  ASSIGN_OR_RETURN(const bool kept, backend.blobs.Has(found.key));
+  if (kept) return OkStatus();
   return NotFound(
       "attempt {} of job {} has no outputs: it did not start, was lost, or they were pruned",
       found.attempt, id);
@@ -106,8 +102,8 @@ StatusOr<Fd> OpenOutputs(const Backend& backend, const std::string& id, const Ou
 
 StatusOr<v1::Outputs> ListKept(const Backend& backend, const std::string& id,
                                const OutputsPlace& found) {
-  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, id, found));
-  return ListOutputs(blob.get());
+  RETURN_IF_ERROR(RequireOutputs(backend, id, found));
+  return ListOutputs(backend.blobs, found.key);
 }
 
 StatusOr<v1::Outputs> ListJobOutputs(const Backend& backend, const Caller&,
@@ -132,12 +128,14 @@ StatusOr<v1::ReadOutputsReply> ReadOutputs(const Backend& backend, const Caller&
                    LocateOutputs(backend, request.id(), request.attempt()));
   if (found.remote)
     return AskRemoteForOutputs<v1::ReadOutputsReply>(backend, kReadOutputs, request, *found.remote);
-  ASSIGN_OR_RETURN(const Fd blob, OpenOutputs(backend, request.id(), found));
-  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(blob.get()));
-  if (request.offset() > size) return absl::OutOfRangeError("the offset is past the outputs' end");
+  StatusOr<std::string> data = backend.blobs.Read(found.key, request.offset(), kPieceBytes);
+  // After the reading, since they may have gone just before it.
+  if (data.ok() || absl::IsOutOfRange(data.status())) {
+    RETURN_IF_ERROR(RequireOutputs(backend, request.id(), found));
+    if (!data.ok()) return absl::OutOfRangeError("the offset is past the outputs' end");
+  }
   v1::ReadOutputsReply reply;
-  ASSIGN_OR_RETURN(*reply.mutable_data(), ReadAt(blob.get(), request.offset(),
-                                                 std::min(size - request.offset(), kPieceBytes)));
+  ASSIGN_OR_RETURN(*reply.mutable_data(), std::move(data));
   return reply;
 }
 

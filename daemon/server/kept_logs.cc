@@ -8,10 +8,11 @@ Status RequireKeptLogs(ViewReader& views, BlobStore& blobs, const JobRow& job,
                        std::uint32_t attempt) {
   if (!HasEnded(job.state) || attempt == 0 || attempt > job.attempts) return OkStatus();
   // Files go in the order of their keys, so these are the first of the attempt's to go.
-  if (blobs.Has(JobLogKey(job.number, job.id, attempt, 0, /*standard_error=*/true)) &&
-      blobs.Has(JobLogKey(job.number, job.id, attempt, 0, /*standard_error=*/false))) {
-    return OkStatus();
-  }
+  ASSIGN_OR_RETURN(const bool has_error,
+                   blobs.Has(JobLogKey(job.number, job.id, attempt, 0, /*standard_error=*/true)));
+  ASSIGN_OR_RETURN(const bool has_output,
+                   blobs.Has(JobLogKey(job.number, job.id, attempt, 0, /*standard_error=*/false)));
+  if (has_error && has_output) return OkStatus();
   const StatusOr<RunRow> run = views.Run(job.number, attempt);
   if (absl::IsNotFound(run.status())) return NotFound("job {} was just pruned", job.id.Ulid());
   RETURN_IF_ERROR(run.status());

@@ -1,14 +1,10 @@
 // armadad.link.v1.Link/PutFiles and ReadPart
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "core/api/proto/armadad/link.pb.h"
-#include "core/base/folders.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/cluster/hub.h"
@@ -64,28 +60,21 @@ StatusOr<std::optional<LiveRun>> FindLiveRun(Views& views, const std::string& ex
   return found;
 }
 
-StatusOr<Fd> OpenBlob(BlobStore& blobs, const std::string& key) {
-  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(key));
-  return OpenFile(path, O_WRONLY | O_CREAT);
+Status CheckPieceBound(const FilePiece& piece, std::uint64_t max_bytes) {
+  // Beyond the bound there is a gap before it, which the store refuses.
+  if (piece.offset() > max_bytes || piece.offset() + piece.data().size() <= max_bytes) {
+    return OkStatus();
+  }
+  return Error(StatusCode::kResourceExhausted, "the control plane takes at most {} of one file",
+               HumanBytes(static_cast<std::int64_t>(max_bytes)));
 }
 
-// What the file already has stays as it is, since somebody may have read it.
-Status Extend(int file, const FilePiece& piece, std::uint64_t max_bytes) {
-  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file));
-  if (piece.offset() > size) {
-    return Error(StatusCode::kOutOfRange,
-                 "the control plane has only {} bytes of the file; send it again from its start",
-                 size);
+Status ExplainStoring(const Status& status) {
+  if (!absl::IsOutOfRange(status)) {
+    return WithContext(status, "the control plane cannot store the file");
   }
-  const std::uint64_t end = piece.offset() + piece.data().size();
-  if (end <= size) return OkStatus();
-  if (end > max_bytes) {
-    return Error(StatusCode::kResourceExhausted, "the control plane takes at most {} of one file",
-                 HumanBytes(static_cast<std::int64_t>(max_bytes)));
-  }
-  lseek(file, static_cast<off_t>(size), SEEK_SET);
-  return WithContext(WriteAll(file, std::string_view(piece.data()).substr(size - piece.offset())),
-                     "the control plane cannot store the file");
+  return Error(status.code(), "on the control plane, {}; send it again from its start",
+               Message(status));
 }
 
 Status PutLog(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
@@ -93,15 +82,16 @@ Status PutLog(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
     return InvalidArgument("run {} has {}; count them from 0", live.run.id.Uuid(),
                            Count(live.containers(), "container"));
   }
-  if (piece.offset() == 0) {
-    // Without these two, the run's logs would count as pruned.
-    RETURN_IF_ERROR(OpenBlob(blobs, live.LogKey(0, false)).status());
-    RETURN_IF_ERROR(OpenBlob(blobs, live.LogKey(0, true)).status());
+  if (!piece.data().empty()) {
+    RETURN_IF_ERROR(CheckPieceBound(piece, kMaxLogBytes));
+    const std::string key =
+        live.LogKey(piece.container(), piece.kind() == FilePiece::STANDARD_ERROR);
+    RETURN_IF_ERROR(ExplainStoring(blobs.Append(key, piece.offset(), piece.data())));
   }
-  if (piece.data().empty()) return OkStatus();
-  const bool standard_error = piece.kind() == FilePiece::STANDARD_ERROR;
-  ASSIGN_OR_RETURN(const Fd file, OpenBlob(blobs, live.LogKey(piece.container(), standard_error)));
-  return Extend(file.get(), piece, kMaxLogBytes);
+  if (piece.offset() != 0) return OkStatus();
+  // Without these two, the run's logs would count as pruned.
+  RETURN_IF_ERROR(ExplainStoring(blobs.Append(live.LogKey(0, false), 0, "")));
+  return ExplainStoring(blobs.Append(live.LogKey(0, true), 0, ""));
 }
 
 Status PutOutputs(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
@@ -109,15 +99,18 @@ Status PutOutputs(BlobStore& blobs, const LiveRun& live, const FilePiece& piece)
     return InvalidArgument("the job of run {} declares no outputs; send none", live.run.id.Uuid());
   }
   const std::string key = OutputsKey(live.run.job, live.job.id, live.run.attempt);
-  if (blobs.Has(key)) return OkStatus();
-  ASSIGN_OR_RETURN(const std::string path, blobs.FileFor(key));
-  const std::string draft = path + ".draft";
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT));
-  Status status = Extend(file.get(), piece, kMaxOutputsBytes);
-  if (status.ok() && piece.last()) status = Publish(file.get(), draft, path);
-  if (status.ok() || blobs.Has(key)) return OkStatus();  // A repeat may have overtaken this one.
-  unlink(draft.c_str());
-  return status;
+  ASSIGN_OR_RETURN(const bool stored, blobs.Has(key));
+  if (stored) return OkStatus();
+  Status status = CheckPieceBound(piece, kMaxOutputsBytes);
+  if (status.ok()) {
+    status = ExplainStoring(blobs.PutPiece(
+        {.key = key, .offset = piece.offset(), .data = piece.data(), .last = piece.last()}));
+  } else {
+    blobs.Abandon(key, /*upload=*/0);
+  }
+  if (status.ok() || absl::IsUnavailable(status)) return status;
+  ASSIGN_OR_RETURN(const bool overtaken, blobs.Has(key));  // By a repeat of this piece.
+  return overtaken ? OkStatus() : status;
 }
 
 StatusOr<linkv1::Receipt> PutFiles(const Backend& backend,
@@ -142,27 +135,18 @@ StatusOr<linkv1::Receipt> PutFiles(const Backend& backend,
 }
 
 // A run may read its own snapshot, and nothing else of its owner's.
-StatusOr<Fd> OpenPart(BlobStore& blobs, const LiveRun& live, const std::string& name) {
+Status CheckOwnPart(const Shelf& shelf, const LiveRun& live, const std::string& name) {
   const auto refusal = [&] {
     return Error(StatusCode::kPermissionDenied, "'{}' is no part of the snapshot of run {}",
                  Excerpt(name), live.run.id.Uuid());
   };
   const std::optional<JobSource> source = SourceOf(live.spec);
   if (!source) return refusal();
-  ASSIGN_OR_RETURN(const Shelf shelf,
-                   Shelf::Of(blobs, ShelfName(live.submit.owner, live.submit.from_network)));
-  const auto open = [&](const std::string& part) -> StatusOr<Fd> {
-    StatusOr<Fd> file = OpenFile(JoinPath(shelf.folder(), part), O_RDONLY);
-    if (!absl::IsNotFound(file.status())) return file;
-    return NotFound("the control plane does not hold the part {}", part);
-  };
   const std::string whole = SnapshotPartOf(*source);
-  ASSIGN_OR_RETURN(Fd description, open(whole));
-  if (name == whole) return description;
-  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ReadSnapshot(description.get()));
+  if (name == whole) return OkStatus();
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, shelf.Describe(whole));
   const std::vector<std::string> parts = PartsOf(snapshot);
-  if (std::ranges::find(parts, name) == parts.end()) return refusal();
-  return open(name);
+  return std::ranges::find(parts, name) == parts.end() ? refusal() : OkStatus();
 }
 
 StatusOr<linkv1::ReadPartReply> ReadPart(const Backend& backend, const Caller& caller,
@@ -173,13 +157,11 @@ StatusOr<linkv1::ReadPartReply> ReadPart(const Backend& backend, const Caller& c
   if (!live) {
     return FailedPrecondition("run {} has ended, or is not executor {}'s", run.Uuid(), executor);
   }
-  ASSIGN_OR_RETURN(const Fd part, OpenPart(backend.blobs, *live, request.name()));
-  ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(part.get()));
-  if (request.offset() > size) return absl::OutOfRangeError("the offset is past the part's end");
+  const Shelf shelf(backend.blobs, ShelfName(live->submit.owner, live->submit.from_network));
+  RETURN_IF_ERROR(CheckOwnPart(shelf, *live, request.name()));
   linkv1::ReadPartReply reply;
   ASSIGN_OR_RETURN(*reply.mutable_data(),
-                   ReadAt(part.get(), request.offset(),
-                          std::min<std::uint64_t>(size - request.offset(), kPartPieceBytes)));
+                   shelf.Read(request.name(), request.offset(), kPartPieceBytes));
   return reply;
 }
 

@@ -83,6 +83,8 @@ OpenedStream Connect(const Backend& backend, const Caller& caller, const linkv1:
   ASSIGN_OR_RETURN(introduction.runs, ReadReports(hello.runs()));
   ASSIGN_OR_RETURN(const SessionId session,
                    backend.hub.Connect(caller, std::move(introduction), waker));
+  // A former leader may have taken its last files even after we took over.
+  backend.blobs.DropCache();
   return std::make_unique<OrderStream>(backend, session);
 }
 

@@ -1,15 +1,14 @@
 #include "daemon/server/log_marks.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
+#include <cstring>
 #include <utility>
 
+#include "core/base/files.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -21,37 +20,37 @@ using std::chrono::nanoseconds;
 constexpr nanoseconds kKernelTick = std::chrono::milliseconds(10);
 
 struct WrittenStream {
-  std::string path;
+  std::string key;
   std::uint32_t stream = 0;
   std::uint64_t size = 0;
   std::int64_t written_ns = 0;
 };
 
-StatusOr<WrittenStream> Observe(const std::string& path, std::uint32_t stream) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0 && errno != ENOENT) return SystemError(errno, path);
-  const nanoseconds written =
-      std::chrono::seconds(info.st_mtim.tv_sec) + nanoseconds(info.st_mtim.tv_nsec);
-  return WrittenStream{path, stream, static_cast<std::uint64_t>(info.st_size), written.count()};
+StatusOr<WrittenStream> Observe(BlobStore& blobs, const std::string& key, std::uint32_t stream) {
+  ASSIGN_OR_RETURN(const std::optional<BlobInfo> found, blobs.Find(key));
+  if (!found) return WrittenStream{key, stream};
+  return WrittenStream{key, stream, found->length,
+                       nanoseconds(Duration(found->changed_us)).count()};
 }
 
-StatusOr<std::string> ReadPiece(const std::string& path, std::uint64_t offset, std::size_t limit) {
-  StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-  if (!file.ok()) return Exists(path) ? StatusOr<std::string>(file.status()) : std::string();
-  std::string data(limit, '\0');
-  const ssize_t size =
-      TEMP_FAILURE_RETRY(pread(file->get(), data.data(), limit, static_cast<off_t>(offset)));
-  if (size < 0) return SystemError(errno, path);
-  data.resize(size);
+StatusOr<std::string> ReadOutput(BlobStore& blobs, const std::string& key, std::uint64_t offset,
+                                 std::size_t limit) {
+  StatusOr<std::string> data = blobs.Read(key, offset, limit);
+  if (absl::IsOutOfRange(data.status()) || absl::IsNotFound(data.status())) return std::string();
   return data;
+}
+
+KeyLocks& LocksOfMarks() {
+  static KeyLocks locks;
+  return locks;
 }
 
 // Where the whole lines end, in a file that is still growing. A line that is already too long to
 // stay whole is not waited for, but its last character is, which may be incomplete.
-StatusOr<std::uint64_t> EndOfLines(const std::string& path, std::uint64_t marked,
+StatusOr<std::uint64_t> EndOfLines(BlobStore& blobs, const std::string& key, std::uint64_t marked,
                                    std::uint64_t size) {
   const std::uint64_t from = size - std::min<std::uint64_t>(size - marked, kWholeLineBytes + 1);
-  ASSIGN_OR_RETURN(const std::string tail, ReadPiece(path, from, size - from));
+  ASSIGN_OR_RETURN(const std::string tail, ReadOutput(blobs, key, from, size - from));
   if (const std::size_t newline = tail.rfind('\n'); newline != std::string::npos) {
     return from + newline + 1;
   }
@@ -63,18 +62,17 @@ StatusOr<std::uint64_t> EndOfLines(const std::string& path, std::uint64_t marked
 
 }  // namespace
 
-LogMarks::LogMarks(std::string path, Fd file, OutputPath output_path)
-    : path_(std::move(path)), file_(std::move(file)), output_path_(std::move(output_path)) {}
+LogMarks::LogMarks(BlobStore& blobs, std::string key, OutputKey output_key)
+    : blobs_(&blobs),
+      key_(std::move(key)),
+      output_key_(std::move(output_key)),
+      lock_(LocksOfMarks().Take(key_)) {}
 
-StatusOr<LogMarks> LogMarks::Open(const std::string& path, OutputPath output_path) {
-  ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT));
-  struct stat info{};
-  if (TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)) != 0 || fstat(file.get(), &info) != 0) {
-    return SystemError(errno, path);
-  }
-  LogMarks marks(path, std::move(file), std::move(output_path));
+StatusOr<LogMarks> LogMarks::Open(BlobStore& blobs, std::string key, OutputKey output_key) {
+  LogMarks marks(blobs, std::move(key), std::move(output_key));
+  ASSIGN_OR_RETURN(marks.stored_bytes_, blobs.LengthOf(marks.key_));
   // Marks are not synced, so a power cut may leave zeros, or part of one, at the end.
-  for (marks.size_ = info.st_size / sizeof(LogMark); marks.size_ > 0; --marks.size_) {
+  for (marks.size_ = marks.stored_bytes_ / sizeof(LogMark); marks.size_ > 0; --marks.size_) {
     ASSIGN_OR_RETURN(marks.last_, marks.At(marks.size_ - 1));
     if (marks.last_.attempt != 0) break;
   }
@@ -90,13 +88,12 @@ Status LogMarks::CatchUp(std::uint32_t attempt, bool ended) {
 
 StatusOr<LogMark> LogMarks::At(std::uint64_t index) const {
   LogMark mark;
-  const auto offset = static_cast<off_t>(index * sizeof mark);
-  if (TEMP_FAILURE_RETRY(pread(file_.get(), &mark, sizeof mark, offset)) < 0) {
-    return SystemError(errno, path_);
-  }
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   ReadOutput(*blobs_, key_, index * sizeof mark, sizeof mark));
+  std::memcpy(static_cast<void*>(&mark), bytes.data(), bytes.size());
   if (mark.stream < mark.marked.size() && mark.size <= mark.marked.at(mark.stream)) return mark;
-  return Error(StatusCode::kDataLoss, "{} is damaged; delete it, and the lines get new times",
-               path_);
+  return Error(StatusCode::kDataLoss,
+               "the blob {} is damaged; delete it, and the lines get new times", key_);
 }
 
 StatusOr<std::uint64_t> LogMarks::Find(absl::FunctionRef<bool(const LogMark&)> before) const {
@@ -116,20 +113,19 @@ StatusOr<std::uint64_t> LogMarks::Find(absl::FunctionRef<bool(const LogMark&)> b
 StatusOr<std::string> LogMarks::Read(const LogMark& mark, std::uint64_t from,
                                      std::uint64_t limit) const {
   if (from >= mark.size) return std::string();
-  ASSIGN_OR_RETURN(const std::string path, output_path_(mark.attempt, mark.stream));
-  return ReadPiece(path, mark.offset() + from, std::min(limit, mark.size - from));
+  return ReadOutput(*blobs_, output_key_(mark.attempt, mark.stream), mark.offset() + from,
+                    std::min(limit, mark.size - from));
 }
 
 Status LogMarks::MarkAttempt(std::uint32_t attempt, bool ended) {
   std::array<WrittenStream, 2> outputs;
   for (std::uint32_t stream = 0; stream < outputs.size(); ++stream) {
-    ASSIGN_OR_RETURN(const std::string path, output_path_(attempt, stream));
-    ASSIGN_OR_RETURN(outputs.at(stream), Observe(path, stream));
+    ASSIGN_OR_RETURN(outputs.at(stream), Observe(*blobs_, output_key_(attempt, stream), stream));
   }
   if (outputs[1].written_ns < outputs[0].written_ns) std::swap(outputs[0], outputs[1]);
   const std::int64_t now_ns = nanoseconds(Now().time_since_epoch()).count();
 
-  for (const auto& [path, stream, size, written_ns] : outputs) {
+  for (const auto& [key, stream, size, written_ns] : outputs) {
     std::uint64_t marked = last_.attempt == attempt ? last_.marked.at(stream) : 0;
     if (size < marked) {
       // The job opened its own output anew, as `> /dev/stdout` does, and that empties a file.
@@ -138,7 +134,7 @@ Status LogMarks::MarkAttempt(std::uint32_t attempt, bool ended) {
     }
     std::uint64_t end = size;
     if (!ended && size > marked) {
-      ASSIGN_OR_RETURN(end, EndOfLines(path, marked, size));
+      ASSIGN_OR_RETURN(end, EndOfLines(*blobs_, key, marked, size));
     }
     if (end == marked) continue;
     LogMark mark{.time_ns = std::min(written_ns + kKernelTick.count(), now_ns),
@@ -176,10 +172,18 @@ Status LogMarks::Forget(std::uint32_t stream) {
 }
 
 Status LogMarks::Write(std::uint64_t index, const LogMark& mark) {
-  const auto offset = static_cast<off_t>(index * sizeof mark);
-  const ssize_t size = TEMP_FAILURE_RETRY(pwrite(file_.get(), &mark, sizeof mark, offset));
-  if (std::cmp_equal(size, sizeof mark)) return OkStatus();
-  return SystemError(size < 0 ? errno : ENOSPC, path_);
+  const std::uint64_t offset = index * sizeof mark;
+  const std::string_view bytes(reinterpret_cast<const char*>(&mark), sizeof mark);
+  if (offset >= stored_bytes_) {
+    RETURN_IF_ERROR(blobs_->Append(key_, offset, bytes));
+    stored_bytes_ = offset + sizeof mark;
+    return OkStatus();
+  }
+  // Only in a folder can a log shrink, or a power cut damage the marks.
+  ASSIGN_OR_RETURN(const std::string path, blobs_->FileFor(key_));
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY));
+  lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
+  return WithContext(WriteAll(file.get(), bytes), path);
 }
 
 }  // namespace armada

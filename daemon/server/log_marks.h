@@ -15,8 +15,8 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "core/base/files.h"
-#include "core/base/status.h"
+#include "daemon/blobs/blob_store.h"
+#include "daemon/blobs/key_locks.h"
 
 namespace armada {
 
@@ -28,7 +28,7 @@ constexpr bool ContinuesCharacter(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
 }
 
-// Stored as it is in memory: marks are of use on this machine only.
+// Stored as it is in memory: marks are of use on machines of one byte order only.
 struct LogMark {
   std::int64_t time_ns = 0;  // Of its first byte.
   std::uint64_t size = 0;
@@ -44,11 +44,11 @@ static_assert(sizeof(LogMark) == 40, "it is part of the stored format");
 // The marks of one container of one job. While this lives, others who open them wait.
 class LogMarks {
  public:
-  // The path of one attempt's stream, which need not exist.
-  using OutputPath =
-      std::function<StatusOr<std::string>(std::uint32_t attempt, std::uint32_t stream)>;
+  // The blob of one attempt's stream, which need not exist.
+  using OutputKey = std::function<std::string(std::uint32_t attempt, std::uint32_t stream)>;
 
-  static StatusOr<LogMarks> Open(const std::string& path, OutputPath output_path);
+  // `blobs` must outlive the marks.
+  static StatusOr<LogMarks> Open(BlobStore& blobs, std::string key, OutputKey output_key);
 
   // Marks what is new, up to this attempt. Unless it has `ended`, a last line that has no newline
   // is left for later.
@@ -62,16 +62,18 @@ class LogMarks {
   StatusOr<std::string> Read(const LogMark& mark, std::uint64_t from, std::uint64_t limit) const;
 
  private:
-  LogMarks(std::string path, Fd file, OutputPath output_path);
+  LogMarks(BlobStore& blobs, std::string key, OutputKey output_key);
 
   Status MarkAttempt(std::uint32_t attempt, bool ended);
   Status Append(LogMark mark);
   Status Forget(std::uint32_t stream);
   Status Write(std::uint64_t index, const LogMark& mark);
 
-  std::string path_;
-  Fd file_;
-  OutputPath output_path_;
+  BlobStore* blobs_;
+  std::string key_;
+  OutputKey output_key_;
+  KeyLocks::Lock lock_;
+  std::uint64_t stored_bytes_ = 0;
   std::uint64_t size_ = 0;
   LogMark last_;
 };

@@ -1,7 +1,6 @@
 // armadad.v1.Monitor/ListSelected and ReadAttempts
 
 #include <algorithm>
-#include <bit>
 #include <deque>
 #include <set>
 #include <utility>
@@ -76,26 +75,14 @@ OpenedStream ListSelected(const Backend& backend, const Caller&,
   return stream;
 }
 
-// Of a blob that has at least `known` bytes. A store tells only whether an offset is past the end,
-// so this doubles and then halves: some dozens of questions that read nothing.
-StatusOr<std::uint64_t> FindSize(BlobStore& blobs, const std::string& key, std::uint64_t known) {
-  bool passed = false;
-  for (std::uint64_t step = std::bit_ceil(known); step > 0; step = passed ? step / 2 : step * 2) {
-    Status status = blobs.Read(key, known + step, 0).status();
-    if (!status.ok() && !absl::IsOutOfRange(status)) return status;
-    if (status.ok()) known += step;
-    passed = passed || !status.ok();
-  }
-  return known;
-}
-
 Status ReadTail(BlobStore& blobs, const std::string& key, std::size_t limit,
                 v1::AttemptEnding::Tail& tail) {
   ASSIGN_OR_RETURN(*tail.mutable_data(), blobs.Read(key, 0, limit));
   if (tail.data().size() < limit) return OkStatus();
-  ASSIGN_OR_RETURN(const std::uint64_t size, FindSize(blobs, key, limit));
+  ASSIGN_OR_RETURN(const std::uint64_t size, blobs.LengthOf(key));
+  if (size < limit) return OkStatus();  // The job has just emptied it.
   StatusOr<std::string> end = blobs.Read(key, size - limit, limit);
-  if (absl::IsOutOfRange(end.status())) return OkStatus();  // The job has just emptied it.
+  if (absl::IsOutOfRange(end.status())) return OkStatus();
   ASSIGN_OR_RETURN(*tail.mutable_data(), std::move(end));
   tail.set_offset(size - limit);
   return OkStatus();

@@ -177,9 +177,11 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
     return std::nullopt;
   }
   if (!route) RETURN_IF_PROBLEM(place_.Check(item));
-  if (auto problem = CheckSource(backend_.blobs, options_.owner, options_.from_network,
-                                 options_.dry_run, item)) {
-    return problem;
+  if (blobs_down_.ok()) {
+    const StatusOr<std::optional<Problem>> problem =
+        CheckSource(backend_.blobs, options_.owner, options_.from_network, options_.dry_run, item);
+    blobs_down_ = problem.status();
+    if (problem.ok() && *problem) return *problem;
   }
 
   logv1::Shape shape = ShapeOf(item);
@@ -216,6 +218,7 @@ StatusOr<Submit::Result> Submit::Commit() {
   }));
   if (resent || std::ranges::all_of(result.jobs, &Result::Job::duplicate)) return result;
   RETURN_IF_ERROR(place_.Confirm());
+  RETURN_IF_ERROR(blobs_down_);
 
   for (int tries = 0; tries < kTriesWithStaleHolds; ++tries) {
     ASSIGN_OR_RETURN(Submission submission, Assemble(result));

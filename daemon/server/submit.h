@@ -106,6 +106,7 @@ class Submit {
   std::deque<logv1::Shape> shapes_;
   absl::flat_hash_map<std::string, std::uint32_t> shape_indexes_;
   std::set<std::string> resources_;
+  Status blobs_down_;  // No fault of a job, so it is kept for Commit.
 };
 
 }  // namespace armada

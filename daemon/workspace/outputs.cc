@@ -161,10 +161,14 @@ Status PackOutputs(const std::string& top, const std::string& folder,
   return Collector(patterns, left_out, blob).Collect(top, folder);
 }
 
-StatusOr<v1::Outputs> ListOutputs(int blob) {
-  ASSIGN_OR_RETURN(const Trailer trailer, FindTrailer(blob));
+StatusOr<v1::Outputs> ListOutputs(BlobStore& blobs, const std::string& key) {
+  ASSIGN_OR_RETURN(const std::uint64_t length, blobs.LengthOf(key));
+  ASSIGN_OR_RETURN(
+      const std::string end,
+      blobs.Read(key, length - std::min(length, kTrailerSizeBytes), kTrailerSizeBytes));
+  ASSIGN_OR_RETURN(const Trailer trailer, ParseTrailer(length, end));
   ASSIGN_OR_RETURN(const std::string list,
-                   ReadAt(blob, trailer.offset, std::min(trailer.size, kMaxListBytes)));
+                   blobs.Read(key, trailer.offset, std::min(trailer.size, kMaxListBytes)));
   v1::Outputs outputs;
   if (!outputs.ParseFromString(list)) return absl::DataLossError("it is cut short");
   std::uint64_t bytes = 0;

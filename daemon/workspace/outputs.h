@@ -11,6 +11,7 @@
 
 #include "core/base/ids.h"
 #include "core/git/parts.h"
+#include "daemon/blobs/blob_store.h"
 
 namespace armada {
 
@@ -27,6 +28,6 @@ struct FolderIdentity {
 Status PackOutputs(const std::string& top, const std::string& folder,
                    const std::vector<std::string>& patterns, FolderIdentity left_out, int blob);
 
-StatusOr<v1::Outputs> ListOutputs(int blob);
+StatusOr<v1::Outputs> ListOutputs(BlobStore& blobs, const std::string& key);
 
 }  // namespace armada

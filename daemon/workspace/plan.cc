@@ -86,10 +86,9 @@ Status PlanWorkspace(const api::JobSubmitRequestItem& job, const WorkspaceFacts&
   if (source) {
     if (plan.scratch().empty()) plan.set_scratch(facts.scratch);
     top = plan.scratch() + "/checkout";
-    ASSIGN_OR_RETURN(const Shelf shelf,
-                     Shelf::Of(blobs, ShelfName(facts.owner, facts.from_network)));
+    const Shelf shelf(blobs, ShelfName(facts.owner, facts.from_network));
     Step::Checkout& checkout = *step.mutable_checkout();
-    checkout.set_shelf(shelf.folder());
+    ASSIGN_OR_RETURN(*checkout.mutable_shelf(), shelf.Folder());
     checkout.set_folder(top);
     DescribeCheckout(job.pod_spec(), *source, checkout);
     RETURN_IF_ERROR(PlanProcess(step, plan.scratch(), log, *plan.mutable_checkout()));

@@ -1,7 +1,5 @@
 #include "daemon/workspace/snapshot_copy.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -13,8 +11,6 @@ namespace armada {
 namespace {
 
 // A shelf takes a description only after its parts, so this one waits in memory.
-constexpr std::size_t kMaxDescriptionBytes = std::size_t{8} << 20U;
-
 StatusOr<std::string> ReadDescription(const std::string& name, ReadPiece read) {
   std::string bytes;
   while (bytes.size() <= kMaxDescriptionBytes) {
@@ -47,8 +43,7 @@ Status CopyPart(const std::string& name, ReadPiece read, Shelf& shelf) {
 bool HasWholeSnapshot(Shelf& shelf, const std::string& name) {
   const auto has = [&](const std::string& part) { return shelf.Has(part).value_or(false); };
   if (!has(name)) return false;
-  const StatusOr<Fd> file = OpenFile(shelf.folder() + "/" + name, O_RDONLY);
-  const StatusOr<v1::Snapshot> snapshot = file.ok() ? ReadSnapshot(file->get()) : file.status();
+  const StatusOr<v1::Snapshot> snapshot = shelf.Describe(name);
   return snapshot.ok() && std::ranges::all_of(PartsOf(*snapshot), has);
 }
 

@@ -1,10 +1,7 @@
 #include "daemon/workspace/snapshots.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include <cerrno>
 
 #include "core/base/folders.h"
 #include "core/base/text.h"
@@ -48,81 +45,97 @@ std::string SnapshotPartOf(const JobSource& source) {
   return id.append(kSnapshotPart);
 }
 
-StatusOr<Shelf> Shelf::Of(BlobStore& blobs, const std::string& shelf_name) {
-  ASSIGN_OR_RETURN(std::string folder, blobs.FileFor(fmt::format("snapshots/{}/", shelf_name)));
+Shelf::Shelf(BlobStore& blobs, const std::string& shelf_name)
+    : blobs_(&blobs), prefix_(fmt::format("snapshots/{}/", shelf_name)) {}
+
+Shelf::Shelf(std::string folder)
+    : own_blobs_(MakeFolderBlobStore(std::move(folder))), blobs_(own_blobs_.get()), prefix_("./") {}
+
+StatusOr<std::string> Shelf::Folder() const {
+  ASSIGN_OR_RETURN(std::string folder, blobs_->FileFor(prefix_));
   folder.pop_back();
-  return Shelf(std::move(folder));
+  return folder;
 }
 
 StatusOr<bool> Shelf::Has(const std::string& name) {
-  if (utimensat(AT_FDCWD, PathOf(name).c_str(), nullptr, 0) == 0) return true;
-  if (errno == ENOENT) return false;
-  return SystemError(errno, kCannotStore);
+  StatusOr<bool> found = blobs_->Touch(KeyOf(name));
+  RETURN_IF_ERROR(WithContext(found.status(), kCannotStore));
+  return found;
 }
 
 Status Shelf::Put(const std::string& name, int file) {
-  const std::string draft = fmt::format("{}.{:x}.draft", PathOf(name), RandomSeed());
+  ASSIGN_OR_RETURN(const std::string path, blobs_->FileFor(KeyOf(name)));
+  const std::string draft = fmt::format("{}.{:x}.draft", path, RandomSeed());
   ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file));
   ASSIGN_OR_RETURN(const Fd copy, OpenFile(draft, O_RDWR | O_CREAT | O_EXCL));
   Status status = CopyBytes(file, 0, size, copy.get()).status();
-  if (status.ok()) status = Finish(copy.get(), draft, name);
+  if (status.ok() && name.ends_with(kSnapshotPart)) status = RequireParts(copy.get());
+  if (status.ok()) status = WithContext(Publish(copy.get(), draft, path), kCannotStore);
   if (!status.ok()) unlink(draft.c_str());
   return status;
 }
 
 Status Shelf::PutPiece(const v1::PutPartRequest& piece) {
   // The last piece may come twice, and two submits may send the same part.
-  const std::string draft = DraftOf(piece);
   ASSIGN_OR_RETURN(const bool stored, Has(piece.name()));
-  Status status;
-  if (!stored) {
-    status = [&]() -> Status {
-      if (piece.offset() > kMaxSnapshotBytes - piece.data().size()) {
-        return InvalidArgument("a part has at most {}", HumanBytes(kMaxSnapshotBytes));
-      }
-      ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_RDWR | O_CREAT));
-      ASSIGN_OR_RETURN(const std::uint64_t size, SizeOf(file.get()));
-      if (piece.offset() > size) {
-        return FailedPrecondition("the server lacks the start of the part; submit again");
-      }
-      lseek(file.get(), static_cast<off_t>(piece.offset()), SEEK_SET);
-      RETURN_IF_ERROR(WithContext(WriteAll(file.get(), piece.data()), kCannotStore));
-      return piece.last() ? Finish(file.get(), draft, piece.name()) : OkStatus();
-    }();
+  if (stored || piece.offset() > kMaxSnapshotBytes - piece.data().size()) {
+    Abandon(piece);
+    if (stored) return OkStatus();
+    return InvalidArgument("a part has at most {}", HumanBytes(kMaxSnapshotBytes));
   }
-  if (stored || !status.ok()) unlink(draft.c_str());
-  return status;
+  BlobPiece put{KeyOf(piece.name()), piece.upload(), piece.offset(), piece.data(), piece.last()};
+  Status refusal;
+  if (piece.name().ends_with(kSnapshotPart)) {
+    put.check = [&](int file) { return refusal = RequireParts(file); };
+  }
+  const Status status = blobs_->PutPiece(put);
+  RETURN_IF_ERROR(refusal);
+  if (!absl::IsOutOfRange(status)) return WithContext(status, kCannotStore);
+  return FailedPrecondition("the server lacks the start of the part; submit again");
 }
 
-void Shelf::Abandon(const v1::PutPartRequest& piece) { unlink(DraftOf(piece).c_str()); }
-
-std::string Shelf::DraftOf(const v1::PutPartRequest& piece) const {
-  return fmt::format("{}.{:x}.draft", PathOf(piece.name()), piece.upload());
+void Shelf::Abandon(const v1::PutPartRequest& piece) {
+  blobs_->Abandon(KeyOf(piece.name()), piece.upload());
 }
 
-Status Shelf::Finish(int file, const std::string& draft, const std::string& name) {
-  if (name.ends_with(kSnapshotPart)) {
-    ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ReadSnapshot(file));
-    for (const std::string& part : PartsOf(snapshot)) {
-      ASSIGN_OR_RETURN(const bool stored, Has(part));
-      if (!stored) return FailedPrecondition("the server lacks the part {}; submit again", part);
-    }
+Status Shelf::RequireParts(int description) {
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ReadSnapshot(description));
+  for (const std::string& part : PartsOf(snapshot)) {
+    ASSIGN_OR_RETURN(const bool stored, Has(part));
+    if (!stored) return FailedPrecondition("the server lacks the part {}; submit again", part);
   }
-  return WithContext(Publish(file, draft, PathOf(name)), kCannotStore);
+  return OkStatus();
+}
+
+StatusOr<std::string> Shelf::Read(const std::string& name, std::uint64_t offset,
+                                  std::size_t limit) const {
+  StatusOr<std::string> data = blobs_->Read(KeyOf(name), offset, limit);
+  const bool past_end = absl::IsOutOfRange(data.status());
+  if (!past_end && (!data.ok() || !data->empty())) return data;
+  ASSIGN_OR_RETURN(const bool stored, blobs_->Has(KeyOf(name)));
+  if (!stored) return NotFound("the control plane does not hold the part {}", name);
+  if (past_end) return absl::OutOfRangeError("the offset is past the part's end");
+  return data;
+}
+
+StatusOr<v1::Snapshot> Shelf::Describe(const std::string& name) const {
+  ASSIGN_OR_RETURN(const std::string bytes, Read(name, 0, kMaxDescriptionBytes + 1));
+  return ParseSnapshot(bytes);
 }
 
 StatusOr<OpenSnapshot> Shelf::Open(const std::string& name) const {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(PathOf(name), O_RDONLY));
   OpenSnapshot open;
-  ASSIGN_OR_RETURN(open.snapshot, ReadSnapshot(file.get()));
+  ASSIGN_OR_RETURN(open.snapshot, Describe(name));
+  ASSIGN_OR_RETURN(const std::string folder, Folder());
   for (const std::string& part : PartsOf(open.snapshot)) {
-    ASSIGN_OR_RETURN(open.parts[part], OpenFile(PathOf(part), O_RDONLY));
+    ASSIGN_OR_RETURN(open.parts[part], OpenFile(JoinPath(folder, part), O_RDONLY));
   }
   return open;
 }
 
-std::optional<Problem> CheckSource(BlobStore& blobs, std::string_view owner, bool from_network,
-                                   bool dry_run, const api::JobSubmitRequestItem& job) {
+StatusOr<std::optional<Problem>> CheckSource(BlobStore& blobs, std::string_view owner,
+                                             bool from_network, bool dry_run,
+                                             const api::JobSubmitRequestItem& job) {
   const std::optional<JobSource> source = SourceOf(job);
   if (!source) return std::nullopt;
   if (source->snapshot.empty()) return InAnnotation(annotation::kGit, CheckAddress(*source));
@@ -134,8 +147,9 @@ std::optional<Problem> CheckSource(BlobStore& blobs, std::string_view owner, boo
                          annotation::kGit));
   }
   if (dry_run) return std::nullopt;  // It uploads nothing.
-  StatusOr<Shelf> shelf = Shelf::Of(blobs, ShelfName(owner, from_network));
-  const StatusOr<bool> stored = shelf.ok() ? shelf->Has(SnapshotPartOf(*source)) : shelf.status();
+  const StatusOr<bool> stored =
+      Shelf(blobs, ShelfName(owner, from_network)).Has(SnapshotPartOf(*source));
+  if (absl::IsUnavailable(stored.status())) return stored.status();
   if (!stored.ok()) return refuse(Refuse("", "{}", Message(stored.status())));
   if (*stored) return std::nullopt;
   return refuse(Refuse("", "user {} has no snapshot {} on this server; take a new one",

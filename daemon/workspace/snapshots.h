@@ -8,6 +8,7 @@
 // snapshot in use. All else may be removed, stale .draft and .lock files included.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -29,10 +30,13 @@ std::string SnapshotPartOf(const JobSource& source);
 // One user's parts. Thread-safe. Each name must pass IsPartName.
 class Shelf final : public PartStore {
  public:
-  static StatusOr<Shelf> Of(BlobStore& blobs, const std::string& shelf_name);
-  explicit Shelf(std::string folder) : folder_(std::move(folder)) {}
+  // `blobs` must outlive this.
+  Shelf(BlobStore& blobs, const std::string& shelf_name);
+  // For a process that has the folder and no store.
+  explicit Shelf(std::string folder);
 
-  const std::string& folder() const { return folder_; }
+  // This, Put and Open need a store that is a folder.
+  StatusOr<std::string> Folder() const;
 
   // A part that is found counts as new.
   StatusOr<bool> Has(const std::string& name) override;
@@ -42,19 +46,25 @@ class Shelf final : public PartStore {
   // Removes the pieces so far of an upload that will not be finished.
   void Abandon(const v1::PutPartRequest& piece);
 
+  // Each is kNotFound if the part is not here.
+  StatusOr<std::string> Read(const std::string& name, std::uint64_t offset,
+                             std::size_t limit) const;
+  StatusOr<v1::Snapshot> Describe(const std::string& name) const;
   // kNotFound if it, or a part of it, is not here.
   StatusOr<OpenSnapshot> Open(const std::string& name) const;
 
  private:
-  std::string PathOf(const std::string& name) const { return folder_ + "/" + name; }
-  std::string DraftOf(const v1::PutPartRequest& piece) const;
-  Status Finish(int file, const std::string& draft, const std::string& name);
+  std::string KeyOf(const std::string& name) const { return prefix_ + name; }
+  Status RequireParts(int description);
 
-  std::string folder_;
+  std::shared_ptr<BlobStore> own_blobs_;
+  BlobStore* blobs_;
+  std::string prefix_;
 };
 
-// Why a valid job of this user could never get its checkout.
-std::optional<Problem> CheckSource(BlobStore& blobs, std::string_view owner, bool from_network,
-                                   bool dry_run, const api::JobSubmitRequestItem& job);
+// Why a valid job of this user could never get its checkout. An error if the store is down.
+StatusOr<std::optional<Problem>> CheckSource(BlobStore& blobs, std::string_view owner,
+                                             bool from_network, bool dry_run,
+                                             const api::JobSubmitRequestItem& job);
 
 }  // namespace armada

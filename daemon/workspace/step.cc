@@ -39,7 +39,7 @@ Status FetchOnce(const Step::Checkout& checkout, Shelf& shelf) {
   if (stored) return OkStatus();
   ASSIGN_OR_RETURN(
       const Fd lock,
-      OpenFile(fmt::format("{}/{}.lock", shelf.folder(), checkout.snapshot()), O_RDWR | O_CREAT));
+      OpenFile(fmt::format("{}/{}.lock", checkout.shelf(), checkout.snapshot()), O_RDWR | O_CREAT));
   flock(lock.get(), LOCK_EX);
   ASSIGN_OR_RETURN(const Frozen frozen, FreezeRemote(RemoteOf(checkout), checkout.commit(), shelf));
   if (frozen.commit == checkout.commit()) return OkStatus();

@@ -9,6 +9,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "core/base/files.h"
 #include "core/base/text.h"
 #include "temp_folder.h"
 
@@ -34,9 +35,10 @@ class LogLines : public testing::Test {
 
   // As one call does: the marks are opened anew.
   std::vector<Line> Read(LineQuery query = {}, std::size_t most = ~std::size_t{0}) {
-    StatusOr<LogMarks> marks = LogMarks::Open(
-        folder_ / "marks",
-        [&](std::uint32_t attempt, std::uint32_t stream) { return Path(attempt, stream); });
+    StatusOr<LogMarks> marks =
+        LogMarks::Open(*blobs_, "./marks", [](std::uint32_t attempt, std::uint32_t stream) {
+          return fmt::format("{}.{}", attempt, stream);
+        });
     EXPECT_EQ(marks.value().CatchUp(attempt_, ended_), OkStatus());
     query.last_attempt = attempt_;
     std::vector<Line> lines;
@@ -59,6 +61,7 @@ class LogLines : public testing::Test {
   }
 
   TempFolder folder_;
+  std::unique_ptr<BlobStore> blobs_ = MakeFolderBlobStore(folder_ / ".");
   std::uint32_t attempt_ = 1;
   bool ended_ = false;
 };

@@ -40,7 +40,7 @@ class SnapshotCopy : public testing::Test {
   }
 
   void LetAnHourPass() const {
-    for (const auto& part : std::filesystem::directory_iterator(shelf_.folder())) {
+    for (const auto& part : std::filesystem::directory_iterator(shelf_.Folder().value())) {
       std::filesystem::last_write_time(part, part.last_write_time() - std::chrono::hours(1));
     }
   }
@@ -49,7 +49,7 @@ class SnapshotCopy : public testing::Test {
 
   TempFolder folder_;
   std::unique_ptr<BlobStore> blobs_ = MakeFolderBlobStore(folder_ / "blobs");
-  Shelf shelf_ = Shelf::Of(*blobs_, "local").value();
+  Shelf shelf_{*blobs_, "local"};
   std::map<std::string, std::string> offered_;
   std::vector<std::string> asked_;
 };
@@ -59,7 +59,7 @@ TEST_F(SnapshotCopy, ReadsEachPartOnce) {
   ASSERT_EQ(Copy(Offer("bc")), OkStatus());
 
   EXPECT_EQ(asked_, (std::vector{Pack('a'), Pack('b'), Pack('c')}));
-  EXPECT_EQ(ReadFile(shelf_.folder() + "/" + Pack('c')).value(), offered_.at(Pack('c')));
+  EXPECT_EQ(ReadFile(shelf_.Folder().value() + "/" + Pack('c')).value(), offered_.at(Pack('c')));
 }
 
 TEST_F(SnapshotCopy, OneThatFailsMidwayIsNotWhole) {
@@ -90,8 +90,8 @@ TEST_F(SnapshotCopy, TrimmingTakesWhatWasUsedLongestAgoAndSparesWhatIsInUse) {
   const Time lately = Now() - std::chrono::minutes(1);
 
   ASSERT_EQ(TrimSnapshots(*blobs_, kPartBytes * 5 / 2, lately), OkStatus());
-  EXPECT_FALSE(blobs_->Has("snapshots/local/" + Pack('b')));
-  EXPECT_TRUE(blobs_->Has("snapshots/local/" + Pack('c')));
+  EXPECT_FALSE(blobs_->Has("snapshots/local/" + Pack('b')).value());
+  EXPECT_TRUE(blobs_->Has("snapshots/local/" + Pack('c')).value());
 
   ASSERT_EQ(TrimSnapshots(*blobs_, 0, lately), OkStatus());
   EXPECT_FALSE(HasWholeSnapshot(shelf_, names[2]));
