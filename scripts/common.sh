@@ -21,6 +21,10 @@ export KUBERNETES_VERSION=1.34.3
 export ETCD_VERSION=3.4.16
 export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION"
 
+# And a server for S3.
+export MINIO_VERSION=2025.01.20.14.49.07
+export MINIO_ENV="$CACHE/minio-$MINIO_VERSION"
+
 # Debian's containerd, unpacked. Installing it would start a service, or displace Docker's.
 export CONTAINERD_FOLDER="$CACHE/containerd"
 

@@ -19,6 +19,7 @@ _spec.loader.exec_module(_e2e)
 bin_dir = _e2e.bin_dir
 
 from harness import INVOKER  # noqa: E402
+from s3 import S3  # noqa: E402
 from stores import Postgres  # noqa: E402
 
 
@@ -32,6 +33,13 @@ def postgres():
     store = Postgres()
     yield store
     store.close()
+
+
+@pytest.fixture(scope="session")
+def s3():
+    server = S3()
+    yield server
+    server.close()
 
 
 @pytest.fixture(params=["postgres"])

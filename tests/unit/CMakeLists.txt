@@ -16,6 +16,7 @@ endfunction()
 
 add_subdirectory(spec)
 add_subdirectory(base)
+add_subdirectory(blobs)
 add_subdirectory(cli)
 add_subdirectory(config)
 add_subdirectory(daemon)
