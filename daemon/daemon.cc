@@ -103,7 +103,7 @@ class Daemon {
   Status Start() {
     RETURN_IF_ERROR(CheckHomeFits(home_, settings_.log));
     ASSIGN_OR_RETURN(Recovered state, AwaitStores());
-    blobs_ = MakeFolderBlobStore(home_.blobs());
+    ASSIGN_OR_RETURN(blobs_, OpenBlobStore(settings_.blobs, home_.blobs()));
     const std::size_t jobs = state.db.jobs().size();
     const std::string& first_id = state.db.moved().first_id();
     federation_.emplace(first_id.empty() ? log_->id() : first_id, home_.tokens());
@@ -269,6 +269,7 @@ class Daemon {
   void Lead(Recovered state, Term term) {
     const std::scoped_lock lock(reload_mutex_);
     leading_ = true;
+    blobs_->DropCache();
     // Jobs that were started here before the node was disabled are seen to their end.
     const bool ran_here = runs_here_;
     runs_here_ = ran_here || settings_.node_enabled ||

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "core/base/folders.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/blobs/copy_blobs.h"
 #include "daemon/host/log_copy.h"
 #include "daemon/replica/replica.h"
 #include "daemon/retention/compaction.h"
@@ -134,9 +136,10 @@ Status AboutBackup(const Status& status, const std::string& file) {
 }
 
 // Makes all of `source` the content of an empty log, in one step: a file is renamed, and a shared
-// log is given one base that holds everything.
+// log is given one base that holds everything. `prepare` runs once the log is known to be empty.
 StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSettings& target,
-                            const std::string& abandon_as) {
+                            const std::string& abandon_as,
+                            const std::function<Status()>& prepare = OkStatus) {
   const auto occupied = [&] {
     return Error(StatusCode::kAlreadyExists, "{} already holds an event log; {}",
                  PlaceOf(home, target),
@@ -154,6 +157,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
     if (used && CheckNotMoved(state.db).ok()) return occupied();
   }
 
+  RETURN_IF_ERROR(prepare());
   const Workbench bench(home.folder());
   ASSIGN_OR_RETURN(const std::string path, bench.File("log.db"));
   ASSIGN_OR_RETURN(std::unique_ptr<EventLog> draft, OpenSqliteLog(path));
@@ -260,14 +264,25 @@ StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Sett
           Count(here, "job"));
     }
   }
-  ASSIGN_OR_RETURN(const LogSummary summary, Import(home, *source, to.log, ""));
+  std::size_t blobs = 0;
+  ASSIGN_OR_RETURN(const LogSummary summary, Import(home, *source, to.log, "", [&] {
+                     if (from.blobs == to.blobs) return OkStatus();
+                     ASSIGN_OR_RETURN(const auto old_blobs,
+                                      OpenBlobStore(from.blobs, home.blobs()));
+                     ASSIGN_OR_RETURN(const auto new_blobs, OpenBlobStore(to.blobs, home.blobs()));
+                     ASSIGN_OR_RETURN(blobs, CopyBlobs(*old_blobs, *new_blobs));
+                     return OkStatus();
+                   }));
   RETURN_IF_ERROR(WithContext(
       MarkMoved(*source, new_place),
       fmt::format("the log was copied, but serve only the copy: {} is not marked as moved",
                   old_place)));
   if (to.log.shared()) RETURN_IF_ERROR(NoteSharedLog(home, to.log));
-  return fmt::format("Moved the log from {} to {}: {}.\nNo daemon will serve the old one.",
-                     old_place, new_place, JobsOf(summary));
+  return fmt::format("Moved the log from {} to {}: {}.\n{}No daemon will serve the old log.",
+                     old_place, new_place, JobsOf(summary),
+                     blobs == 0 ? ""
+                                : fmt::format("Copied {} of jobs' logs, outputs and snapshots.\n",
+                                              Count(blobs, "file")));
 }
 
 StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& log) {

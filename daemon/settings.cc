@@ -108,9 +108,9 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map({"node", "runtime", "process", "container",
-                                               "scheduling", "server", "auth", "retention",
-                                               "cluster", "remotes", "routes", "log", "replica"});
+  const Section file = reader.Root(*root).Map(
+      {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention",
+       "cluster", "remotes", "routes", "log", "replica", "blobs"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -120,6 +120,9 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);
+  settings.blobs = ReadBlobSettings(file["blobs"], folder);
+  RefuseS3WithOwnNode(file["blobs"], settings.blobs,
+                      settings.node_enabled && !settings.log.shared());
   ReadCluster(file["cluster"], settings);
   ReadFederation(file["remotes"], file["routes"], std::filesystem::absolute(settings.path, ignored),
                  settings.federation);
@@ -150,13 +153,19 @@ Status SetAddress(std::string_view flag, const std::string& text, Port& port) {
 
 // Once the ports are known. A daemon with no port has no other to hand its jobs over to.
 Status ReviewReplica(Settings& settings) {
-  if (!settings.log.shared() || settings.server.grpc.address.empty()) return OkStatus();
+  if (!settings.log.shared() || (settings.server.grpc.address.empty() && !settings.blobs.s3))
+    return OkStatus();
   if (settings.node_enabled_outright) {
     return InvalidArgument(
         "node.enabled: a replica runs no jobs itself, as they would be lost when another leads; "
         "remove it, and let this machine `armadad join` the replicas");
   }
   settings.node_enabled = false;
+  if (!settings.blobs.shared()) {
+    settings.warnings.emplace_back(
+        "jobs' logs and outputs stay with the replica that led when they arrived; set blobs.folder "
+        "or blobs.s3 so that every replica has them");
+  }
   return OkStatus();
 }
 
@@ -254,6 +263,7 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
           "which account runs whose jobs (process.accounts and the keys beside it)");
   warn_if(running.runtime.container != wanted.runtime.container,
           "how containers run (runtime, and the keys under container)");
+  warn_if(running.blobs != wanted.blobs, "blobs");
   warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
   warn_if(running.executor_api != wanted.executor_api, "cluster.executorApi");
   warn_if(running.log != wanted.log, "log");
