@@ -19,6 +19,8 @@ constexpr Duration kLookInterval = std::chrono::milliseconds(200);
 // Under load a follower reads many commits at a time.
 constexpr Duration kPauseBetweenLooks = std::chrono::milliseconds(2);
 constexpr Duration kDrainTime = std::chrono::seconds(1);
+constexpr Duration kSuccessorPatience = std::chrono::milliseconds(500);
+constexpr Duration kLinger = std::chrono::milliseconds(100);
 constexpr std::size_t kSecretBytes = 32;
 
 // Of the server's own, which a follower can trust whatever names it has.
@@ -90,7 +92,7 @@ void Replica::Run(const std::stop_token& stop) {
 void Replica::Step() {
   Status status;
   if (situation().retired) {
-    if (leading_) GiveUpLead(OkStatus());
+    if (leading_) HandOver();
     if (const std::scoped_lock lock(mutex_); !std::exchange(handed_over_, true)) {
       changed_.notify_all();
     }
@@ -181,6 +183,16 @@ Status Replica::KeepLead() {
   return absl::IsUnavailable(seen) ? OkStatus() : seen;
 }
 
+// Until the others have seen who is next, they send calls here, which must be turned away in words.
+void Replica::HandOver() {
+  GiveUpLead(OkStatus());
+  const Clock::time_point until = Clock::now() + kSuccessorPatience;
+  while (Look().ok() && situation().leader == nullptr && Clock::now() < until) {
+    log_.AwaitChange(kLinger);
+  }
+  std::this_thread::sleep_for(kLinger);
+}
+
 // `cause` is OK for a handover, which commits what is under way.
 void Replica::GiveUpLead(const Status& cause) {
   std::unique_lock lock(mutex_);
@@ -247,6 +259,11 @@ void Replica::Learn(const StatusOr<LogStanding>& standing) {
                     : Unavailable("the event log is out of reach: {}", Message(standing.status()));
   if (standing.ok()) heard_ = Clock::now();
   situation_.cut_off = Clock::now() - heard_ > settings_.failover_timeout;
+  // One that has handed over may still have been sending its last replies.
+  while (!former_leaders_.empty() && former_leaders_.front().first < Clock::now()) {
+    former_leaders_.front().second->Cut();
+    former_leaders_.pop_front();
+  }
   if (!standing.ok() && !situation_.cut_off) return;
 
   std::shared_ptr<LeaderLink>& link = situation_.leader;
@@ -254,13 +271,12 @@ void Replica::Learn(const StatusOr<LogStanding>& standing) {
   if (standing.ok()) term_ = standing->term;
   const bool by_another = standing.ok() && standing->led && note.ParseFromString(standing->note) &&
                           note.secret() != secret_;
-  // One that has just resigned may still be sending its last replies.
-  if (link != nullptr && link->term() == term_ && standing.ok() &&
-      (!by_another || note.certificate_sha256() == link->note().certificate_sha256() ||
-       link->Obstacle().ok())) {
+  if (link != nullptr && by_another && link->term() == term_ &&
+      (note.certificate_sha256() == link->note().certificate_sha256() || link->Obstacle().ok())) {
     return;
   }
-  if (link != nullptr) std::exchange(link, nullptr)->Cut();
+  if (link != nullptr) former_leaders_.emplace_back(Clock::now() + kDrainTime, std::move(link));
+  link = nullptr;
   if (by_another) {
     link = std::make_shared<LeaderLink>(std::move(note), term_, settings_.failover_timeout);
     spdlog::info("replica {} leads, in term {}", Excerpt(link->note().name()), term_);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -83,6 +84,7 @@ class Replica {
   Status Advance(const LogStanding& standing);
   Status TakeLead();
   Status KeepLead();
+  void HandOver();
   void GiveUpLead(const Status& cause);
   std::string Note();
 
@@ -118,6 +120,7 @@ class Replica {
   Identity identity_;
   std::string secret_;
   Situation situation_;
+  std::deque<std::pair<Clock::time_point, std::shared_ptr<LeaderLink>>> former_leaders_;
   Status trouble_;  // With following or claiming.
   Clock::time_point heard_ = Clock::now();
   Term term_ = 0;

@@ -8,17 +8,25 @@ The sandbox's own daemon is the control plane. Closing the sandbox ends the exec
 """
 
 import contextlib
+import itertools
 import json
+import os
+import random
 import selectors
 import socket
 import threading
 
 from harness import alive, kill, until
 
+# Below those that the system gives to connections, and apart from those of the next pytest worker.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 8
+_PORTS = itertools.cycle(random.SystemRandom().sample(range(12_000 + _WORKER, 30_000, 8), 2000))
+
 
 def free_port(host="127.0.0.1"):
-    with socket.create_server((host, 0)) as listener:
-        return listener.getsockname()[1]
+    while True:
+        with contextlib.suppress(OSError), socket.create_server((host, next(_PORTS))) as listener:
+            return listener.getsockname()[1]
 
 
 class Executor:

@@ -2,6 +2,7 @@
 
 store = Postgres(host)   # Starts it, on loopback or in a network.Namespace.
 store.new_log()          # The `log` section for a new, empty log, as a dictionary.
+store.first_record(log)  # The position of the oldest that it still has, or of the next.
 store.contract_env()     # For tests/unit/log/log_contract_test.
 store.crash(); store.start(); store.close()
 """
@@ -104,6 +105,12 @@ class Postgres:
         if self._server.poll() is not None:  # A test has failed while it was down.
             self.start()
         return {"url": self.url, "schema": next(self._names)}
+
+    def first_record(self, log):
+        first = (
+            "SELECT coalesce((SELECT min(position) FROM {0}.records), position + 1) FROM {0}.head"
+        )
+        return int(self.sql(first.format(log["schema"])))
 
     def contract_env(self):
         return {"ARMADA_TEST_LOG_URL": self.url}
