@@ -14,10 +14,10 @@ COPY . .
 RUN scripts/install --prefix /opt/armada
 
 FROM $BASE
-# libcurl and libgit2 are loaded on first use, so ldd does not show them.
+# libcurl, libgit2 and libpq are loaded on first use, so ldd does not show them.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
-      ca-certificates libcurl4 libgit2-1.5 libspdlog1.10 libsqlite3-0 \
+      ca-certificates libcurl4 libgit2-1.5 libpq5 libspdlog1.10 libsqlite3-0 \
  && rm -r /var/lib/apt/lists/* /var/cache/apt/* \
  && useradd --uid 10001 --user-group --home-dir /var/lib/armada --create-home --skel /dev/null armada
 COPY --from=build /opt/armada/bin/ /usr/local/bin/

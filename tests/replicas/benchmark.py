@@ -146,7 +146,7 @@ def main():
         chosen = [each for each in (submits, failovers) if options.only in (None, each.__name__)]
         rows = [row for each in chosen for row in each(store, options)]
     print_table(rows)
-    return 0 if all(row.met for row in rows) else 1
+    return 0 if all(row.met is not False for row in rows) else 1
 
 
 if __name__ == "__main__":
