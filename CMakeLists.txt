@@ -13,6 +13,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(core)
+add_subdirectory(web)
 add_subdirectory(daemon)
 add_subdirectory(cli)
 include(cmake/Packaging.cmake)

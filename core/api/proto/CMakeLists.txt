@@ -28,3 +28,4 @@ armada_protos(retention_protos SOURCES armadad/retention.proto)
 armada_protos(executor_api_protos
   SOURCES armada/executor_api.proto armada/executor_events.proto
   PUBLIC armada_protos)
+armada_protos(lookout_protos SOURCES armadad/lookout.proto PUBLIC control_protos)

@@ -1,0 +1,1 @@
+armada_library(web_assets SOURCES no_assets.cc)
