@@ -5,6 +5,7 @@
 #include "cli/cluster_commands.h"
 #include "cli/doctor_command.h"
 #include "cli/login_host.h"
+#include "cli/lookout_command.h"
 #include "cli/outputs_command.h"
 #include "cli/prune_command.h"
 #include "cli/remote_commands.h"
@@ -24,12 +25,12 @@ Cli::Cli()
                  "armadactl get jobs", "armadactl help submit"});
 
   for (const auto add :
-       {AddSubmitCommands,  AddWaitCommands,   AddRerunCommand,    AddWatchCommand,
-        AddTopCommand,      AddJobCommands,    AddFleetCommands,   AddOutputsCommand,
-        AddControlCommands, AddBulkCommands,   AddQueueCommands,   AddResourceCommands,
-        AddCordonCommands,  AddReportCommands, AddSimulateCommand, AddConfigCommands,
-        AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,
-        AddRemoteCommands,  AddDoctorCommand,  AddHelpCommands}) {
+       {AddSubmitCommands,   AddWaitCommands,    AddRerunCommand,   AddWatchCommand,
+        AddTopCommand,       AddLookoutCommand,  AddJobCommands,    AddFleetCommands,
+        AddOutputsCommand,   AddControlCommands, AddBulkCommands,   AddQueueCommands,
+        AddResourceCommands, AddCordonCommands,  AddReportCommands, AddSimulateCommand,
+        AddConfigCommands,   AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,
+        AddClusterCommands,  AddRemoteCommands,  AddDoctorCommand,  AddHelpCommands}) {
     add(*this);
   }
 }

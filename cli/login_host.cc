@@ -17,6 +17,14 @@ namespace {
 // A background job that read its terminal would be stopped.
 bool OwnsTerminal() { return tcgetpgrp(STDIN_FILENO) == getpgrp(); }
 
+StatusOr<std::string> AskPassword(const std::string& user) {
+  const char* typed = getpass(fmt::format("Password for {}: ", Printable(user)).c_str());
+  if (typed != nullptr && *typed != '\0') return typed;
+  return Error(StatusCode::kUnauthenticated, "no password was given");
+}
+
+}  // namespace
+
 // The address is on the screen, so a failure here loses nothing.
 void OpenBrowser(const std::string& url) {
   std::string browser = GetEnv("BROWSER");
@@ -29,14 +37,6 @@ void OpenBrowser(const std::string& url) {
     SpawnDetached("/usr/bin/env", argv, "/dev/null", nothing->get()).IgnoreError();
   }
 }
-
-StatusOr<std::string> AskPassword(const std::string& user) {
-  const char* typed = getpass(fmt::format("Password for {}: ", Printable(user)).c_str());
-  if (typed != nullptr && *typed != '\0') return typed;
-  return Error(StatusCode::kUnauthenticated, "no password was given");
-}
-
-}  // namespace
 
 LoginHost TerminalLoginHost(bool open_browser) {
   LoginHost host{.warn = Warn};

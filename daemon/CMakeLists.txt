@@ -10,6 +10,7 @@ add_subdirectory(http)
 add_subdirectory(kubernetes)
 add_subdirectory(link)
 add_subdirectory(log)
+add_subdirectory(lookout)
 add_subdirectory(machine)
 add_subdirectory(notify)
 add_subdirectory(postgres)
@@ -26,7 +27,7 @@ add_subdirectory(workspace)
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc log_commands.cc log_settings.cc retention_settings.cc
           runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
-  PUBLIC daemon_executorapi daemon_retention daemon_server
+  PUBLIC daemon_executorapi daemon_lookout daemon_retention daemon_server
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc

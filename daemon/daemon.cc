@@ -20,6 +20,7 @@
 #include "daemon/federation/federation.h"
 #include "daemon/http/server.h"
 #include "daemon/log_commands.h"
+#include "daemon/lookout/lookout.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/replica/dispatcher.h"
 #include "daemon/rest/rest_api.h"
@@ -90,6 +91,7 @@ class Daemon {
     if (retention_) retention_->Stop();  // Or the server would wait for a long prune.
     http_server_.reset();
     server_.reset();
+    lookout_.reset();
     retention_.reset();
     // These and the engine call each other.
     if (federation_) federation_->Stop();
@@ -377,6 +379,7 @@ class Daemon {
     federation_->Configure(settings.federation);
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
+    lookout_->OfferLogins(settings.auth);
     join_tokens_->SetEnabled(settings.auth.join_tokens);
     authenticator_ = std::move(successor);
     return OkStatus();
@@ -401,6 +404,12 @@ class Daemon {
       return Entrance{
           {facts_.grpc_address(), settings_.server.grpc.tls}, advertised_, replica_addresses_};
     });
+    lookout_.emplace(router, backend, settings_.lookout, home_.folder(), [this] {
+      const std::scoped_lock lock(facts_mutex_);
+      return Lookout::Door{{facts_.http_address(), settings_.server.http.tls},
+                           Endpoint::Parse(advertised_).value_or(Endpoint()).host};
+    });
+    lookout_->OfferLogins(settings_.auth);
     AddStandardServices(router);
     DaemonHooks hooks{.describe = [this](v1::DaemonStatus& status) { Describe(status); },
                       .stop =
@@ -416,9 +425,11 @@ class Daemon {
   Status Listen() {
     const Router& router = *router_;
     if (const ServerSettings& server = settings_.server; !server.http.address.empty()) {
+      std::vector<HttpRoute> routes = RestApi(router);
+      std::ranges::move(lookout_->Routes(), std::back_inserter(routes));
       ASSIGN_OR_RETURN(http_server_,
-                       HttpServer::Start(RestApi(router), {server.http, server.allowed_hosts,
-                                                           server.allowed_origins}));
+                       HttpServer::Start(std::move(routes), {server.http, server.allowed_hosts,
+                                                             server.allowed_origins}));
     }
     ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
     const std::scoped_lock lock(facts_mutex_);
@@ -491,6 +502,7 @@ class Daemon {
   std::optional<Router> router_;
   std::optional<Replica> replica_;
   std::unique_ptr<Dispatcher> dispatcher_;
+  std::optional<Lookout> lookout_;
   std::unique_ptr<HttpServer> http_server_;
   std::unique_ptr<GrpcServer> server_;
 };

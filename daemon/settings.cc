@@ -110,13 +110,14 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ConfigReader reader(diagnostics);
   const Section file = reader.Root(*root).Map(
       {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention",
-       "cluster", "remotes", "routes", "log", "replica", "blobs"});
+       "cluster", "remotes", "routes", "log", "replica", "blobs", "lookout"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
   settings.auth = ReadAuthSettings(file["auth"], folder);
   if (file["log"].present()) settings.log = ReadLogSettings(file["log"], folder);
   settings.replica = ReadReplicaSettings(file["replica"]);
+  settings.lookout = ReadLookoutSettings(file["lookout"]);
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);
@@ -267,6 +268,7 @@ std::vector<std::string> NeedsRestart(const Settings& running, const Settings& w
   warn_if(running.node_enabled != wanted.node_enabled, "node.enabled");
   warn_if(running.executor_api != wanted.executor_api, "cluster.executorApi");
   warn_if(running.log != wanted.log, "log");
+  warn_if(running.lookout != wanted.lookout, "lookout");
   warn_if(running.replica != wanted.replica, "replica");
   warn_if(running.server != wanted.server, "server");
   return warnings;

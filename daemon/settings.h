@@ -12,6 +12,7 @@
 #include "daemon/executorapi/executor_api.h"
 #include "daemon/federation/federation_settings.h"
 #include "daemon/log_settings.h"
+#include "daemon/lookout/lookout_settings.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
@@ -51,6 +52,7 @@ struct Settings {
   ProcessRuntimeOptions runtime;
   ServerSettings server;
   AuthSettings auth;
+  LookoutSettings lookout;
   RetentionPolicy retention;
   BlobSettings blobs;
   FederationSettings federation;

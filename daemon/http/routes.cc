@@ -15,9 +15,10 @@ std::optional<std::string_view> ParameterIn(std::string_view segment) {
 
 std::optional<HttpFields> Match(std::string_view pattern, const std::vector<std::string>& path) {
   const std::vector<std::string_view> segments = Split(pattern.substr(1), '/');
-  if (segments.size() != path.size()) return std::nullopt;
+  const bool open = segments.back() == "*";
+  if (open ? path.size() < segments.size() : path.size() != segments.size()) return std::nullopt;
   HttpFields parameters;
-  for (std::size_t i = 0; i < path.size(); ++i) {
+  for (std::size_t i = 0; i < segments.size() - (open ? 1 : 0); ++i) {
     const std::optional<std::string_view> name = ParameterIn(segments[i]);
     if (name ? path[i].empty() : path[i] != segments[i]) return std::nullopt;
     if (name) parameters.emplace_back(*name, path[i]);

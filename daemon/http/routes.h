@@ -21,8 +21,9 @@ using HttpAdmission = std::variant<HttpResponse, HttpResponder>;
 using HttpHandler = std::function<HttpAdmission(const HttpRequest&, const Waker&)>;
 
 struct HttpRoute {
-  std::string method;   // A route for GET also serves HEAD.
-  std::string pattern;  // As in /v1/queue/{name}, where {name} is one segment that is not empty.
+  std::string method;  // A route for GET also serves HEAD.
+  // As in /v1/queue/{name}, where {name} is one segment that is not empty. A last * is any more.
+  std::string pattern;
   HttpHandler handler;
   // For load balancers: served by any method, under any host name, however busy the server is.
   bool probe = false;

@@ -25,6 +25,10 @@ enum class Need : std::uint8_t {
 // By the start of a method's path. Any other needs the leader.
 constexpr auto kNeeds = std::to_array<std::pair<std::string_view, Need>>({
     {"/armadad.v1.Daemon/", Need::kNothing},
+    {"/armadad.v1.LookoutLinks/", Need::kNothing},
+    {"/armadad.v1.Lookout/GetViewer", Need::kNothing},
+    {"/armadad.v1.Lookout/GetShareHistory", Need::kLeader},
+    {"/armadad.v1.Lookout/", Need::kViews},
     {"/grpc.", Need::kNothing},
     {"/api.Submit/Health", Need::kReadiness},
     {"/api.Event/Health", Need::kReadiness},

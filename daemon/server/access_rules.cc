@@ -88,6 +88,16 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Monitor/GetHoldUps", kSelector, kWatchAllEvents, "jobs"},
     {"/armadad.v1.Monitor/ReadAttempts", kJobs, kWatchAllEvents, "ids"},
 
+    {"/armadad.v1.Lookout/FindJobs", kAnyUser},
+    {"/armadad.v1.Lookout/GroupJobs", kAnyUser},
+    {"/armadad.v1.Lookout/FindJobIds", kAnyUser},
+    {"/armadad.v1.Lookout/GetJob", kJobs, kWatchAllEvents, "id"},
+    {"/armadad.v1.Lookout/GetGraph", kQueue, kWatchAllEvents, "queue"},
+    {"/armadad.v1.Lookout/GetShareHistory", kListing, kWatchAllEvents, "queue"},
+    {"/armadad.v1.Lookout/GetViewer", kAnyUser},
+    {"/armadad.v1.LookoutLinks/CreateLink", kAnyUser},
+    {"/armadad.v1.LookoutLinks/SignOut", kSocketOnly},
+
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
     {"/armadad.v1.Cluster/CordonNode", kGlobal, kCordonNodes},
     {"/armadad.v1.Cluster/ListExecutors", kGlobal, kWatchAllEvents},

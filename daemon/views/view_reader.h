@@ -89,6 +89,9 @@ class ViewReader {
   StatusOr<std::vector<JobSetId>> JobSetsOf(const std::string& queue);
   // The position in the log of the last prune, or 0.
   StatusOr<std::uint64_t> LastPrune();
+  // For queries that only one reader has.
+  sqlite::Database& db() { return db_; }
+
   StatusOr<std::int64_t> StoredBytes() { return db_.FileBytes(); }
 
  private:
