@@ -9,7 +9,7 @@
 
 #include "core/base/status.h"
 #include "core/base/time.h"
-#include "daemon/auth/json_value.h"
+#include "daemon/json/json_value.h"
 
 namespace armada {
 

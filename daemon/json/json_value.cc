@@ -1,4 +1,4 @@
-#include "daemon/auth/json_value.h"
+#include "daemon/json/json_value.h"
 
 #include <jansson.h>
 
