@@ -37,7 +37,10 @@ class Exchange {
     }
     long status = 0;
     curl_.easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
-    return FetchReply{static_cast<int>(status), std::move(body_)};
+    const char* location = nullptr;
+    curl_.easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
+    return FetchReply{static_cast<int>(status), std::move(body_),
+                      location != nullptr ? location : ""};
   }
 
  private:
@@ -79,6 +82,7 @@ class Exchange {
     Set(CURLOPT_WRITEFUNCTION, &Exchange::OnData);
     Set(CURLOPT_WRITEDATA, this);
     if (IsLoopbackUrl(request_.url)) Set(CURLOPT_PROXY, "");
+    if (!request_.method.empty()) Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     if (request_.body) {
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body->size()));
       Set(CURLOPT_POSTFIELDS, request_.body->c_str());

@@ -18,6 +18,7 @@ struct FetchRequest {
   NamedValues headers;
   // With one the request is a POST, of a form unless `headers` has a Content-Type.
   std::optional<std::string> body;
+  std::string method;   // In place of GET or POST.
   std::string ca_file;  // PEM. If given, no other authority is trusted.
   std::string ca_pem;   // The same, as text.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  // For the whole exchange.
@@ -28,6 +29,7 @@ struct FetchRequest {
 struct FetchReply {
   int status = 0;
   std::string body;
+  std::string location;  // Of a redirect that was not followed.
 };
 
 // Any reply is a success, whatever its status. A redirect is followed only to https, and only by a
