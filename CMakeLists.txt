@@ -5,6 +5,7 @@ option(ARMADA_TESTS "Build the unit tests" OFF)
 option(ARMADA_WERROR "Treat compiler warnings as errors" OFF)
 option(ARMADA_STATIC "Link gRPC and the libraries under it statically, for a fast start" ON)
 option(ARMADA_UNITY "Compile the sources of a folder in batches, which takes half the time" ON)
+option(ARMADA_PULSAR "Support an event log in Pulsar, if its client's headers are found" ON)
 set(ARMADA_SANITIZE "" CACHE STRING "Sanitisers to build with, as -fsanitize takes them")
 
 include(GNUInstallDirs)

@@ -31,6 +31,15 @@ export CONTAINERD_FOLDER="$CACHE/containerd"
 # Likewise its PostgreSQL, where that is not installed.
 export POSTGRES_FOLDER="$CACHE/postgresql"
 
+# Pulsar's client comes from conda-forge, whose later builds need a newer libstdc++ than Debian 12's.
+export PULSAR_CLIENT_VERSION=3.5.1
+export PULSAR_CLIENT_ENV="$CACHE/libpulsar-$PULSAR_CLIENT_VERSION"
+
+# The folder for the jars of the broker that tests/replicas/broker/pom.xml pins.
+broker_folder() {
+  echo "$CACHE/pulsar-broker-$(sha256sum <tests/replicas/broker/pom.xml | cut -c1-12)"
+}
+
 # venv_of SUITE: the folder for the packages that tests/compat/SUITE/requirements.txt pins.
 venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"
@@ -58,7 +67,11 @@ usage() {
 
 # configure PRESET [CMAKE ARGUMENT...]
 configure() {
-  cmake --preset "$@" --log-level=WARNING -DARMADA_TESTS=ON -DARMADA_WERROR=ON >/dev/null
+  local flags=(-DARMADA_TESTS=ON -DARMADA_WERROR=ON)
+  if [[ -e $PULSAR_CLIENT_ENV/complete ]]; then
+    flags+=("-DPULSAR_INCLUDE_DIR=$PULSAR_CLIENT_ENV/include")
+  fi
+  cmake --preset "$@" --log-level=WARNING "${flags[@]}" >/dev/null
 }
 
 build_programs() {

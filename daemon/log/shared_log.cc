@@ -3,6 +3,10 @@
 #include "core/base/text.h"
 #include "daemon/log/postgres_log.h"
 
+#ifdef ARMADA_HAS_PULSAR
+#include "daemon/log/pulsar/pulsar_log.h"
+#endif
+
 namespace armada {
 
 std::string LogSettings::Describe() const {
@@ -24,7 +28,13 @@ std::string LogSettings::Describe() const {
 
 StatusOr<std::unique_ptr<SharedLog>> OpenSharedLog(const LogSettings& settings) {
   if (settings.store == LogSettings::Store::kPostgres) return OpenPostgresLog(settings);
-  return FailedPrecondition("this armadad was built without Pulsar; use PostgreSQL");
+#ifdef ARMADA_HAS_PULSAR
+  return OpenPulsarLog(settings);
+#else
+  return FailedPrecondition(
+      "this armadad was built without Pulsar; install the headers of Pulsar's C++ client and build "
+      "it with -DARMADA_PULSAR=ON, or keep the log in PostgreSQL");
+#endif
 }
 
 }  // namespace armada
