@@ -1,6 +1,6 @@
 """Replicas of a control plane on real stores, which `scripts/test --replicas` installs.
 
-The fixture `store` runs a test on each kind, and `postgres` on that alone.
+The fixture `store` runs a test on each kind, and `postgres` or `pulsar` on that alone.
 """
 
 import importlib.util
@@ -19,6 +19,7 @@ _spec.loader.exec_module(_e2e)
 bin_dir = _e2e.bin_dir
 
 from harness import INVOKER  # noqa: E402
+from pulsar import Pulsar  # noqa: E402
 from s3 import S3  # noqa: E402
 from stores import Postgres  # noqa: E402
 
@@ -42,6 +43,13 @@ def s3():
     server.close()
 
 
-@pytest.fixture(params=["postgres"])
+@pytest.fixture(scope="session")
+def pulsar():
+    store = Pulsar()
+    yield store
+    store.close()
+
+
+@pytest.fixture(params=["postgres", "pulsar"])
 def store(request):
     return request.getfixturevalue(request.param)
