@@ -301,6 +301,7 @@ def test_appends_count_once_while_the_topic_moves(pulsar, shell, log):
 def test_pulsar_drops_what_was_trimmed_and_heartbeats_and_no_more(pulsar, shell, log):
     leader, away = shell(log).lead(), shell(log)
     leader.do("stream 10 5 a")
+    first = pulsar.broker.admin("GET", f"{path(log)}/lastMessageId")
     # It is sent no more than it has asked for, and the unload then drops its place in the topic.
     away.process.send_signal(signal.SIGSTOP)
     leader.do("stream 490 5 a")
@@ -310,6 +311,12 @@ def test_pulsar_drops_what_was_trimmed_and_heartbeats_and_no_more(pulsar, shell,
         leader.do(command)
     until(lambda: stored_messages(pulsar, log) < 510, "Pulsar deletes the trimmed messages")
     assert archives(pulsar, log) == ["base", "snapshot"]
+
+    # As a deposed leader might, late, to a place that is gone. That lets go of nothing.
+    keeper = f"{path(log)}/subscription/armada-keeper/resetcursor"
+    pulsar.broker.admin("POST", keeper, {key: first[key] for key in ("ledgerId", "entryId")})
+    subscriptions = pulsar.broker.admin("GET", f"{path(log)}/stats")["subscriptions"]
+    assert subscriptions["armada-keeper"]["msgBacklog"] > 300
 
     away.process.send_signal(signal.SIGCONT)
     for replica in away, shell(log):
