@@ -26,7 +26,9 @@ from stores import Postgres  # noqa: E402
 
 @pytest.fixture
 def armada(bin_dir):
-    yield from _e2e.sandbox_of(INVOKER, bin_dir)
+    for sandbox in _e2e.sandbox_of(INVOKER, bin_dir):
+        sandbox.env |= Pulsar.env
+        yield sandbox
 
 
 @pytest.fixture(scope="session")

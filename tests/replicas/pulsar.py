@@ -4,14 +4,17 @@ import itertools
 import os
 import shutil
 import tempfile
+from types import MappingProxyType
 
 from pulsar_broker import Broker
+from pulsar_shell import PulsarShell
 
 
 class Pulsar:
+    # What armadad needs in its environment to find the client.
+    env = MappingProxyType({"ARMADA_PULSAR_LIBRARY": os.environ.get("ARMADA_PULSAR_LIBRARY", "")})
+
     def __init__(self):
-        # What armadad needs in its environment to find the client.
-        self.env = {"ARMADA_PULSAR_LIBRARY": os.environ.get("ARMADA_PULSAR_LIBRARY", "")}
         self.broker = Broker(tempfile.mkdtemp(prefix="armada-pulsar-"))
         self._names = (f"log_{number}" for number in itertools.count())
         self.start()
@@ -30,6 +33,14 @@ class Pulsar:
             "adminUrl": self.broker.admin_url,
             "topic": f"persistent://{namespace}/{next(self._names)}",
         }
+
+    def first_record(self, log):
+        shell = PulsarShell(log, self.env)
+        end = shell.look()["end"]
+        kept = (at for at in range(end) if shell.attempt(f"read {at} {at + 1}")[0] != "DATA_LOSS")
+        first = next(kept, end) + 1
+        assert shell.close() == 0
+        return first
 
     def contract_env(self):
         return self.env | {
