@@ -132,9 +132,9 @@ class PulsarLog final : public SharedLog {
 
   StatusOr<std::unique_ptr<LogReader>> NewReader() const override { return MakeReader(session_); }
 
-  StatusOr<Standing> Look() override {
+  StatusOr<LogStanding> Look() override {
     RETURN_IF_ERROR(session_->Sync());
-    Standing standing = tail_.standing();
+    LogStanding standing = tail_.standing();
     standing.led = standing.led && presence_.Of(standing.term) == Presence::Verdict::kAbout;
     return standing;
   }

@@ -55,7 +55,7 @@ Cursor Tail::cursor() const {
   return state_.cursor();
 }
 
-Standing Tail::standing() const {
+LogStanding Tail::standing() const {
   const std::scoped_lock lock(mutex_);
   return {.end = state_.cursor().end(),
           .base = state_.base().position(),

@@ -41,7 +41,7 @@ class Tail {
 
   State state() const;
   Cursor cursor() const;
-  Standing standing() const;  // `led` is whether the last leader has yet to resign.
+  LogStanding standing() const;  // `led` is whether the last leader has yet to resign.
   Duration leaders_timeout() const;
 
   // The pieces of the batches with these records, or none unless the first is in memory.

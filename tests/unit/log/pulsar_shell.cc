@@ -84,7 +84,7 @@ class Shell {
   }
 
   StatusOr<std::string> Look() {
-    ASSIGN_OR_RETURN(const Standing standing, log_.Look());
+    ASSIGN_OR_RETURN(const LogStanding standing, log_.Look());
     return fmt::format(R"({{"end": {}, "base": {}, "term": {}, "led": {}}})", standing.end,
                        standing.base, standing.term, standing.led);
   }
