@@ -181,7 +181,8 @@ def test_a_replica_reaches_the_same_state_though_the_log_was_trimmed(armada, sto
 
     if late == "paused":
         second.resume()
-        second.await_log("trimmed past the views")
+        if isinstance(store, Postgres):  # Pulsar has sent it these few records while it was paused.
+            second.await_log("trimmed past the views")
         second.await_ready()
     else:
         second.start()
