@@ -19,7 +19,7 @@
 #include "daemon/executor/local_executor.h"
 #include "daemon/federation/federation.h"
 #include "daemon/http/server.h"
-#include "daemon/log_commands.h"
+#include "daemon/log_mark.h"
 #include "daemon/lookout/lookout.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/replica/dispatcher.h"
@@ -107,8 +107,7 @@ class Daemon {
     ASSIGN_OR_RETURN(Recovered state, AwaitStores());
     ASSIGN_OR_RETURN(blobs_, OpenBlobStore(settings_.blobs, home_.blobs()));
     const std::size_t jobs = state.db.jobs().size();
-    const std::string& first_id = state.db.moved().first_id();
-    federation_.emplace(first_id.empty() ? log_->id() : first_id, home_.tokens());
+    federation_.emplace(first_id_, home_.tokens());
     federation_->Configure(settings_.federation);
     MakeEngine();
     MakeRouter();
@@ -158,12 +157,16 @@ class Daemon {
       ASSIGN_OR_RETURN(std::unique_ptr<SharedLog> log, OpenSharedLog(settings_.log));
       shared_log_ = log.get();
       log_ = std::move(log);
-      RETURN_IF_ERROR(NoteSharedLog(home_, settings_.log));
     } else {
       ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
     }
     ASSIGN_OR_RETURN(Recovered state, shared_log_ != nullptr ? RecoverLive(*log_) : Recover(*log_));
     RETURN_IF_ERROR(CheckNotMoved(state.db));
+    first_id_ = FirstIdOf(state.db, *log_);
+    if (shared_log_ != nullptr) {
+      ASSIGN_OR_RETURN(mark_, AdoptSharedLog(home_, settings_.log, *shared_log_, state.db,
+                                             settings_.node_enabled));
+    }
     ASSIGN_OR_RETURN(views_, Views::Open(home_.views(), *log_, state.position));
     return state;
   }
@@ -185,17 +188,22 @@ class Daemon {
 
   Status StartReplica(Recovered state) {
     join_tokens_->Adopt(state.db);
-    replica_.emplace(
-        *shared_log_, settings_.log, *views_, std::move(state),
-        Replica::Listeners{.lead = std::bind_front(&Daemon::Lead, this),
-                           .step_down = [this] { StepDown(); },
-                           .on_follow = [this](const JobDb& db) { join_tokens_->Adopt(db); },
-                           .on_fatal =
-                               [this](const Status& status) {
-                                 const std::scoped_lock lock(facts_mutex_);
-                                 fatal_ = status;
-                                 stop_.Request();
-                               }});
+    replica_.emplace(*shared_log_, settings_.log, *views_, std::move(state), mark_.term,
+                     Replica::Listeners{
+                         .lead = std::bind_front(&Daemon::Lead, this),
+                         .step_down = [this] { StepDown(); },
+                         .on_follow = [this](const JobDb& db) { join_tokens_->Adopt(db); },
+                         .on_term =
+                             [this](Term term) {
+                               mark_.term = term;
+                               mark_.Save(home_).IgnoreError();  // At worst the views are rebuilt.
+                             },
+                         .on_fatal =
+                             [this](const Status& status) {
+                               const std::scoped_lock lock(facts_mutex_);
+                               fatal_ = status;
+                               stop_.Request();
+                             }});
     dispatcher_ = MakeDispatcher(*replica_);
     router_->SetDispatcher(*dispatcher_);
     RETURN_IF_ERROR(Listen());
@@ -208,8 +216,10 @@ class Daemon {
       identity.address = endpoint.str();
     }
     if (const auto& tls = settings_.server.grpc.tls) identity.certificate = tls->certificate;
+    identity.runs_jobs = settings_.node_enabled;
     replica_->Start(std::move(identity));
-    return OkStatus();
+    const std::scoped_lock lock(facts_mutex_);
+    return fatal_;
   }
 
   logv1::NodesDeclared OwnNodes(const Settings& latest) const {
@@ -366,9 +376,10 @@ class Daemon {
     if (settings.server != settings_.server) {  // The ports stay as they are until a restart.
       RETURN_IF_ERROR(CheckExposure(settings_.server, settings.auth, settings.warnings));
     }
-    if (leading_) {
-      RETURN_IF_ERROR(TellEngine(settings));
-    } else {
+    // On a shared log an engine that fails is gone, and the next is given what is kept here.
+    const Status told = leading_ ? TellEngine(settings) : absl::UnavailableError("");
+    if (shared_log_ == nullptr || absl::IsDeadlineExceeded(told)) RETURN_IF_ERROR(told);
+    if (!told.ok()) {
       machine_ = OwnNodes(settings);
       gpus_ = settings.node.gpus;
       executor_->SetGpus(gpus_);
@@ -397,7 +408,9 @@ class Daemon {
     AddJobMethods(router, backend);
     AddExecutorApi(router, backend, settings_.executor_api);
     AddLending(router, backend, std::bind_front(&LocalExecutor::LendGpus, &*executor_));
-    retention_.emplace(Stores{backend, *log_, home_.folder()}, settings_.retention);
+    retention_.emplace(
+        Stores{backend, *log_, home_.folder(), settings_.blobs.shared() ? first_id_ : ""},
+        settings_.retention);
     AddPruneMethod(router, *retention_);
     AddJoining(router, backend, *join_tokens_, [this] {
       const std::scoped_lock lock(facts_mutex_);
@@ -461,7 +474,7 @@ class Daemon {
     status.set_memory_enforcement(supervisor.memory_enforcement);
     status.set_version(std::string(Version()));
     status.set_started_us(ToMicros(started_));
-    if (replica_) replica_->Describe(*status.mutable_replica());
+    if (replica_) replica_->Describe(status);
     const std::scoped_lock lock(facts_mutex_);
     status.MergeFrom(facts_);
   }
@@ -488,6 +501,8 @@ class Daemon {
 
   std::unique_ptr<EventLog> log_;
   SharedLog* shared_log_ = nullptr;  // The same, if it is shared.
+  std::string first_id_;
+  LogMark mark_;
   std::unique_ptr<Views> views_;
   std::unique_ptr<BlobStore> blobs_;
   std::optional<LocalExecutor> executor_;

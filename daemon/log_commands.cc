@@ -1,7 +1,6 @@
 #include "daemon/log_commands.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -16,13 +15,18 @@
 #include "core/os/system.h"
 #include "daemon/blobs/copy_blobs.h"
 #include "daemon/host/log_copy.h"
+#include "daemon/log_mark.h"
 #include "daemon/replica/replica.h"
 #include "daemon/retention/compaction.h"
 
 namespace armada {
 namespace {
 
-std::string MarkOf(const Home& home) { return home.folder() + "/shared-log"; }
+// DATABASE_URL may be some application's, and is not about a folder that has a log of its own.
+LogSettings LogOf(const Home& home, const LogSettings& log) {
+  const bool own = log.from_environment && Exists(home.event_log()) && !LogMark::Load(home);
+  return own ? LogSettings() : log;
+}
 
 std::string PlaceOf(const Home& home, const LogSettings& log) {
   return log.shared() ? log.Describe() : Printable(home.event_log());
@@ -99,7 +103,9 @@ Status RequireRecords(const Home& home, const LogSettings& settings, EventLog* l
 StatusOr<std::unique_ptr<EventLog>> OpenExisting(const Home& home, const LogSettings& settings) {
   std::unique_ptr<EventLog> log;
   if (settings.shared()) {
-    ASSIGN_OR_RETURN(log, OpenSharedLog(settings));
+    LogSettings unchanged = settings;
+    unchanged.as_found = true;
+    ASSIGN_OR_RETURN(log, OpenSharedLog(unchanged));
   } else if (Exists(home.event_log())) {
     ASSIGN_OR_RETURN(log, OpenSqliteLog(home.event_log()));
   }
@@ -153,8 +159,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
   } else if (Exists(home.event_log())) {
     ASSIGN_OR_RETURN(const std::unique_ptr<EventLog> old, OpenSqliteLog(home.event_log()));
     ASSIGN_OR_RETURN(const Recovered state, Recover(*old));
-    const bool used = state.db.last_job() > 0 || !state.db.queues().empty();
-    if (used && CheckNotMoved(state.db).ok()) return occupied();
+    if (IsUsed(state.db) && CheckNotMoved(state.db).ok()) return occupied();
   }
 
   RETURN_IF_ERROR(prepare());
@@ -167,7 +172,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
     sqlite::Database::Remove(home.event_log());
     ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
     RETURN_IF_ERROR(Publish(file.get(), path, home.event_log()));
-    unlink(MarkOf(home).c_str());
+    LogMark::Remove(home);
     return summary;
   }
   ASSIGN_OR_RETURN(const Position end, draft->FindEnd());
@@ -176,6 +181,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
   RETURN_IF_ERROR(CompactLog(*draft, *views, {}));
   ASSIGN_OR_RETURN(const std::unique_ptr<LogReader> reader, draft->NewReader());
   RETURN_IF_ERROR(CopyBase(*reader, *held).status());
+  LogMark{target.Describe()}.Save(home).IgnoreError();  // A daemon that starts on it does so too.
   return summary;
 }
 
@@ -186,7 +192,8 @@ std::string JobsOf(const LogSummary& summary) {
 
 }  // namespace
 
-StatusOr<std::string> BackUp(const Home& home, const LogSettings& log, const std::string& file) {
+StatusOr<std::string> BackUp(const Home& home, const LogSettings& given, const std::string& file) {
+  const LogSettings log = LogOf(home, given);
   if (Exists(file)) {
     return Error(StatusCode::kAlreadyExists, "{} exists; name a new file", Printable(file));
   }
@@ -206,7 +213,8 @@ StatusOr<std::string> BackUp(const Home& home, const LogSettings& log, const std
       PlaceOf(home, log), Printable(file), JobsOf(summary));
 }
 
-StatusOr<std::string> Verify(const Home& home, const LogSettings& log, const std::string& file) {
+StatusOr<std::string> Verify(const Home& home, const LogSettings& given, const std::string& file) {
+  const LogSettings log = LogOf(home, given);
   const Workbench bench(std::filesystem::temp_directory_path());
   if (file.empty()) RETURN_IF_ERROR(CheckHomeFits(home, log));
   const auto opened = file.empty() ? OpenExisting(home, log) : OpenBackup(file, bench);
@@ -217,8 +225,9 @@ StatusOr<std::string> Verify(const Home& home, const LogSettings& log, const std
                      summary->end, JobsOf(*summary));
 }
 
-StatusOr<std::string> Restore(const Home& home, const LogSettings& log, const std::string& file,
+StatusOr<std::string> Restore(const Home& home, const LogSettings& given, const std::string& file,
                               bool keep_unfinished) {
+  const LogSettings log = LogOf(home, given);
   const std::string abandon_as =
       keep_unfinished ? ""
                       : "lost: the event log was restored from a backup, so whether the job ran "
@@ -228,7 +237,6 @@ StatusOr<std::string> Restore(const Home& home, const LogSettings& log, const st
   const StatusOr<LogSummary> summary =
       backup.ok() ? Import(home, **backup, log, abandon_as) : backup.status();
   if (!summary.ok()) return AboutBackup(summary.status(), file);
-  if (log.shared()) RETURN_IF_ERROR(NoteSharedLog(home, log));
   const char* fate = keep_unfinished ? "\nThose go on, though they may have run since."
                                      : "\nThose now show as failed, since they may have run since; "
                                        "`armadactl rerun` runs them again.";
@@ -257,9 +265,9 @@ StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Sett
     const auto here = std::ranges::count_if(state.db.runs(), [&](const auto& entry) {
       return state.db.nodes()[entry.second.node].executor == "local";
     });
-    if (here > 0 && !to.node_enabled) {
+    if (here > 0 && to.log.shared()) {
       return FailedPrecondition(
-          "the daemon was running {} itself, which a replica cannot; start it as it was, and let "
+          "the daemon was running {} itself; start it as it was, and let "
           "them end or cancel them",
           Count(here, "job"));
     }
@@ -277,7 +285,6 @@ StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Sett
       MarkMoved(*source, new_place),
       fmt::format("the log was copied, but serve only the copy: {} is not marked as moved",
                   old_place)));
-  if (to.log.shared()) RETURN_IF_ERROR(NoteSharedLog(home, to.log));
   return fmt::format("Moved the log from {} to {}: {}.\n{}No daemon will serve the old log.",
                      old_place, new_place, JobsOf(summary),
                      blobs == 0 ? ""
@@ -285,7 +292,8 @@ StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Sett
                                               Count(blobs, "file")));
 }
 
-StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& log) {
+StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& given) {
+  const LogSettings log = LogOf(home, given);
   RETURN_IF_ERROR(CheckHomeFits(home, log));
   ASSIGN_OR_RETURN(const std::unique_ptr<EventLog> source, OpenExisting(home, log));
   ASSIGN_OR_RETURN(const Position end, source->FindEnd());
@@ -297,30 +305,6 @@ StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& log) {
   RETURN_IF_ERROR(MoveDatabase(path, home.views()));
   return fmt::format("Rebuilt {} from the log in {}, up to record {}.", Printable(home.views()),
                      PlaceOf(home, log), end);
-}
-
-Status CheckHomeFits(const Home& home, const LogSettings& log) {
-  const StatusOr<std::string> followed = ReadFile(MarkOf(home));
-  if (!log.shared() && followed.ok()) {
-    return FailedPrecondition(
-        "this state folder belongs to the log in {}; set log.url to that, or delete {} to go on "
-        "without it",
-        Printable(Trim(*followed)), Printable(MarkOf(home)));
-  }
-  if (!log.shared() || followed.ok() || !Exists(home.event_log())) return OkStatus();
-  ASSIGN_OR_RETURN(const std::unique_ptr<EventLog> own, OpenSqliteLog(home.event_log()));
-  ASSIGN_OR_RETURN(const Recovered state, RecoverLive(*own));
-  const bool used =
-      state.db.last_job() > 0 || !state.db.queues().empty() || !state.db.join_tokens().empty();
-  if (!used || !CheckNotMoved(state.db).ok()) return OkStatus();
-  return FailedPrecondition(
-      "this state folder has a log of its own, and {} is named too; run `armadad move-log` to "
-      "move it there, or use another state folder, or set log.url to sqlite",
-      log.Describe());
-}
-
-Status NoteSharedLog(const Home& home, const LogSettings& log) {
-  return ReplaceFile(MarkOf(home), log.Describe() + "\n");
 }
 
 }  // namespace armada

@@ -10,19 +10,13 @@
 namespace armada {
 
 // These two may run beside a daemon. `file` may be empty for Verify, to check the daemon's log.
-StatusOr<std::string> BackUp(const Home& home, const LogSettings& log, const std::string& file);
-StatusOr<std::string> Verify(const Home& home, const LogSettings& log, const std::string& file);
+StatusOr<std::string> BackUp(const Home& home, const LogSettings& given, const std::string& file);
+StatusOr<std::string> Verify(const Home& home, const LogSettings& given, const std::string& file);
 
 // These need the state folder's lock, and the first two a log that is empty and has no leader.
-StatusOr<std::string> Restore(const Home& home, const LogSettings& log, const std::string& file,
+StatusOr<std::string> Restore(const Home& home, const LogSettings& given, const std::string& file,
                               bool keep_unfinished);
 StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Settings& to);
-StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& log);
-
-// Keeps a daemon from beginning an empty history by mistake: a state folder that has followed a
-// shared log is not served from SQLite, nor one with a log of its own from a shared one.
-Status CheckHomeFits(const Home& home, const LogSettings& log);
-// For that check.
-Status NoteSharedLog(const Home& home, const LogSettings& log);
+StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& given);
 
 }  // namespace armada

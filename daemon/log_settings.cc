@@ -90,7 +90,7 @@ LogSettings ReadLogSettings(const Setting& setting, const std::string& folder) {
 LogSettings LogSettingsFromEnvironment() {
   const std::string url(Trim(GetEnv("DATABASE_URL")));
   if (StoreOf(url) != Store::kPostgres) return {};
-  return {.store = Store::kPostgres, .url = url};
+  return {.store = Store::kPostgres, .url = url, .from_environment = true};
 }
 
 ReplicaSettings ReadReplicaSettings(const Setting& setting) {

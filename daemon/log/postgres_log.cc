@@ -7,10 +7,10 @@
 
 #include "daemon/log/postgres_log.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -26,6 +26,7 @@ using std::chrono::steady_clock;
 
 // A statement's parameters are limited to 1 GB, and the server holds several copies of them.
 constexpr std::size_t kBytesPerStatement = std::size_t{16} << 20U;
+constexpr std::size_t kSlowestBytesPerSecond = std::size_t{2} << 20U;
 constexpr Position kRecordsPerDelete = 1000;
 constexpr Duration kWorkPatience = std::chrono::seconds(60);
 constexpr Duration kUpkeepPatience = std::chrono::minutes(10);
@@ -111,15 +112,15 @@ class Log final : public SharedLog {
       : settings_(settings),
         looker_(OptionsFor(settings.failover_timeout)),
         listener_(OptionsFor(settings.failover_timeout, fmt::format(R"(LISTEN "{}")", schema()))),
-        lease_(OptionsFor(settings.failover_timeout)),
-        writer_(OptionsFor(kWorkPatience,
-                           "SET idle_in_transaction_session_timeout = " + TimeoutMs(),
-                           /*leading=*/true)),
-        upkeep_(OptionsFor(kUpkeepPatience, "", /*leading=*/true)) {}
+        lease_(OptionsFor(settings.failover_timeout, "SET lock_timeout = " + TimeoutMs())),
+        writer_(OptionsFor(
+            kWorkPatience, "SET lock_timeout = " + TimeoutMs(),
+            [this] { return term_ == 0 || steady_clock::now() > append_deadline_.load(); })),
+        upkeep_(OptionsFor(kUpkeepPatience, "", [this] { return term_ == 0; })) {}
 
   Status Prepare() {
     Connection db(OptionsFor(kWorkPatience));
-    RETURN_IF_ERROR(Migrate(db, schema()));
+    RETURN_IF_ERROR(settings_.as_found ? RequireCurrent(db) : Migrate(db, schema()));
     return db.Query("SELECT id FROM head", {}, [&](Row row) {
       id_ = row.Bytes();
       return OkStatus();
@@ -154,14 +155,22 @@ class Log final : public SharedLog {
 
   void AwaitChange(Duration at_most) override { listener_.AwaitNotification(at_most); }
 
+  StatusOr<bool> StillHolds(Term term, Position end) override {
+    return looker_.QueryInt(R"(
+      SELECT coalesce((SELECT began_after FROM terms WHERE term > $1 ORDER BY term LIMIT 1),
+                      (SELECT position FROM head)) >= $2
+      FROM terms WHERE term = $1)",
+                            {Int(term), Int(end)});
+  }
+
   StatusOr<Term> Claim(const std::string& note) override {
     static const std::string kSql = fmt::format(R"(
       WITH claimed AS (
         UPDATE leader SET term = greatest(term + 1, $1), note = $2,
                           expires = clock_timestamp() + $3 * interval '1 microsecond'
-        WHERE NOT {} AND (SELECT id FROM head) = $5 RETURNING term, pg_try_advisory_lock({}))
-      UPDATE head SET term = claimed.term FROM claimed
-      RETURNING head.term, position, pg_notify($4, ''))",
+        WHERE NOT {} AND (SELECT id FROM head) = $5 RETURNING term, pg_try_advisory_lock({})),
+      fenced AS (UPDATE head SET term = claimed.term FROM claimed RETURNING head.term, position)
+      INSERT INTO terms SELECT * FROM fenced RETURNING term, began_after, pg_notify($4, ''))",
                                                 IsLed(), kLockKey);
     Term term = 0;
     Position end = 0;
@@ -214,18 +223,24 @@ class Log final : public SharedLog {
   StatusOr<Position> Append(std::span<const std::string> records) override {
     const Term term = term_;
     if (term == 0) return Fenced();
+    std::size_t bytes = 0;
+    for (const std::string& record : records) bytes += record.size();
+    // A commit can hang though all else is answered, as when a synchronous standby is down.
+    append_deadline_ = steady_clock::now() + 2 * settings_.failover_timeout +
+                       std::chrono::seconds(bytes / kSlowestBytesPerSecond);
     const Position after = end_;
-    std::optional<steady_clock::time_point> give_up;
-    for (;; std::this_thread::sleep_for(kRetryDelay)) {
-      Status status = TryAppend(term, after, records);
-      if (give_up && absl::IsAborted(status)) status = Settle(term, after, records.size());
-      if (status.ok()) return end_ = after + records.size();
-      if (!give_up) give_up = steady_clock::now() + settings_.failover_timeout;
-      if (!absl::IsUnavailable(status) || steady_clock::now() > *give_up || term_ != term ||
-          abandoned_) {
-        return status;
-      }
+    Status status = TryAppend(term, after, records);
+    const steady_clock::time_point give_up =
+        std::min(append_deadline_.load(), steady_clock::now() + settings_.failover_timeout);
+    while (absl::IsUnavailable(status) && steady_clock::now() < give_up && term_ == term &&
+           !abandoned_) {
+      std::this_thread::sleep_for(kRetryDelay);
+      status = TryAppend(term, after, records);
+      if (absl::IsAborted(status)) status = Settle(term, after, records.size());
     }
+    append_deadline_ = steady_clock::time_point::max();
+    RETURN_IF_ERROR(status);
+    return end_ = after + records.size();
   }
 
   Status SaveSnapshot(Position position, std::span<const std::string> parts) override {
@@ -279,7 +294,7 @@ class Log final : public SharedLog {
   // The server must drop the session of a replica that has vanished, with any lock that it held. A
   // commit must be durable whatever the database's default is; a stronger setting is left alone.
   Connection::Options OptionsFor(Duration patience, const std::string& more = {},
-                                 bool leading = false) const {
+                                 const std::function<bool()>& give_up = {}) const {
     return {.url = settings_.url,
             .setup = fmt::format(R"(
               SET search_path = "{}"; SET default_transaction_isolation = 'read committed';
@@ -291,7 +306,7 @@ class Log final : public SharedLog {
                                  schema(), TimeoutMs(), more),
             .link_timeout = settings_.failover_timeout,
             .patience = patience,
-            .give_up = [this, leading] { return abandoned_ || (leading && term_ == 0); }};
+            .give_up = [this, give_up] { return abandoned_ || (give_up && give_up()); }};
   }
 
   Status TryAppend(Term term, Position after, std::span<const std::string> records) {
@@ -299,16 +314,44 @@ class Log final : public SharedLog {
       return writer_.RunFenced("SELECT 1 FROM head WHERE term = $1", {Int(term)});
     return writer_.With([&](Connection& db) {
       if (FirstStatement(records).size() == records.size()) return Store(db, term, after, records);
-      return db.Transact([&] {
-        while (!records.empty()) {
-          const std::span<const std::string> some = FirstStatement(records);
-          RETURN_IF_ERROR(Store(db, term, after, some));
-          after += some.size();
-          records = records.subspan(some.size());
-        }
-        return OkStatus();
-      });
+      return StoreInStages(db, term, after, records);
     });
+  }
+
+  // Not in a transaction, whose locks a leader that froze in the middle would keep.
+  Status StoreInStages(Connection& db, Term term, Position after,
+                       std::span<const std::string> records) {
+    RETURN_IF_ERROR(db.QueryInt("DELETE FROM staged WHERE term <= $1", {Int(term)}).status());
+    Position end = after;
+    while (!records.empty()) {
+      const std::span<const std::string> some = FirstStatement(records);
+      RETURN_IF_ERROR(
+          db.QueryInt(
+                "INSERT INTO staged SELECT $1, generate_series($2 + 1, $3), unnest($4), unnest($5)",
+                {Int(term), Int(end), Int(end + some.size()), ChecksumsOf(some), BytesArray(some)})
+              .status());
+      end += some.size();
+      records = records.subspan(some.size());
+    }
+    // A crash of the server empties that table, and a statement of an earlier try may come late.
+    ASSIGN_OR_RETURN(const bool stored,
+                     db.QueryInt(R"(
+      WITH whole AS (SELECT DISTINCT ON (position) * FROM staged
+                     WHERE term = $1 AND position > $2 AND position <= $3),
+           moved AS (UPDATE head SET position = $3 WHERE term = $1 AND position = $2
+                     AND (SELECT count(*) FROM whole) = $3 - $2 RETURNING 1),
+           stored AS (INSERT INTO records SELECT position, term, crc, body FROM whole, moved),
+           erased AS (DELETE FROM staged WHERE term = $1)
+      SELECT 1, pg_notify($4, '') FROM moved)",
+                                 {Int(term), Int(after), Int(end), Text(schema())}));
+    return stored ? OkStatus() : Fenced();
+  }
+
+  static Value ChecksumsOf(std::span<const std::string> records) {
+    std::vector<std::int64_t> crcs;
+    crcs.reserve(records.size());
+    for (const std::string& record : records) crcs.push_back(Checksum(record));
+    return IntArray(crcs);
   }
 
   static std::span<const std::string> FirstStatement(std::span<const std::string> records) {
@@ -325,12 +368,10 @@ class Log final : public SharedLog {
            stored AS (INSERT INTO records
                       SELECT generate_series($2 + 1, $3), $1, unnest($4), unnest($5) FROM moved)
       SELECT 1, pg_notify($6, '') FROM moved)";
-    std::vector<std::int64_t> crcs;
-    crcs.reserve(records.size());
-    for (const std::string& record : records) crcs.push_back(Checksum(record));
-    ASSIGN_OR_RETURN(const bool stored,
-                     db.QueryInt(kSql, {Int(term), Int(after), Int(after + records.size()),
-                                        IntArray(crcs), BytesArray(records), Text(schema())}));
+    ASSIGN_OR_RETURN(
+        const bool stored,
+        db.QueryInt(kSql, {Int(term), Int(after), Int(after + records.size()), ChecksumsOf(records),
+                           BytesArray(records), Text(schema())}));
     return stored ? OkStatus() : Fenced();
   }
 
@@ -366,6 +407,7 @@ class Log final : public SharedLog {
   std::atomic<bool> abandoned_ = false;
   std::atomic<Term> term_ = 0;  // While we take ourselves to lead.
   std::atomic<Position> end_ = 0;
+  std::atomic<steady_clock::time_point> append_deadline_ = steady_clock::time_point::max();
 
   Line looker_;
   Connection listener_;

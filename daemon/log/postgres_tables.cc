@@ -21,6 +21,10 @@ constexpr std::array kSteps = {R"(
   CREATE TABLE records(position bigint PRIMARY KEY, term bigint NOT NULL, crc bigint NOT NULL,
                        body bytea NOT NULL);
   ALTER TABLE records ALTER body SET STORAGE EXTERNAL;
+  CREATE UNLOGGED TABLE staged(term bigint NOT NULL, position bigint NOT NULL, crc bigint NOT NULL,
+                               body bytea NOT NULL);
+  ALTER TABLE staged ALTER body SET STORAGE EXTERNAL;
+  CREATE TABLE terms(term bigint PRIMARY KEY, began_after bigint NOT NULL);
   CREATE SEQUENCE image_numbers;
   CREATE TABLE images(role bigint PRIMARY KEY, image bigint NOT NULL, position bigint NOT NULL,
                       state_parts bigint NOT NULL, history_parts bigint NOT NULL);
@@ -139,6 +143,15 @@ Status CheckFormat(std::int64_t version) {
                "the log in PostgreSQL has format version {}, and this armadad reads up to {}; "
                "upgrade armadad",
                version, kSteps.size());
+}
+
+Status RequireCurrent(Connection& db) {
+  ASSIGN_OR_RETURN(const std::int64_t found, FindFormat(db));
+  if (found == 0) return NotFound("there is no event log in this schema; check the `log` section");
+  if (std::cmp_equal(found, kSteps.size())) return OkStatus();
+  return FailedPrecondition(
+      "the log in PostgreSQL has the earlier format version {}; use the armadad that serves it",
+      found);
 }
 
 Status Migrate(Connection& db, const std::string& schema) {

@@ -20,6 +20,9 @@ inline Value Int(BasePart kind) { return Int(static_cast<std::uint64_t>(kind)); 
 // Creates the schema and its tables, or brings them up to date. `schema` needs no escaping.
 Status Migrate(Connection& db, const std::string& schema);
 
+// For one who must change nothing.
+Status RequireCurrent(Connection& db);
+
 // kUnimplemented if `version` is that of a later armadad.
 Status CheckFormat(std::int64_t version);
 

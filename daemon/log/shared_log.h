@@ -50,6 +50,10 @@ class SharedLog : public EventLog {
   // Returns early after an append, a claim or a resignation since its last return. For one thread.
   virtual void AwaitChange(Duration at_most) = 0;
 
+  // Whether the records up to `end` are still those that there were in `term`. They are not if the
+  // store has lost commits since, as one does that fails over to a standby which was behind.
+  virtual StatusOr<bool> StillHolds(Term /*term*/, Position /*end*/) { return true; }
+
   // Takes the lead if nobody has it, or its holder has died or has been silent for its failover
   // timeout. From then on the log ends where Look says, but for our own appends.
   virtual StatusOr<Term> Claim(const std::string& note) = 0;
@@ -68,7 +72,9 @@ struct LogSettings {
   enum class Store : std::uint8_t { kSqlite, kPostgres, kPulsar };
 
   Store store = Store::kSqlite;
-  std::string url;  // It may hold a password.
+  std::string url;                // It may hold a password.
+  bool from_environment = false;  // With no `log` section.
+  bool as_found = false;          // It is opened only if it exists and needs no conversion.
   Duration failover_timeout = std::chrono::seconds(3);
 
   std::string schema = "armada";  // PostgreSQL's.

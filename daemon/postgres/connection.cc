@@ -51,9 +51,9 @@ Status ErrorOf(const Libpq& pq, const PGresult* result) {
   if (state == "53100") {
     return Error(StatusCode::kResourceExhausted, "PostgreSQL's disk is full; free some space");
   }
-  // Connections, transaction states (as on a standby), conflicts, resources, and shutdowns.
+  // Connections, transaction states (as on a standby), conflicts, resources, locks, shutdowns.
   const bool passing =
-      std::ranges::count(std::array<std::string_view, 5>{"08", "25", "40", "53", "57"},
+      std::ranges::count(std::array<std::string_view, 6>{"08", "25", "40", "53", "55", "57"},
                          state.substr(0, 2)) > 0;
   return Error(passing ? StatusCode::kUnavailable : StatusCode::kFailedPrecondition,
                "PostgreSQL says: {}", said);

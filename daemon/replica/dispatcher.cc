@@ -82,7 +82,7 @@ class LeaderCall {
   OpenedStream Receive(std::string_view request) {
     if (requests_.empty()) {
       RETURN_IF_ERROR(replica_.situation().store);
-      if (const Subscription lead = replica_.Enter()) return ServeHere(request);
+      if (const auto term = replica_.Enter()) return ServeHere(request, *term);
       if (begun_here_ || !peer_.relay.empty()) return NotLeader();
     }
     gathered_bytes_ += requests_.emplace_back(request).size();
@@ -98,9 +98,8 @@ class LeaderCall {
   }
 
  private:
-  OpenedStream ServeHere(std::string_view request) {
+  OpenedStream ServeHere(std::string_view request, Term term) {
     begun_here_ = true;
-    const Term term = replica_.situation().own_term;
     ASSIGN_OR_RETURN(std::unique_ptr<ReplyStream> stream, here_(request));
     if (stream == nullptr) return nullptr;
     return WhileItHolds(std::move(stream), replica_, waker_, [term](const Replica::Situation& now) {
@@ -114,7 +113,7 @@ class LeaderCall {
     for (;; std::this_thread::sleep_for(kRetryInterval)) {
       const Replica::Situation now = replica_.situation();
       RETURN_IF_ERROR(now.store);
-      if (const Subscription lead = replica_.Enter()) return ServeAllHere();
+      if (const auto term = replica_.Enter()) return ServeAllHere(*term);
       const Status obstacle =
           now.leader != nullptr ? now.leader->Obstacle() : Unavailable("no replica leads just now");
       if (obstacle.ok()) {
@@ -134,9 +133,9 @@ class LeaderCall {
     }
   }
 
-  OpenedStream ServeAllHere() {
+  OpenedStream ServeAllHere(Term term) {
     for (const std::string& request : requests_) {
-      OpenedStream stream = ServeHere(request);
+      OpenedStream stream = ServeHere(request, term);
       if (!stream.ok() || *stream != nullptr) return stream;
     }
     return InvalidArgument("the request ended before its last message");

@@ -32,6 +32,10 @@ std::string FingerprintOfLeaf(const std::string& path) {
   return FingerprintOfRoot(chain.substr(0, end + kEnd.size()) + "\n").value_or("unknown");
 }
 
+std::string FingerprintOfAuthority(const std::string& path) {
+  return FingerprintOfRoot(ReadFile(path).value_or("")).value_or("");
+}
+
 }  // namespace
 
 Status CheckNotMoved(const JobDb& db) {
@@ -41,12 +45,13 @@ Status CheckNotMoved(const JobDb& db) {
 }
 
 Replica::Replica(SharedLog& log, const LogSettings& settings, Views& views, Recovered state,
-                 Listeners listeners)
+                 Term term, Listeners listeners)
     : log_(log),
       settings_(settings),
       views_(views),
       listeners_(std::move(listeners)),
       state_(std::move(state)),
+      term_(term),
       end_(state_->position) {}
 
 Replica::~Replica() {
@@ -115,8 +120,38 @@ Status Replica::Follow() {
     listeners_.on_fatal(standing.status());
   }
   if (!standing.ok()) return OkStatus();  // The situation tells of it.
+  RETURN_IF_ERROR(CheckCompany(*standing));
   RETURN_IF_ERROR(Advance(*standing));
   return standing->led ? OkStatus() : TakeLead();
+}
+
+Status Replica::CheckCompany(const LogStanding& standing) {
+  replicav1::LeaderNote note;
+  std::unique_lock lock(mutex_);
+  if (!standing.led || !note.ParseFromString(standing.note) || note.secret() == secret_)
+    return OkStatus();
+  if (note.runs_jobs() || identity_.runs_jobs) {
+    lock.unlock();
+    Status alone = FailedPrecondition(
+        "{} is serving this log, and a daemon that runs jobs itself can share its log with no "
+        "other; "
+        "stop one, or give both a gRPC port to make them replicas",
+        Excerpt(note.name()));
+    listeners_.on_fatal(alone);
+    return alone;
+  }
+  if (std::exchange(compared_authority_, note.authority_sha256()) == note.authority_sha256())
+    return OkStatus();
+  warning_.clear();
+  if (FingerprintOfAuthority(identity_.certificate) != note.authority_sha256()) {
+    warning_ = fmt::format(
+        "this replica's certificate is from another authority than that of {}, so executors that "
+        "trust one refuse the other; copy tls/ca.crt and tls/ca.key from there, and run `armadactl "
+        "cluster init` again",
+        Excerpt(note.name()));
+    spdlog::warn("{}", warning_);
+  }
+  return OkStatus();
 }
 
 Status Replica::Advance(const LogStanding& standing) {
@@ -221,7 +256,9 @@ std::string Replica::Note() {
   // Each time, since the port takes up a renewed certificate.
   if (!identity.certificate.empty()) {
     note.set_certificate_sha256(FingerprintOfLeaf(identity.certificate));
+    note.set_authority_sha256(FingerprintOfAuthority(identity.certificate));
   }
+  note.set_runs_jobs(identity.runs_jobs);
   return note.SerializeAsString();
 }
 
@@ -232,21 +269,32 @@ StatusOr<LogStanding> Replica::Look() {
   ++looks_begun_;
   std::unique_lock lock(mutex_);
   const Position known = end_;
+  const Term known_term = term_;
   lock.unlock();
   last_look_ = log_.Look();
+  // No leader goes on in its term once records are lost, so the end alone tells of it until then.
+  StatusOr<bool> whole = last_look_.ok() && last_look_->end >= known;
+  if (last_look_.ok() && last_look_->term != known_term) {
+    if (*whole && known_term != 0) whole = log_.StillHolds(known_term, known);
+    if (!whole.ok()) last_look_ = whole.status();
+  }
   lock.lock();
   Learn(last_look_);
   if (!last_look_.ok()) return last_look_;
 
-  if (last_look_->end < known) {
+  if (!*whole) {
     spdlog::error(
-        "the log reached record {} and now ends at {}: its store has lost what was acknowledged. "
+        "the log has not all of the {} records that it had: its store has lost what was "
+        "acknowledged. "
         "This replica goes on from what is left",
-        known, last_look_->end);
+        known);
     rewound_ = true;
     end_ = last_look_->end;
     views_.OnRewind(end_);
   } else {
+    // After a loss the old term stays on disk, so that a restart meanwhile finds the views out too.
+    if (views_.Trouble().ok() && std::exchange(told_term_, term_) != term_)
+      listeners_.on_term(term_);
     end_ = std::max(end_, last_look_->end);
     views_.OnCommit(end_);
   }
@@ -344,11 +392,12 @@ Status Replica::Sync() {
   return OkStatus();
 }
 
-Subscription Replica::Enter() {
+std::shared_ptr<const Term> Replica::Enter() {
   const std::scoped_lock lock(mutex_);
   if (situation_.own_term == 0 || deposed_) return nullptr;
   ++calls_;
-  return {this, [this](void*) {
+  return {new Term(situation_.own_term), [this](const Term* term) {
+            delete term;
             const std::scoped_lock leaving(mutex_);
             if (--calls_ == 0 && situation_.own_term == 0) changed_.notify_all();
           }};
@@ -359,10 +408,12 @@ bool Replica::IsOwnSecret(std::string_view secret) {
   return !secret_.empty() && SameSecret(secret_, secret);
 }
 
-void Replica::Describe(armadad::v1::DaemonStatus::Replica& status) {
+void Replica::Describe(armadad::v1::DaemonStatus& daemon) {
+  armadad::v1::DaemonStatus::Replica& status = *daemon.mutable_replica();
   status.set_problem(Printable(Message(Readiness(/*as_leader=*/false))));
   status.set_log(settings_.Describe());
   const std::scoped_lock lock(mutex_);
+  if (!warning_.empty()) daemon.add_warnings(warning_);
   status.set_name(identity_.name);
   status.set_leads(situation_.own_term != 0);
   status.set_term(term_);

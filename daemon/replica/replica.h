@@ -27,6 +27,7 @@ class Replica {
     std::string name;
     std::string address;      // At which the others reach its gRPC port, if it has one.
     std::string certificate;  // The path, if that port has TLS.
+    bool runs_jobs = false;
   };
 
   // Called on one thread at a time.
@@ -34,6 +35,8 @@ class Replica {
     std::function<void(Recovered, Term)> lead;
     std::function<void()> step_down;
     std::function<void(const JobDb&)> on_follow;
+    // Before anything of that term is read. It may be called on any thread.
+    std::function<void(Term)> on_term;
     std::function<void(const Status&)> on_fatal;  // This daemon can never serve the log.
   };
 
@@ -46,7 +49,7 @@ class Replica {
     bool retired = false;
   };
 
-  Replica(SharedLog& log, const LogSettings& settings, Views& views, Recovered state,
+  Replica(SharedLog& log, const LogSettings& settings, Views& views, Recovered state, Term term,
           Listeners listeners);
   ~Replica();
 
@@ -67,11 +70,11 @@ class Replica {
 
   // After this, a read of the views sees all that any leader had acknowledged before it.
   Status Sync();
-  // Null unless this replica leads. A handover waits until it is dropped.
-  Subscription Enter();
+  // Its term, or null unless this replica leads. A handover waits until it is dropped.
+  std::shared_ptr<const Term> Enter();
   bool IsOwnSecret(std::string_view secret);
 
-  void Describe(armadad::v1::DaemonStatus::Replica& status);
+  void Describe(armadad::v1::DaemonStatus& daemon);
   // Shows the follower's JobDb, unless it is busy or there is none.
   void Inspect(absl::FunctionRef<void(const JobDb&)> visit);
 
@@ -82,6 +85,7 @@ class Replica {
   void Step();
   Status Follow();
   Status Advance(const LogStanding& standing);
+  Status CheckCompany(const LogStanding& standing);
   Status TakeLead();
   Status KeepLead();
   void HandOver();
@@ -123,7 +127,10 @@ class Replica {
   std::deque<std::pair<Clock::time_point, std::shared_ptr<LeaderLink>>> former_leaders_;
   Status trouble_;  // With following or claiming.
   Clock::time_point heard_ = Clock::now();
-  Term term_ = 0;
+  Term term_;
+  Term told_term_ = 0;
+  std::string compared_authority_;
+  std::string warning_;
   Position end_ = 0;  // The furthest that the log was known to reach.
   bool rewound_ = false;
   bool deposed_ = false;

@@ -178,8 +178,21 @@ class Pruner {
 
 }  // namespace
 
+Status ClaimBlobs(const Stores& stores) {
+  const std::string key = "owner/log.id";
+  if (stores.owner.empty()) return OkStatus();
+  ASSIGN_OR_RETURN(const std::string owner, stores.backend.blobs.Read(key, 0, 1000));
+  if (owner.empty()) return stores.backend.blobs.Append(key, 0, stores.owner);
+  if (owner == stores.owner) return OkStatus();
+  return FailedPrecondition(
+      "the shared blobs belong to another event log, so nothing is pruned; check the `log` and "
+      "`blobs` sections, or if that log is gone, delete {} among them",
+      key);
+}
+
 StatusOr<PruneReport> RunPrune(const Stores& stores, const PruneOrder& order,
                                const std::stop_token& stop) {
+  RETURN_IF_ERROR(ClaimBlobs(stores));
   Pruner pruner(stores, order, stop);
   return order.dry_run ? pruner.Rehearse() : pruner.Run();
 }

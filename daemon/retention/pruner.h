@@ -21,6 +21,7 @@ struct Stores {
   Backend backend;
   EventLog& log;
   std::string folder;  // On the disk that holds the views.
+  std::string owner;   // Names this history, if another might be pointed at the same blobs.
 };
 
 struct PruneOrder {
@@ -40,6 +41,10 @@ struct PruneReport {
   std::uint64_t held_back = 0;
   Status problem;  // Why it did not do all.
 };
+
+// Marks shared blobs as this history's, or refuses if they are another's, whose files would all
+// pass for strays.
+Status ClaimBlobs(const Stores& stores);
 
 // Fails only if nothing was changed. One at a time.
 StatusOr<PruneReport> RunPrune(const Stores& stores, const PruneOrder& order,

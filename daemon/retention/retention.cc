@@ -113,6 +113,7 @@ void Retention::Run(const std::stop_token& stop) {
 StatusOr<std::optional<Time>> Retention::Look(const KeepLimits& limits,
                                               const std::stop_token& stop) {
   const std::scoped_lock lock(pruning_);
+  RETURN_IF_ERROR(ClaimBlobs(stores_));
   DueTimes due;
   const auto is_set = [](const KeepLimit& limit) { return limit.max_age || limit.max_bytes; };
   if (is_set(limits.history) || is_set(limits.logs)) {

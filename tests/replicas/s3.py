@@ -2,7 +2,7 @@
 
 s3 = S3()
 blobs = s3.new_blobs()   # The `blobs` section for a new, empty prefix, as a dictionary.
-s3.objects(blobs)        # The names of its objects.
+s3.objects(blobs)        # The names of its objects, but for the one that says whose they are.
 s3.crash(); s3.start(); s3.close()
 """
 
@@ -128,4 +128,4 @@ class S3:
     def objects(self, blobs):
         top = self._folder / "data" / BUCKET / blobs["s3"]["prefix"]
         found = [folder for folder, _, files in os.walk(top) if "xl.meta" in files]
-        return sorted(os.path.relpath(folder, top) for folder in found)
+        return sorted({os.path.relpath(folder, top) for folder in found} - {"owner/log.id"})

@@ -1,5 +1,6 @@
 """What is PostgreSQL's own: choosing it, its faults, and its versions."""
 
+import contextlib
 import json
 import shutil
 import socket
@@ -8,7 +9,7 @@ import threading
 import pytest
 
 from api_client import Code, refusal
-from harness import until
+from harness import FOREVER, PATIENCE_SECONDS, job_file, until
 from replicas import Site, job
 from stores import PASSWORD, Postgres
 
@@ -97,9 +98,9 @@ def test_a_log_of_a_later_version_is_refused(armada, postgres):
 class Saboteur:
     """Carries connections to PostgreSQL, and breaks the one that carries `word`, once."""
 
-    def __init__(self, store, word, delivers):
+    def __init__(self, store, word, delivers, freezes=None):
         self._target = store.ip, store.port
-        self._word, self._delivers = word, delivers
+        self._word, self._delivers, self._freezes = word, delivers, freezes
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.struck = threading.Event()
@@ -117,6 +118,9 @@ class Saboteur:
             while (data := source.recv(1 << 16)) and not doomed.is_set():
                 if self._word in data and not self.struck.is_set():
                     self.struck.set()
+                    if self._freezes:  # And the server waits for the rest, on an open connection.
+                        self._freezes()
+                        threading.Event().wait()
                     doomed.set()
                     if not self._delivers:
                         break
@@ -166,3 +170,101 @@ def test_replicas_go_on_from_a_store_that_has_lost_its_last_commits(armada):
             assert [item["id"] for item in replica.jobs()] == kept
     finally:
         store.close()
+
+
+@pytest.mark.parametrize("absence", ["paused", "stopped"])
+def test_a_follower_finds_out_a_loss_that_new_records_have_covered(armada, postgres, absence):
+    site = Site(armada, postgres, count=2).start()
+    a, b = site.replicas
+    schema = site.config["log"]["schema"]
+    kept = site.submit(job())
+    end = a.status()["position"]
+    site.submit(job())
+    assert len(b.jobs()) == 2
+    b.pause() if absence == "paused" else b.stop()
+    postgres.sql(
+        f"DELETE FROM {schema}.records WHERE position > {end};"
+        f"UPDATE {schema}.head SET position = {end}"
+    )
+    a.await_log("its store has lost what was acknowledged")
+    kept += site.submit(job(), job(), via=[a])
+    b.resume() if absence == "paused" else b.start()
+    assert [item["id"] for item in b.jobs()] == kept
+    a.stop()
+    site.leader()("cancel", "job", *kept)
+    assert [item["state"] for item in b.jobs()] == ["CANCELLED"] * 3
+
+
+def test_a_leader_that_freezes_in_a_large_append_holds_nobody_up(armada, postgres):
+    site = Site(armada, postgres, count=2)
+    a, b = site.replicas
+    saboteur = Saboteur(postgres, b"freeze-here", delivers=False, freezes=a.pause)
+    url = postgres.url.replace(f":{postgres.port}/", f":{saboteur.port}/")
+    a.configure(log={**site.config["log"], "url": url})
+    site.start()
+    jobs = [job(f"echo {number} {'x' * 100_000}") for number in range(250)]
+    file = armada.write("large.json", job_file([*jobs, job("echo freeze-here")]))
+    submit = site.spawn("submit", file, "-o", "id", via=[b])
+    assert saboteur.struck.wait(PATIENCE_SECONDS)
+    site.leader([b])
+    assert submit.finish().stdout.split() == [item["id"] for item in b.jobs()]
+    assert len(b.jobs()) == 251
+
+
+def test_no_replica_is_ready_while_commits_hang(armada):
+    with contextlib.closing(Postgres()) as store:
+        site = Site(armada, store, count=2, timeout="1s").start()
+        store.sql("ALTER SYSTEM SET synchronous_standby_names = absent")
+        store.sql("SELECT pg_reload_conf()")
+
+        def refused():
+            with contextlib.suppress(pytest.fail.Exception):
+                return refusal(site.replicas[0].api().submit, job())[0] == Code.UNAVAILABLE
+
+        until(refused, "a submit fails")
+        for replica in site.replicas:
+            until(lambda replica=replica: not replica.status()["ready"], "it is not ready")
+        store.sql("ALTER SYSTEM RESET synchronous_standby_names")
+        store.sql("SELECT pg_reload_conf()")
+        assert len(site.submit(job())) == 1
+
+
+def test_a_daemon_that_runs_jobs_shares_its_log_with_no_other(armada, postgres):
+    armada.configure(json.dumps({"log": postgres.new_log()}))
+    running = armada.submit(FOREVER, "--retries", 1)
+    armada.await_state("RUNNING", running)
+    second = ["armadad", "--home", armada.root / "second", "--config", armada.home / "config.yaml"]
+    for _ in "serving", "stopped":
+        assert "is running jobs itself" in armada.execute(*second, code=1).stderr
+        armada("daemon", "stop", "--keep-jobs", code=None)
+    assert (armada.job(running)["state"], armada.job(running)["attempts"]) == ("RUNNING", 1)
+    armada("cancel", "job", running)
+    armada.ended(running)
+    assert "can share its log with no other" in armada.execute(*second, code=1).stderr
+
+
+def test_a_slip_in_the_name_of_the_log_costs_nothing(armada, postgres):
+    site = Site(armada, postgres, count=1).start()
+    [first] = site.replicas
+    site.join("one")
+    [ended] = site.submit(job("echo kept"))
+    site("wait", ended)
+    first.stop()
+    first.configure(log={**site.config["log"], "schema": "slip"})
+    assert "there is no event log" in first.armadad("verify", code=1).stderr
+    assert postgres.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'slip'") == "0"
+    assert "holds another; check the `log` section" in first.armadad(code=1).stderr
+
+    second = site.add()
+    second.configure(log={**site.config["log"], "schema": "slip"})
+    assert "belong to another event log" in second.start()("prune", "--all", code=1).stderr
+    first.configure()
+    assert first.start()("logs", ended).stdout == "kept\n"
+
+
+def test_a_backup_passes_over_the_database_of_an_application(armada, postgres):
+    armada("run", "--", "true")
+    env = {"DATABASE_URL": postgres.url}
+    assert "log.db to copy: 1 job" in armada.execute("armadad", "backup", "copy", env=env).stdout
+    armada.stop()
+    assert "DATABASE_URL names" in armada.execute("armadad", env=env, code=1).stderr

@@ -262,3 +262,12 @@ def test_a_client_says_why_it_reaches_no_replica(armada, postgres):
     text = site("get", "jobs", code=3).stderr
     assert all(f"{replica.address}: nothing listens" in text for replica in site.replicas)
     assert "one comma" in armada("get", "jobs", "--armadaUrl", "a:1,,b:1", code=2).stderr
+
+
+def test_a_replica_warns_of_an_authority_that_executors_would_refuse(armada, postgres):
+    site = Site(armada, postgres, count=2)
+    for replica in site.replicas:
+        certificate, key = map(str, certify(armada, replica.name))
+        replica.configure(server={"tls": {"certPath": certificate, "keyPath": key}})
+    status = site.start().replicas[1]("daemon", "status")
+    assert "from another authority than that of a" in status.stdout + status.stderr
