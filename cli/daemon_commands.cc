@@ -310,6 +310,9 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
     PrintField("Reserved", fmt::format("{} of {}", used.substr(0, used.find(' ')),
                                        HumanAmount(resource.name(), resource.capacity())));
   }
+  if (status.has_replica()) {
+    for (const std::string& warning : status.warnings()) Warn(warning);
+  }
   return kSuccess;
 }
 

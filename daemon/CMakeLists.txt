@@ -26,7 +26,7 @@ add_subdirectory(views)
 add_subdirectory(workspace)
 
 armada_library(daemon_app
-  SOURCES account_settings.cc daemon.cc log_commands.cc log_mark.cc log_settings.cc retention_settings.cc
+  SOURCES account_settings.cc daemon.cc log_commands.cc home_mark.cc log_settings.cc retention_settings.cc
           runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
   PUBLIC daemon_executorapi daemon_lookout daemon_retention daemon_server
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)

@@ -18,8 +18,8 @@
 #include "daemon/executor/abilities.h"
 #include "daemon/executor/local_executor.h"
 #include "daemon/federation/federation.h"
+#include "daemon/home_mark.h"
 #include "daemon/http/server.h"
-#include "daemon/log_mark.h"
 #include "daemon/lookout/lookout.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/replica/dispatcher.h"
@@ -502,7 +502,7 @@ class Daemon {
   std::unique_ptr<EventLog> log_;
   SharedLog* shared_log_ = nullptr;  // The same, if it is shared.
   std::string first_id_;
-  LogMark mark_;
+  HomeMark mark_;
   std::unique_ptr<Views> views_;
   std::unique_ptr<BlobStore> blobs_;
   std::optional<LocalExecutor> executor_;

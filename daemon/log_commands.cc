@@ -14,8 +14,8 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/blobs/copy_blobs.h"
+#include "daemon/home_mark.h"
 #include "daemon/host/log_copy.h"
-#include "daemon/log_mark.h"
 #include "daemon/replica/replica.h"
 #include "daemon/retention/compaction.h"
 
@@ -24,7 +24,7 @@ namespace {
 
 // DATABASE_URL may be some application's, and is not about a folder that has a log of its own.
 LogSettings LogOf(const Home& home, const LogSettings& log) {
-  const bool own = log.from_environment && Exists(home.event_log()) && !LogMark::Load(home);
+  const bool own = log.from_environment && Exists(home.event_log()) && !HomeMark::Load(home);
   return own ? LogSettings() : log;
 }
 
@@ -172,7 +172,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
     sqlite::Database::Remove(home.event_log());
     ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
     RETURN_IF_ERROR(Publish(file.get(), path, home.event_log()));
-    LogMark::Remove(home);
+    HomeMark::Remove(home);
     return summary;
   }
   ASSIGN_OR_RETURN(const Position end, draft->FindEnd());
@@ -181,7 +181,7 @@ StatusOr<LogSummary> Import(const Home& home, EventLog& source, const LogSetting
   RETURN_IF_ERROR(CompactLog(*draft, *views, {}));
   ASSIGN_OR_RETURN(const std::unique_ptr<LogReader> reader, draft->NewReader());
   RETURN_IF_ERROR(CopyBase(*reader, *held).status());
-  LogMark{target.Describe()}.Save(home).IgnoreError();  // A daemon that starts on it does so too.
+  HomeMark{target.Describe()}.Save(home).IgnoreError();  // A daemon that starts on it does so too.
   return summary;
 }
 

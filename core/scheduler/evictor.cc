@@ -17,7 +17,7 @@ void Add(std::int64_t* row, const Resources& requests, int sign) {
 
 }  // namespace
 
-Resources& Ledger::Held(QueueId queue, bool away) {
+Resources& RoundLedger::Held(QueueId queue, bool away) {
   std::uint32_t& slot = slots_[(std::size_t{queue} * 2) + (away ? 1 : 0)];
   if (slot == 0) {
     const Pool& pool = fleet_->db().pools()[pool_];
@@ -27,7 +27,7 @@ Resources& Ledger::Held(QueueId queue, bool away) {
   return held_[slot - 1];
 }
 
-Evictor::Evictor(const View& view, Fleet& fleet, Room& room, Ledger& ledger, PoolId pool)
+Evictor::Evictor(const View& view, Fleet& fleet, Room& room, RoundLedger& ledger, PoolId pool)
     : view_(view),
       fleet_(fleet),
       room_(room),

@@ -14,9 +14,9 @@
 namespace armada {
 
 // What the queues hold of a pool while a round's plan is drawn up.
-class Ledger {
+class RoundLedger {
  public:
-  Ledger(const Fleet& fleet, PoolId pool)
+  RoundLedger(const Fleet& fleet, PoolId pool)
       : fleet_(&fleet), pool_(pool), slots_(fleet.db().queues().size() * 2) {}
 
   // The reference lasts until the next call.
@@ -44,7 +44,7 @@ class Evictor {
     double cost = 0;
   };
 
-  Evictor(const View& view, Fleet& fleet, Room& room, Ledger& ledger, PoolId pool);
+  Evictor(const View& view, Fleet& fleet, Room& room, RoundLedger& ledger, PoolId pool);
 
   // Whether any job of this priority, from any of these queues, could preempt anything.
   bool HasCandidates(std::int32_t priority, std::optional<QueueId> only_queue);
@@ -113,7 +113,7 @@ class Evictor {
   const View& view_;
   Fleet& fleet_;
   Room& room_;
-  Ledger& ledger_;
+  RoundLedger& ledger_;
   PoolId pool_;
 
   bool found_ = false;

@@ -341,7 +341,7 @@ class Pass {
   const PoolId pool_;
   const bool guests_;
   Reserver& reserver_;
-  Ledger ledger_;
+  RoundLedger ledger_;
   Limits limits_;
   Evictor evictor_;
   Failures failures_;

@@ -85,7 +85,7 @@ class Simulation {
   Engine engine_;
   Agenda agenda_;
   std::mt19937_64 random_;
-  Tally tally_;
+  RunningTotals tally_;
   std::optional<Sampler> sampler_;
 
   Duration now_{};

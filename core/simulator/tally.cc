@@ -26,7 +26,7 @@ Waits Summarise(std::vector<Duration>& waits) {
 
 }  // namespace
 
-Tally::Tally(const Scenario& scenario)
+RunningTotals::RunningTotals(const Scenario& scenario)
     : scenario_(scenario), waits_(scenario.workload.queues.size()) {
   const Workload& workload = scenario.workload;
   results_.seed = workload.seed;
@@ -40,20 +40,20 @@ Tally::Tally(const Scenario& scenario)
   }
 }
 
-void Tally::CountFinish(QueueId queue, Duration time) {
+void RunningTotals::CountFinish(QueueId queue, Duration time) {
   ++results_.finished;
   ++results_.queues[queue].finished;
   results_.queues[queue].last_finish = time;
   results_.makespan = time;
 }
 
-void Tally::CountPreemption(QueueId queue, Duration lost) {
+void RunningTotals::CountPreemption(QueueId queue, Duration lost) {
   QueueResult& result = results_.queues[queue];
   ++result.preemptions;
   result.lost += std::min(lost, Duration::max() - result.lost);
 }
 
-void Tally::CountUse(PoolId pool, const Resources& requests, Duration held) {
+void RunningTotals::CountUse(PoolId pool, const Resources& requests, Duration held) {
   if (used_.size() <= pool) used_.resize(pool + 1);
   std::vector<double>& used = used_[pool];
   if (used.size() < requests.size()) used.resize(requests.size());
@@ -62,7 +62,7 @@ void Tally::CountUse(PoolId pool, const Resources& requests, Duration held) {
   }
 }
 
-Results Tally::Conclude(const JobDb& db, std::optional<Duration> stopped_at) {
+Results RunningTotals::Conclude(const JobDb& db, std::optional<Duration> stopped_at) {
   Results results = results_;
   results.complete = !stopped_at;
   results.makespan = stopped_at.value_or(results.makespan);

@@ -11,10 +11,10 @@
 namespace armada {
 
 // Adds up what happens in a simulation.
-class Tally {
+class RunningTotals {
  public:
   // `scenario` must outlive this.
-  explicit Tally(const Scenario& scenario);
+  explicit RunningTotals(const Scenario& scenario);
 
   std::int64_t jobs() const { return results_.jobs; }
   std::int64_t finished() const { return results_.finished; }

@@ -167,6 +167,8 @@ class ReplicaDispatcher final : public Dispatcher {
   explicit ReplicaDispatcher(Replica& replica) : replica_(replica) {}
 
   StatusOr<Peer> Identify(const std::string& path, const Peer& peer) override {
+    // Its token may have been issued a moment ago, and unlike an executor it does not try again.
+    if (path == "/armadad.v1.Joining/Check") replica_.SyncState();
     if (peer.relay.empty()) return peer;
     replicav1::RelayedCall call;
     if (!call.ParseFromString(peer.relay) || !replica_.IsOwnSecret(call.secret()) ||

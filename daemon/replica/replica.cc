@@ -174,6 +174,10 @@ Status Replica::Advance(const LogStanding& standing) {
   // The leader has taken one, so our first act as leader need not be another.
   if (IsSnapshotDue(state_->changes_replayed, state_->db)) state_->changes_replayed = 0;
   listeners_.on_follow(state_->db);
+  if (const std::scoped_lock lock(mutex_);
+      std::exchange(followed_, state_->position) != state_->position) {
+    changed_.notify_all();
+  }
   Status moved = CheckNotMoved(state_->db);
   if (!moved.ok()) listeners_.on_fatal(moved);
   return moved;
@@ -390,6 +394,14 @@ Status Replica::Sync() {
     return Unavailable("the event log is out of reach: {}", Message(seen));
   }
   return OkStatus();
+}
+
+void Replica::SyncState() {
+  if (!Sync().ok()) return;
+  std::unique_lock lock(mutex_);
+  const Position wanted = end_;
+  changed_.wait_for(lock, kDrainTime,
+                    [&] { return situation_.own_term != 0 || followed_ >= wanted; });
 }
 
 std::shared_ptr<const Term> Replica::Enter() {

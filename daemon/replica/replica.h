@@ -70,6 +70,8 @@ class Replica {
 
   // After this, a read of the views sees all that any leader had acknowledged before it.
   Status Sync();
+  // Likewise for the JobDb that a follower has shown to `on_follow`, unless that takes long.
+  void SyncState();
   // Its term, or null unless this replica leads. A handover waits until it is dropped.
   std::shared_ptr<const Term> Enter();
   bool IsOwnSecret(std::string_view secret);
@@ -132,6 +134,7 @@ class Replica {
   std::string compared_authority_;
   std::string warning_;
   Position end_ = 0;  // The furthest that the log was known to reach.
+  Position followed_ = 0;
   bool rewound_ = false;
   bool deposed_ = false;
   bool handed_over_ = false;

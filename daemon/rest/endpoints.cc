@@ -15,7 +15,7 @@ namespace {
 namespace pb = google::protobuf;
 
 // clang-format off
-constexpr auto kEndpoints = std::to_array<Endpoint>({
+constexpr auto kEndpoints = std::to_array<RestEndpoint>({
     {"POST", "/v1/job/submit", "/api.Submit/SubmitJobs",
      "Submit jobs to a job set, all or none"},
     {"POST", "/v1/job/cancel", "/api.Submit/CancelJobs",
@@ -116,7 +116,7 @@ void AddScalars(const pb::Descriptor& type, const FieldPath& above, std::vector<
 
 }  // namespace
 
-const pb::MethodDescriptor& Endpoint::method() const {
+const pb::MethodDescriptor& RestEndpoint::method() const {
   std::string name(rpc.substr(1));
   std::ranges::replace(name, '/', '.');
   const pb::MethodDescriptor* found = pb::DescriptorPool::generated_pool()->FindMethodByName(name);
@@ -124,9 +124,9 @@ const pb::MethodDescriptor& Endpoint::method() const {
   return *found;
 }
 
-std::span<const Endpoint> Endpoints() { return kEndpoints; }
+std::span<const RestEndpoint> Endpoints() { return kEndpoints; }
 
-std::vector<FieldPath> QueryFieldsOf(const Endpoint& endpoint) {
+std::vector<FieldPath> QueryFieldsOf(const RestEndpoint& endpoint) {
   std::vector<FieldPath> paths;
   if (endpoint.has_body()) return paths;
   AddScalars(*endpoint.method().input_type(), {}, paths);

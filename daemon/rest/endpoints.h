@@ -13,7 +13,7 @@ namespace armada {
 
 // A route to a gRPC method. The pattern's {names} are text fields of the request. Its other fields
 // come from the body if the route has one, and else from the query.
-struct Endpoint {
+struct RestEndpoint {
   std::string_view verb;
   std::string_view pattern;
   std::string_view rpc;  // As Router has it.
@@ -24,12 +24,12 @@ struct Endpoint {
   const google::protobuf::MethodDescriptor& method() const;
 };
 
-std::span<const Endpoint> Endpoints();
+std::span<const RestEndpoint> Endpoints();
 
 // From a field of the request down to one of its scalars.
 using FieldPath = std::vector<const google::protobuf::FieldDescriptor*>;
 
 // What the query can set, as in ?mostRecentForJob.jobId=ID.
-std::vector<FieldPath> QueryFieldsOf(const Endpoint& endpoint);
+std::vector<FieldPath> QueryFieldsOf(const RestEndpoint& endpoint);
 
 }  // namespace armada

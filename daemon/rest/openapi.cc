@@ -100,7 +100,7 @@ class Describer {
   Json Document() {
     DefineErrors();
     std::map<std::string, Members> operations;
-    for (const Endpoint& endpoint : Endpoints()) {
+    for (const RestEndpoint& endpoint : Endpoints()) {
       operations[std::string(endpoint.pattern)].emplace_back(Lower(endpoint.verb),
                                                              Operation(endpoint));
     }
@@ -136,7 +136,7 @@ class Describer {
   }
 
  private:
-  Json Operation(const Endpoint& endpoint) {
+  Json Operation(const RestEndpoint& endpoint) {
     const pb::MethodDescriptor& method = endpoint.method();
     Members operation = {{"operationId", Quote(method.name())},
                          {"tags", Array({Quote(method.service()->name())})},

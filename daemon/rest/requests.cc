@@ -44,7 +44,7 @@ Status SetField(const FieldPath& path, const std::string& value, pb::Message& me
   return OkStatus();
 }
 
-Status ReadQuery(const Endpoint& endpoint, const HttpFields& query, pb::Message& message,
+Status ReadQuery(const RestEndpoint& endpoint, const HttpFields& query, pb::Message& message,
                  std::vector<std::string>& warnings) {
   if (query.empty()) return OkStatus();
   const std::vector<FieldPath> paths = QueryFieldsOf(endpoint);
@@ -72,7 +72,7 @@ std::unique_ptr<pb::Message> NewMessage(const pb::Descriptor& type) {
       pb::MessageFactory::generated_factory()->GetPrototype(&type)->New());
 }
 
-StatusOr<std::string> ReadRequest(const Endpoint& endpoint, const HttpRequest& request,
+StatusOr<std::string> ReadRequest(const RestEndpoint& endpoint, const HttpRequest& request,
                                   std::string body, std::vector<std::string>& warnings) {
   const pb::Descriptor& type = *endpoint.method().input_type();
   const std::unique_ptr<pb::Message> message = NewMessage(type);

@@ -19,7 +19,7 @@ std::unique_ptr<google::protobuf::Message> NewMessage(const google::protobuf::De
 
 // The method's request, serialised. The path wins over the body. Adds a warning for what it
 // ignores.
-StatusOr<std::string> ReadRequest(const Endpoint& endpoint, const HttpRequest& request,
+StatusOr<std::string> ReadRequest(const RestEndpoint& endpoint, const HttpRequest& request,
                                   std::string body, std::vector<std::string>& warnings);
 
 }  // namespace armada

@@ -108,7 +108,7 @@ std::string WarningHeader(std::string_view warning) {
   return fmt::format(R"(299 - "{}")", text);
 }
 
-HttpAdmission Admit(const Router& router, const Endpoint& endpoint, const HttpRequest& request,
+HttpAdmission Admit(const Router& router, const RestEndpoint& endpoint, const HttpRequest& request,
                     const Waker& waker) {
   const Peer peer{.authorization = std::string(request.Header("authorization"))};
   StatusOr<Receiver> opened = router.Open(std::string(endpoint.rpc), peer, waker);
@@ -163,7 +163,7 @@ std::vector<HttpRoute> RestApi(const Router& router) {
       {"GET", std::string(kSwaggerPath), Describe<OpenApiVersion::k2>},
       {"GET", std::string(kOpenApiPath), Describe<OpenApiVersion::k3>}};
   routes.reserve(routes.size() + Endpoints().size());
-  for (const Endpoint& endpoint : Endpoints()) {
+  for (const RestEndpoint& endpoint : Endpoints()) {
     routes.push_back({std::string(endpoint.verb), std::string(endpoint.pattern),
                       [&router, &endpoint](const HttpRequest& request, const Waker& waker) {
                         return Admit(router, endpoint, request, waker);

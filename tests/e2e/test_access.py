@@ -140,6 +140,15 @@ METHODS = {
     "armadad.v1.Monitor.ListSelected": ("watch", SELECTED),
     "armadad.v1.Monitor.ReadAttempts": ("watch", {"ids": [UNKNOWN_ID, JOB]}),
     "armadad.v1.Monitor.GetHoldUps": ("watch", SELECTED),
+    "armadad.v1.Lookout.FindJobs": (A_LOGIN, {"take": 1}),
+    "armadad.v1.Lookout.GroupJobs": (A_LOGIN, {"take": 1, "by": {"name": "QUEUE"}}),
+    "armadad.v1.Lookout.FindJobIds": (A_LOGIN, {}),
+    "armadad.v1.Lookout.GetJob": ("watch", {"id": JOB}),
+    "armadad.v1.Lookout.GetGraph": ("watch", {"queue": "q", "jobSet": "s"}),
+    "armadad.v1.Lookout.GetShareHistory": ("watch", {"queue": "q"}),
+    "armadad.v1.Lookout.GetViewer": (A_LOGIN, {}),
+    "armadad.v1.LookoutLinks.CreateLink": (A_LOGIN, {}),
+    "armadad.v1.LookoutLinks.SignOut": (THE_SOCKET, {}),
     "armadad.v1.Cluster.ListExecutors": ("watch_all_events", {}),
     "armadad.v1.Cluster.ListNodes": ("watch_all_events", {}),
     "armadad.v1.Cluster.CordonNode": ("cordon_nodes", {"nodeName": NODE, "cordoned": True}),
@@ -305,6 +314,8 @@ def test_method(site, method, need, fields):
     for user in holding:
         if method.endswith("Link.ReadPart"):  # It needs a run too, as in test_link_files.py.
             assert "is not executor e's" in refusal(site.call, user, method, fields)[1]
+        elif method.endswith("CreateLink"):  # And this an HTTP port, as in test_lookout.py.
+            assert refusal(site.call, user, method, fields)[0] == Code.FAILED_PRECONDITION
         else:
             site.call(user, method, fields)
     if need == THE_SOCKET:

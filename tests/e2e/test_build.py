@@ -1,7 +1,9 @@
 """What the build promises: an installation that works, and layers that hold."""
 
+import collections
 import json
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -33,7 +35,8 @@ def preprocess(folder, header):
     commands = {
         entry["command"].partition(" -o ")[0]: entry["directory"]
         for entry in json.loads((BUILD_DIR / "compile_commands.json").read_text())
-        if Path(entry["file"]).resolve().is_relative_to(REPO / folder)
+        # A batch of sources is in the build's folder of the same name.
+        if any(Path(entry["file"]).is_relative_to(top / folder) for top in (REPO, BUILD_DIR))
     }
     assert commands
     return [
@@ -72,3 +75,21 @@ def test_a_wrong_way_include_fails(folder, forbidden):
 
 def test_a_right_way_include_works():
     assert [result.stderr for result in preprocess("core/engine", header_in("core/jobdb"))] == [""]
+
+
+def test_no_two_headers_define_types_of_one_name():
+    """The linker would quietly use the code of either for both."""
+    places = collections.defaultdict(list)
+    for header in (path for top in ("core", "daemon", "cli") for path in (REPO / top).rglob("*.h")):
+        text = header.read_text()
+        namespace = re.search(r"^namespace (armada[\w:]*) \{", text, re.MULTILINE)
+        for name in re.findall(r"^(?:class|struct|enum class) (\w+) [^;\n]*\{", text, re.MULTILINE):
+            places[namespace[1], name].append(header.relative_to(REPO))
+    # The two programs share only `core`.
+    clashes = {
+        name: paths
+        for name, paths in places.items()
+        if any(len([p for p in paths if p.parts[0] != other]) > 1 for other in ("cli", "daemon"))
+    }
+    assert len(places) > 100
+    assert clashes == {}

@@ -128,4 +128,5 @@ class S3:
     def objects(self, blobs):
         top = self._folder / "data" / BUCKET / blobs["s3"]["prefix"]
         found = [folder for folder, _, files in os.walk(top) if "xl.meta" in files]
-        return sorted({os.path.relpath(folder, top) for folder in found} - {"owner/log.id"})
+        names = (os.path.relpath(folder, top) for folder in found)
+        return sorted(name for name in names if not name.startswith("owner/"))

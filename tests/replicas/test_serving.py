@@ -270,4 +270,4 @@ def test_a_replica_warns_of_an_authority_that_executors_would_refuse(armada, pos
         certificate, key = map(str, certify(armada, replica.name))
         replica.configure(server={"tls": {"certPath": certificate, "keyPath": key}})
     status = site.start().replicas[1]("daemon", "status")
-    assert "from another authority than that of a" in status.stdout + status.stderr
+    assert "from another authority than that of a" in status.stderr

@@ -1,4 +1,4 @@
-#include "daemon/log_mark.h"
+#include "daemon/home_mark.h"
 
 #include <unistd.h>
 
@@ -23,20 +23,20 @@ Position PositionOfViews(const Home& home) {
 
 }  // namespace
 
-std::optional<LogMark> LogMark::Load(const Home& home) {
+std::optional<HomeMark> HomeMark::Load(const Home& home) {
   const StatusOr<std::string> text = ReadFile(PathOfMark(home));
   if (!text.ok()) return std::nullopt;
   std::vector<std::string_view> lines = Split(*text, '\n');
   lines.resize(3);
-  return LogMark{Printable(lines[0]), std::string(lines[1]),
-                 static_cast<Term>(ParseInt(lines[2]).value_or(0))};
+  return HomeMark{Printable(lines[0]), std::string(lines[1]),
+                  static_cast<Term>(ParseInt(lines[2]).value_or(0))};
 }
 
-Status LogMark::Save(const Home& home) const {
+Status HomeMark::Save(const Home& home) const {
   return ReplaceFile(PathOfMark(home), fmt::format("{}\n{}\n{}\n", place, first_id, term));
 }
 
-void LogMark::Remove(const Home& home) { unlink(PathOfMark(home).c_str()); }
+void HomeMark::Remove(const Home& home) { unlink(PathOfMark(home).c_str()); }
 
 const std::string& FirstIdOf(const JobDb& db, const EventLog& log) {
   return db.moved().first_id().empty() ? log.id() : db.moved().first_id();
@@ -48,7 +48,7 @@ bool IsUsed(const JobDb& db) {
 }
 
 Status CheckHomeFits(const Home& home, const LogSettings& log) {
-  const std::optional<LogMark> mark = LogMark::Load(home);
+  const std::optional<HomeMark> mark = HomeMark::Load(home);
   if (!log.shared() && mark) {
     return FailedPrecondition(
         "this state folder belongs to the log in {}; set log.url to that, or delete {} to go on "
@@ -71,11 +71,11 @@ Status CheckHomeFits(const Home& home, const LogSettings& log) {
       log.Describe());
 }
 
-StatusOr<LogMark> AdoptSharedLog(const Home& home, const LogSettings& settings, SharedLog& log,
-                                 const JobDb& db, bool runs_jobs) {
-  const LogMark old = LogMark::Load(home).value_or(LogMark());
+StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings, SharedLog& log,
+                                  const JobDb& db, bool runs_jobs) {
+  const HomeMark old = HomeMark::Load(home).value_or(HomeMark());
   ASSIGN_OR_RETURN(const LogStanding standing, log.Look());
-  const LogMark mark{settings.Describe(), FirstIdOf(db, log), standing.term};
+  const HomeMark mark{settings.Describe(), FirstIdOf(db, log), standing.term};
   if (!old.first_id.empty() && old.first_id != mark.first_id) {
     return FailedPrecondition(
         "this state folder has followed a log in {}, and {} holds another; check the `log` "

@@ -12,12 +12,12 @@
 
 namespace armada {
 
-struct LogMark {
+struct HomeMark {
   std::string place;
   std::string first_id;  // As in logv1::LogMoved.
   Term term = 0;         // The latest that was seen.
 
-  static std::optional<LogMark> Load(const Home& home);
+  static std::optional<HomeMark> Load(const Home& home);
   Status Save(const Home& home) const;
   static void Remove(const Home& home);
 };
@@ -35,7 +35,7 @@ Status CheckHomeFits(const Home& home, const LogSettings& log);
 // Once a shared log is read, and before the views are opened. It refuses another history than the
 // folder's, and jobs that another daemon is running itself if this one `runs_jobs` too. It removes
 // views that do not lead to the log, and returns the mark as it has saved it.
-StatusOr<LogMark> AdoptSharedLog(const Home& home, const LogSettings& settings, SharedLog& log,
-                                 const JobDb& db, bool runs_jobs);
+StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings, SharedLog& log,
+                                  const JobDb& db, bool runs_jobs);
 
 }  // namespace armada
