@@ -75,7 +75,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
                                   const JobDb& db, bool runs_jobs) {
   const HomeMark old = HomeMark::Load(home).value_or(HomeMark());
   ASSIGN_OR_RETURN(const LogStanding standing, log.Look());
-  const HomeMark mark{settings.Describe(), FirstIdOf(db, log), standing.term};
+  HomeMark mark{settings.Describe(), FirstIdOf(db, log), standing.term};
   if (!old.first_id.empty() && old.first_id != mark.first_id) {
     return FailedPrecondition(
         "this state folder has followed a log in {}, and {} holds another; check the `log` "

@@ -82,7 +82,7 @@ def queries(page, turns):
 
 @contextlib.contextmanager
 def open_pages(page, count):
-    """Each asks for a page of jobs and their counts by state, as often as it is told that it may."""
+    """Each asks for a page of jobs and their counts by state, as often as it is told to."""
     closed = threading.Event()
 
     def poll(method, fields):
@@ -128,7 +128,7 @@ def main():
     assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
     print(describe_machine(Path(os.environ.get("TMPDIR", "/tmp"))))
     with contextlib.closing(Sandbox(INVOKER, BIN_DIR)) as armada:
-        armada.configure("lookout: {port: 0}\nretention: {history: {maxSize: 100Gi}}")
+        armada.configure("lookout: {port: 0}")
         armada.start()
         store(armada, options.stored)
         page = Page(armada("lookout").stdout).sign_in()
