@@ -10,6 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/os/system.h"
+#include "daemon/host/engine_meter.h"
 
 namespace armada {
 namespace {
@@ -26,6 +27,10 @@ template <typename T>
 void Append(std::vector<T>& to, std::vector<T>& from) {
   std::ranges::move(from, std::back_inserter(to));
   from.clear();
+}
+
+Duration TimeSince(Clock::time_point began) {
+  return std::chrono::duration_cast<Duration>(Clock::now() - began);
 }
 
 Status NoEngine() { return Unavailable("this daemon has stopped leading; try again"); }
@@ -46,6 +51,7 @@ void EngineHost::Lead(Recovered state, Policy policy, Command first) {
                                      RandomSeed());
   changes_since_snapshot_ = state.changes_replayed;
   position_ = state.position;
+  if (listeners_.meter != nullptr) listeners_.meter->OnLead(position_);
   const std::scoped_lock lock(mutex_);
   failure_ = OkStatus();
   stopping_ = engine_stopped_ = false;
@@ -174,7 +180,9 @@ bool EngineHost::RunRound(std::vector<Request> requests, bool last) {
     return true;
   });
 
+  const Clock::time_point began = Clock::now();
   const bool again = !last && engine_->Schedule(/*may_lease_ahead=*/awaiting_recall_.empty());
+  if (listeners_.meter != nullptr) listeners_.meter->OnRound(TimeSince(began));
   batch.output = engine_->TakeOutput();
   // This need not wait for the commit, since the work itself is fetched by Execute.
   for (const std::string& remote : batch.output.remotes) {
@@ -264,7 +272,7 @@ Status EngineHost::Commit(std::vector<Batch>& batches) {
 
   // What a replica has merely seen may be stale, unless it still leads.
   if (!records.empty() || shared()) {
-    ASSIGN_OR_RETURN(position_, log_.Append(records));
+    ASSIGN_OR_RETURN(position_, Store(records));
     listeners_.on_commit(position_);
   }
   if (!orders.empty()) listeners_.on_orders(orders);
@@ -278,6 +286,20 @@ Status EngineHost::Commit(std::vector<Batch>& batches) {
     if (!saved.ok()) spdlog::warn("cannot save a snapshot: {}", Message(saved));
   }
   return OkStatus();
+}
+
+StatusOr<Position> EngineHost::Store(std::span<const std::string> records) {
+  EngineMeter* meter = listeners_.meter;
+  if (meter == nullptr || records.empty()) return log_.Append(records);
+  meter->OnAppending(position_ + records.size());
+  const Clock::time_point began = Clock::now();
+  StatusOr<Position> end = log_.Append(records);
+  if (end.ok()) {
+    meter->OnAppended(TimeSince(began));
+  } else {
+    meter->OnAppendFailed(position_);
+  }
+  return end;
 }
 
 }  // namespace armada

@@ -14,6 +14,8 @@
 
 namespace armada {
 
+class EngineMeter;
+
 // Runs the engine on one thread and commits what it decides on another, in groups. The engine never
 // waits for the disk, and nothing that it decided leaves here before it is durable. Thread-safe.
 class EngineHost {
@@ -29,6 +31,7 @@ class EngineHost {
     std::function<void(const std::string& remote)> on_remote_work;  // May be left out.
     // For a log that others share. A failed commit then ends the lead, and nothing is rebuilt.
     std::function<void()> on_deposed;
+    EngineMeter* meter = nullptr;
   };
 
   // It has no engine until Lead. While it has none, no command runs, and callers get kUnavailable.
@@ -83,6 +86,7 @@ class EngineHost {
 
   void RunCommits();
   Status Commit(std::vector<Batch>& batches);
+  StatusOr<Position> Store(std::span<const std::string> records);
 
   EventLog& log_;
   const Listeners listeners_;

@@ -9,6 +9,7 @@
 
 #include "daemon/views/archive.h"
 #include "daemon/views/removal.h"
+#include "daemon/views/transition_counter.h"
 
 namespace armada {
 namespace {
@@ -138,12 +139,14 @@ Status Projection::Restore(LogReader& log) {
   return OkStatus();
 }
 
-StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position through) {
+StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position through,
+                                                       TransitionSink* sink) {
   Position reached = position_;
   std::vector<std::string> topics;
   unfinished_changes_.clear();
   pruned_topics_.clear();
   unwritten_ = std::make_unique<Unwritten>(*db_);
+  TransitionCounter counter(*db_, unwritten_->jobs);
   RETURN_IF_ERROR(db_->Transact([&]() -> Status {
     ASSIGN_OR_RETURN(last_event_, db_->QueryInt("SELECT last_event FROM progress"));
     std::size_t bytes = 0;
@@ -154,7 +157,11 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
       }
       time_us_ = record.time_us();
       record_ = at;
-      for (const logv1::Event& event : record.events()) RETURN_IF_ERROR(Apply(event));
+      const bool counted = sink != nullptr && sink->Wants(at);
+      for (const logv1::Event& event : record.events()) {
+        if (counted) RETURN_IF_ERROR(counter.Count(event, time_us_));
+        RETURN_IF_ERROR(Apply(event));
+      }
       reached = at;
       bytes += body.size();
       const bool enough = bytes >= kBytesPerTransaction && !record.continued();
@@ -166,6 +173,7 @@ StatusOr<std::vector<std::string>> Projection::Advance(LogReader& log, Position 
     return db_->Run("UPDATE progress SET position = ?, last_event = ?", reached, last_event_);
   }));
   position_ = reached;
+  if (sink != nullptr) sink->Add(counter.transitions());
   return topics;
 }
 

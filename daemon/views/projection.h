@@ -10,6 +10,7 @@
 #include "daemon/sqlite/database.h"
 #include "daemon/views/job_changes.h"
 #include "daemon/views/rows.h"
+#include "daemon/views/transitions.h"
 
 namespace armada {
 
@@ -33,7 +34,8 @@ class Projection {
 
   // Projects the next records, up to `through`, in one transaction of bounded size that never
   // splits records that count together. Returns the topics of the job sets that changed.
-  StatusOr<std::vector<std::string>> Advance(LogReader& log, Position through);
+  StatusOr<std::vector<std::string>> Advance(LogReader& log, Position through,
+                                             TransitionSink* sink = nullptr);
 
  private:
   explicit Projection(std::unique_ptr<sqlite::Database> db) : db_(std::move(db)) {}

@@ -87,6 +87,16 @@ Status Views::Trouble() {
   return rebuilds_due_ > 0 ? BeingRebuilt() : WithRemedy(last_failure_);
 }
 
+Position Views::Lag() {
+  const std::scoped_lock lock(mutex_);
+  return rebuilds_due_ > 0 || projected_ > committed_ ? committed_ : committed_ - projected_;
+}
+
+void Views::SetTransitionSink(TransitionSink& sink) {
+  const std::scoped_lock lock(mutex_);
+  sink_ = &sink;
+}
+
 Status Views::Read(Query query) {
   {
     std::unique_lock lock(mutex_);
@@ -159,12 +169,13 @@ void Views::Follow(const std::stop_token& stop) {
                                  [&] { return projected_ < committed_ || rebuilds_due_ > 0; })) {
     const Position through = committed_;
     const int rebuilds = rebuilds_due_;
+    TransitionSink* const sink = sink_;
     retry_now_ = false;
     lock.unlock();
     std::unique_lock projecting(projection_mutex_);
     StatusOr<std::vector<std::string>> topics = std::vector<std::string>();
     if (rebuilds == 0) {
-      topics = projection_->Advance(*log_, through);
+      topics = projection_->Advance(*log_, through, sink);
     } else if (const Status rebuilt = Rebuild(through); !rebuilt.ok()) {
       topics = rebuilt;
     }

@@ -17,6 +17,7 @@
 namespace armada {
 
 class Projection;
+class TransitionSink;
 
 // History and queries: tables that a thread of their own keeps a little behind the log.
 // Thread-safe.
@@ -35,6 +36,10 @@ class Views {
   void OnRewind(Position end);
   // Why reads fail, if they do. They are made anew, too, if the log is trimmed past them.
   Status Trouble();
+  // How many durable records they have yet to take in.
+  Position Lag();
+  // From now on. The sink must outlive the views.
+  void SetTransitionSink(TransitionSink& sink);
 
   // Runs `query` on a state that holds every commit made before this call.
   Status Read(Query query);
@@ -78,6 +83,7 @@ class Views {
   Status last_failure_;
   bool retry_now_ = false;
   int rebuilds_due_ = 0;
+  TransitionSink* sink_ = nullptr;
   std::vector<std::unique_ptr<sqlite::Database>> idle_connections_;
 
   std::jthread thread_;
