@@ -13,6 +13,7 @@ add_subdirectory(link)
 add_subdirectory(log)
 add_subdirectory(lookout)
 add_subdirectory(machine)
+add_subdirectory(metrics)
 add_subdirectory(notify)
 add_subdirectory(postgres)
 add_subdirectory(replica)
@@ -28,7 +29,7 @@ add_subdirectory(workspace)
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc log_commands.cc home_mark.cc log_settings.cc retention_settings.cc
           runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
-  PUBLIC daemon_executorapi daemon_lookout daemon_retention daemon_server
+  PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_retention daemon_server
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc

@@ -21,6 +21,8 @@
 #include "daemon/home_mark.h"
 #include "daemon/http/server.h"
 #include "daemon/lookout/lookout.h"
+#include "daemon/metrics/metrics_page.h"
+#include "daemon/metrics/recorder.h"
 #include "daemon/notify/doorbell.h"
 #include "daemon/replica/dispatcher.h"
 #include "daemon/rest/rest_api.h"
@@ -272,6 +274,10 @@ class Daemon {
       listeners.on_commit = [this](Position position) { replica_->OnCommit(position); };
       listeners.on_deposed = [this] { replica_->OnDeposed(); };
     }
+    if (!settings_.server.http.address.empty()) {
+      listeners.meter = &recorder_;
+      views_->SetTransitionSink(recorder_);
+    }
     engine_.emplace(*log_, std::move(listeners));
     hub_.emplace(*engine_, settings_.leases);
     executor_->SetGpus(gpus_);
@@ -385,6 +391,8 @@ class Daemon {
       executor_->SetGpus(gpus_);
     }
     policy_ = settings.policy;
+    anonymous_metrics_ = settings.anonymous_metrics;
+    SetLogFormat(settings.log_format);
     retention_->SetPolicy(settings.retention);
     hub_->SetTerms(settings.leases);
     federation_->Configure(settings.federation);
@@ -440,6 +448,8 @@ class Daemon {
     if (const ServerSettings& server = settings_.server; !server.http.address.empty()) {
       std::vector<HttpRoute> routes = RestApi(router);
       std::ranges::move(lookout_->Routes(), std::back_inserter(routes));
+      routes.push_back(MetricsRoute({*access_, anonymous_metrics_, recorder_, *engine_, *views_,
+                                     replica_ ? &*replica_ : nullptr}));
       ASSIGN_OR_RETURN(http_server_,
                        HttpServer::Start(std::move(routes), {server.http, server.allowed_hosts,
                                                              server.allowed_origins}));
@@ -498,7 +508,9 @@ class Daemon {
   std::string advertised_;
   std::vector<std::string> replica_addresses_;
   Status fatal_;
+  std::atomic<bool> anonymous_metrics_ = settings_.anonymous_metrics;
 
+  MetricsRecorder recorder_;
   std::unique_ptr<EventLog> log_;
   SharedLog* shared_log_ = nullptr;  // The same, if it is shared.
   std::string first_id_;

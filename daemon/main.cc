@@ -52,6 +52,7 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
   const bool by_own_job = starter && StartedByOwnJob(home);
   if (by_own_job) RestoreVisibleGpus(home);
   ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
+  SetLogFormat(settings.log_format);
   ASSIGN_OR_RETURN(Fd lock, LockHome(home));
   lock.Release();  // Held until the process is gone, which is what `daemon stop` waits for.
 
@@ -245,7 +246,11 @@ std::string Describe(const CLI::App& app, const std::string& path) {
 
 int Exit(std::string_view program, const Status& status) {
   if (status.ok()) return 0;
-  fmt::print(stderr, "{}: {}\n", program, Message(status));
+  if (CurrentLogFormat() == LogFormat::kJson) {
+    spdlog::error("{}", Message(status));
+  } else {
+    fmt::print(stderr, "{}: {}\n", program, Message(status));
+  }
   return absl::IsInvalidArgument(status) ? kBadUsage : 1;
 }
 
@@ -333,7 +338,7 @@ int Main(int argc, char** argv) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.
   spdlog::set_default_logger(spdlog::stderr_logger_mt("armadad"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
+  SetLogFormat(LogFormat::kText);
   Fd starter(ready_fd);
   if (starter) fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
   flags.by_armadactl = static_cast<bool>(starter);

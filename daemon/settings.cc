@@ -110,7 +110,7 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   ConfigReader reader(diagnostics);
   const Section file = reader.Root(*root).Map(
       {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention",
-       "cluster", "remotes", "routes", "log", "replica", "blobs", "lookout"});
+       "cluster", "remotes", "routes", "log", "replica", "blobs", "lookout", "metrics", "logging"});
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
@@ -118,6 +118,8 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   if (file["log"].present()) settings.log = ReadLogSettings(file["log"], folder);
   settings.replica = ReadReplicaSettings(file["replica"]);
   settings.lookout = ReadLookoutSettings(file["lookout"]);
+  settings.anonymous_metrics = file["metrics"].Map({"anonymous"})["anonymous"].Bool();
+  settings.log_format = ReadLogFormat(file["logging"]);
   settings.retention = ReadRetentionPolicy(file["retention"]);
   settings.policy = ReadPolicy(file["scheduling"]);
   ReadMachine(file, flags, settings);

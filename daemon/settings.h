@@ -13,6 +13,7 @@
 #include "daemon/federation/federation_settings.h"
 #include "daemon/log_settings.h"
 #include "daemon/lookout/lookout_settings.h"
+#include "daemon/metrics/log_format.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
 
@@ -56,6 +57,8 @@ struct Settings {
   RetentionPolicy retention;
   BlobSettings blobs;
   FederationSettings federation;
+  bool anonymous_metrics = false;
+  LogFormat log_format = LogFormat::kText;
   bool sized_by_flag = false;
 };
 

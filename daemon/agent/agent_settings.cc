@@ -55,10 +55,12 @@ Status ApplyFile(const std::string& path, const JoinFlags& flags, AgentSettings&
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text.value_or(""), path));
   Diagnostics diagnostics(path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map({"name", "controlPlane", "caSha256", "node",
-                                               "runtime", "process", "container", "kubernetes"});
+  const Section file =
+      reader.Root(*root).Map({"name", "controlPlane", "caSha256", "node", "runtime", "process",
+                              "container", "kubernetes", "logging"});
   const std::string folder = std::filesystem::path(path).parent_path();
   ReadConnection(file, folder, settings);
+  settings.log_format = ReadLogFormat(file["logging"]);
   // Even an empty section counts: nobody has offered this machine.
   if (root->Find("kubernetes") != nullptr || flags.kubernetes || flags.in_cluster ||
       !flags.kubeconfig.empty()) {

@@ -10,11 +10,13 @@
 #include "daemon/executor/process_runtime.h"
 #include "daemon/kubernetes/runtime/kubernetes_settings.h"
 #include "daemon/link/control_plane.h"
+#include "daemon/metrics/log_format.h"
 
 namespace armada {
 
 struct AgentSettings {
   std::vector<std::string> warnings;
+  LogFormat log_format = LogFormat::kText;
 
   // Either may be empty before a join.
   std::string name;

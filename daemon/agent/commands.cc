@@ -212,6 +212,7 @@ Status RunExecutor(const Home& home, const ExecutorOptions& options, Fd& starter
                files.Holder().value_or(0));
     return OkStatus();
   }
+  SetLogFormat(settings.log_format);
   std::string service_manager = TakeNotifySocket();
   if (starter) service_manager.clear();  // Inherited from some other service.
   return RunAgent(files, settings, [&] {

@@ -27,6 +27,9 @@ struct HttpRoute {
   HttpHandler handler;
   // For load balancers: served by any method, under any host name, however busy the server is.
   bool probe = false;
+  // For programs that know the server by names of their own: a request with Authorization and no
+  // Origin may have any Host. The handler must then refuse it unless that header proves a user.
+  bool any_host_with_login = false;
 };
 
 // The {names} of a pattern, in order.

@@ -282,8 +282,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const HttpRoute* route = found.index() == 0 ? std::get<0>(found) : nullptr;
     const bool probe = route != nullptr && route->probe;
     if (!probe) {
-      if (std::optional<HttpResponse> answer = hub_.guard.Intercept(*request))
-        co_return std::move(answer);
+      const bool by_login = route != nullptr && route->any_host_with_login &&
+                            !request->Header("authorization").empty() &&
+                            request->Header("origin").empty();
+      if (!by_login) {
+        if (std::optional<HttpResponse> answer = hub_.guard.Intercept(*request))
+          co_return std::move(answer);
+      }
       if (route == nullptr) co_return std::get<HttpResponse>(std::move(found));
       if (hub_.busy.size() >= hub_.max_busy()) {
         co_return HttpError(

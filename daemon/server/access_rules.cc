@@ -124,6 +124,8 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.Daemon/Stop", kSocketOnly},
     {"/armadad.v1.Daemon/Reload", kSocketOnly},
 
+    {"/metrics", kGlobal, kWatchAllEvents},  // Over HTTP alone.
+
     {"/grpc.health.v1.Health/Check", kPublic},
     {"/grpc.health.v1.Health/Watch", kPublic},
     {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", kAnyUser},
