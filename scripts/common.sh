@@ -40,6 +40,9 @@ broker_folder() {
   echo "$CACHE/pulsar-broker-$(sha256sum <tests/replicas/broker/pom.xml | cut -c1-12)"
 }
 
+# Debian's Prometheus, unpacked for its promtool.
+export PROMETHEUS_FOLDER="$CACHE/prometheus"
+
 # venv_of SUITE: the folder for the packages that tests/compat/SUITE/requirements.txt pins.
 venv_of() {
   echo "$CACHE/$1-$(sha256sum <"tests/compat/$1/requirements.txt" | cut -c1-12)"
