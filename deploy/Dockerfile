@@ -9,7 +9,8 @@ FROM $BASE AS build
 WORKDIR /src
 # Apart from the sources, so that a change to them does not install all this again.
 COPY scripts/common.sh scripts/install-deps scripts/
-RUN scripts/install-deps build
+COPY web/package.json web/package-lock.json web/
+RUN scripts/install-deps build web
 COPY . .
 RUN scripts/install --prefix /opt/armada
 

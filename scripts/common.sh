@@ -50,6 +50,11 @@ node_folder() {
   echo "$CACHE/node-$(sha256sum <tests/compat/oidc/package-lock.json | cut -c1-12)"
 }
 
+# And for those that web/package-lock.json pins.
+web_folder() {
+  echo "$CACHE/web-$(sha256sum <web/package-lock.json | cut -c1-12)"
+}
+
 step() {
   printf '\n==> %s\n' "$*" >&2
 }
