@@ -19,6 +19,9 @@ configuration.features.resourceIndicators = {
   useGrantedResource: () => true,
   getResourceServerInfo: () => resource,
 };
+// A page may call it from where its client is redirected to.
+configuration.clientBasedCORS = (_, origin, client) =>
+  client.redirectUris.some((uri) => uri.startsWith(`${origin}/`));
 const provider = new Provider(issuer, configuration);
 
 // The provider has no password grant of its own, but authenticates the client and signs the token.
