@@ -28,7 +28,7 @@ export async function formCluster(daemon: Daemon): Promise<() => Promise<void>> 
     await machine.run("sh", ["-c", `${command} --detach --cpus 16 --memory 64Gi`]);
     machines.push(machine);
   }
-  await daemon.ctl("cordon", "executor", "rack-b", "--cordon-reason", "disk replacement");
+  await daemon.ctl("cordon", "executor", "rack-b", "disk replacement");
   await daemon.ctl("remote", "add", "lab", `127.0.0.1:${await freePort()}`, "--no-tls");
   return async () => {
     for (const machine of machines) {

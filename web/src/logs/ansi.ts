@@ -66,14 +66,14 @@ function applyCodes(before: Style, parameters: string): Style {
 }
 
 /** Reads one line, which begins in the style that the one before ended in. */
-export function parseLine(raw: string, first: Style): { text: string; runs?: Run[]; last: Style } {
-  const line = raw.replace(CONTROL, "");
-  if (first === PLAIN && !line.includes("\x1b")) return { text: line, last: first };
+export function parseLine(line: string, first: Style): { text: string; runs?: Run[]; last: Style } {
+  if (first === PLAIN && !line.includes("\x1b"))
+    return { text: line.replace(CONTROL, ""), last: first };
   const runs: Run[] = [];
   let [text, style, read] = ["", first, 0];
   const takeUpTo = (index: number) => {
     if (index === read) return;
-    text += line.slice(read, index);
+    text += line.slice(read, index).replace(CONTROL, "");
     runs.push({ end: text.length, style });
   };
   for (const match of line.matchAll(ESCAPE)) {
