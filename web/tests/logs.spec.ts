@@ -75,6 +75,26 @@ test("has each attempt, with its result and its log", async ({ daemon, page, vis
   await expect(lines(page)).toHaveText(["second"]);
 });
 
+test("tells containers apart, and shows a failure's last output", async ({
+  daemon,
+  page,
+  visit,
+}) => {
+  const podSpec = {
+    initContainers: [{ name: "prepare", command: ["echo", "ready"] }],
+    containers: [{ name: "work", command: ["sh", "-c", "echo broken >&2; exit 1"] }],
+  };
+  const file = JSON.stringify({ queue: "default", jobSetId: "pod", jobs: [{ podSpec }] });
+  const id = await daemon.run("armadactl", ["submit", "-", "-o", "id"], file);
+  await daemon.wait(id);
+  await visit(`/jobs/${id}`);
+  await expect(page.getByRole("region", { name: "Last output" })).toContainText("readybroken");
+  await page.getByRole("link", { name: "The whole log" }).click();
+  await expect(lines(page)).toHaveText(["prepareready", "workbroken"]);
+  await page.getByLabel("Container").selectOption("work");
+  await expect(lines(page)).toHaveText(["broken"]);
+});
+
 test("says when the daemon is gone, and goes on where it was", async ({ daemon, page, visit }) => {
   const [id] = await daemon.submit("--name patient", `echo before; ${gate("more")}; echo after`);
   await visit(`/jobs/${id}?tab=log`);

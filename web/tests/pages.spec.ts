@@ -23,6 +23,25 @@ test("follows a job set live, to its end", async ({ daemon, page, visit }) => {
   await expect(gantt.locator(".bar.succeeded")).toHaveCount(4);
 });
 
+test("draws a dense graph", async ({ daemon, page, visit }) => {
+  await daemon.ctl("create", "queue", "held", "--cordon");
+  const names = Array.from({ length: 60 }, (_, index) => `step-${index}`);
+  const jobs = names.map((name, index) => ({
+    annotations: {
+      "armadactl/name": name,
+      ...(index > 0 && { "armadactl/after": names.slice(0, index).join() }),
+    },
+    podSpec: { containers: [{ name: "main", command: ["true"] }] },
+  }));
+  const file = JSON.stringify({ queue: "held", jobSetId: "dense", jobs });
+  await daemon.run("armadactl", ["submit", "-"], file);
+  await visit("/set?queue=held&name=dense");
+  await expect(page.locator(".graph path")).toHaveCount((60 * 59) / 2);
+  await page.locator(".graph").getByRole("link", { name: "step-1 queued" }).click();
+  await page.getByRole("status").getByRole("link").click();
+  await expect(page.getByRole("heading", { name: "step-0" })).toBeVisible();
+});
+
 test("shows markup in a name, a label and a log as text", async ({ daemon, page, visit }) => {
   const markup = "<img src=x onerror=alert(1)><b>bold</b>";
   const container = { name: "main", command: ["echo", markup] };

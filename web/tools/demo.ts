@@ -11,6 +11,7 @@ import { cancelWorkload, formCluster, submitWorkload } from "./workload";
 
 function scenesOf(jobs: Awaited<ReturnType<typeof submitWorkload>>): Record<string, Scene> {
   return {
+    pipeline: ["/set?queue=ci&name=pull-1284"],
     jobs: ["/"],
     filtered: ["/?queue=data&state=FAILED&submitted.min=2h", "Columns"],
     groups: ["/?group=queue+jobSet", "ci", "pull-1284"],
@@ -21,7 +22,6 @@ function scenesOf(jobs: Awaited<ReturnType<typeof submitWorkload>>): Record<stri
     log: [`/jobs/${jobs.running}?tab=log`],
     spec: [`/jobs/${jobs.failed}?tab=spec`],
     sets: ["/sets"],
-    pipeline: ["/set?queue=ci&name=pull-1284"],
     array: ["/set?queue=data&name=ingest-daily"],
     queues: ["/queues"],
     cluster: ["/cluster"],

@@ -25,10 +25,12 @@ export function messageOf(error: unknown): string {
 }
 
 const session: Interceptor = (next) => async (request) => {
+  // The sign-in page tries a header of its own.
   const trial = request.header.has("Authorization");
-  const header = trial ? "" : await authorization();
-  if (header) request.header.set("Authorization", header);
+  let header = "";
   try {
+    if (!trial) header = await authorization();
+    if (header) request.header.set("Authorization", header);
     const reply = await next(request);
     disconnectedSince.set(undefined);
     return reply;

@@ -28,6 +28,8 @@ export function useLive<T>(
     queryKey: key,
     queryFn: ({ signal }) => ask(signal),
     placeholderData: keepPreviousData,
+    // Coming back to a page or a tab asks no sooner than staying there would.
+    staleTime: ({ state: { data } }) => (data === undefined ? 0 : refreshMs(data)),
     refetchInterval: ({ state: { data, error } }) => {
       if (error && LASTING_FAULTS.includes(ConnectError.from(error).code)) return false;
       if (data === undefined) return RETRY_MS;

@@ -17,11 +17,13 @@ import { Health, resourceColumns } from "./cells";
 // A list of 10,000 nodes is asked for twice a minute.
 const REFRESH_MS_A_NODE = 3;
 
+const SHOWN_AS_COLUMNS = ["kubernetes.io/hostname", "armadaproject.io/pool"];
+
 const labelsOf = ({ labels, taints }: Node) =>
   [
     ...taints.map(({ key, value, effect }) => `${key}=${value}:${effect}`),
     ...labels
-      .filter(({ key }) => key !== "kubernetes.io/hostname")
+      .filter(({ key }) => !SHOWN_AS_COLUMNS.includes(key))
       .map(({ key, value }) => `${key}=${value}`),
   ].join(", ");
 

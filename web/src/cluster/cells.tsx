@@ -26,9 +26,13 @@ export function Health({
   );
 }
 
-/** A column for each resource that any row has. */
+/** A column for each resource that any row has. Disk, which few ask for, only if it is in use. */
 export function resourceColumns<T extends { resources: ResourceUse[] }>(rows: T[]): Column<T>[] {
-  const names = rows.flatMap((row) => row.resources.filter((r) => r.capacity).map((r) => r.name));
+  const names = rows.flatMap((row) =>
+    row.resources
+      .filter((r) => (r.name === "ephemeral-storage" ? r.allocated + r.foreign : r.capacity))
+      .map((r) => r.name),
+  );
   return [...new Set(names)].map((name) => {
     const find = (row: T) => row.resources.find((r) => r.name === name && r.capacity > 0n);
     const part = (use: ResourceUse, of: bigint) => Number(of) / Number(use.capacity);

@@ -49,6 +49,7 @@ function Result({ attempt: { outcome, detail, startedUs } }: { attempt: Attempt 
       <span className="dot running">{startedUs ? "Running" : detail?.waiting || "Starting"}</span>
     );
   const category = [outcome.category, outcome.subcategory].filter(Boolean).join(" / ");
+  const told = outcome.message.replace(/^exited with code \d+$/, "");
   const containers = outcome.containers.length > 1 ? outcome.containers : [];
   return (
     <>
@@ -60,10 +61,10 @@ function Result({ attempt: { outcome, detail, startedUs } }: { attempt: Attempt 
           <Link href={jobPath(outcome.preemptingJobId)}>for this job</Link>
         </>
       )}
-      {outcome.message && <p className="detail">{outcome.message}</p>}
+      {told && <p className="detail">{told}</p>}
       {containers.map(({ name, exitCode, reason, message }) => (
         <p className="detail" key={name}>
-          {name}: {[`exit code ${exitCode}`, reason, message].filter(Boolean).join(", ")}
+          {name}: {[message || `exit code ${exitCode}`, reason].filter(Boolean).join(", ")}
         </p>
       ))}
     </>

@@ -12,6 +12,7 @@ import { nameOf } from "../jobs/summary";
 import { LogTab } from "../logs/LogTab";
 import { jobPath, jobsPath, setPath } from "../paths";
 import { Choice } from "../ui/Choice";
+import { Message } from "../ui/Message";
 import { Loaded, Notice } from "../ui/notices";
 import { useParameters } from "../ui/useParameters";
 import { useTitle } from "../ui/useTitle";
@@ -97,14 +98,14 @@ function Standing({ description }: { description: JobDescription }) {
     <>
       {waiting && (
         <Notice tone="info">
-          <strong>Why it waits:</strong> {waiting}
+          <strong>Why it waits:</strong> <Message text={waiting} />
         </Notice>
       )}
       {live && description.cancelRequested && <Notice tone="warn">It is being cancelled.</Notice>}
       {live && description.beingPreempted && <Notice tone="warn">It is being preempted.</Notice>}
       {job.reason && (
         <Notice tone={toneOf(job.state) === "cancelled" ? "info" : "bad"}>
-          {sentence(job.reason)}
+          <Message text={sentence(job.reason)} />
         </Notice>
       )}
       {job.supersededBy && (

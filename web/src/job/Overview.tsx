@@ -1,3 +1,4 @@
+import { JobState } from "@proto/armada/common_pb";
 import type { JobDescription } from "@proto/armadad/control_pb";
 import type { JobDetails } from "@proto/armadad/lookout_pb";
 import type { ReactNode } from "react";
@@ -10,6 +11,7 @@ import { Card } from "../ui/Card";
 import { Facts } from "../ui/Facts";
 import { Attempts } from "./Attempts";
 import { Checkout } from "./Checkout";
+import { LastOutput } from "./LastOutput";
 import { Usage } from "./Usage";
 
 const time = (us: bigint) => us > 0n && timestamp(us);
@@ -36,6 +38,7 @@ export function Overview(props: { description: JobDescription; details: JobDetai
   const ingress = description.attempts.at(-1)?.detail?.ingress ?? [];
   return (
     <>
+      {job.state === JobState.FAILED && <LastOutput id={job.id} />}
       <Attempts description={description} />
       <div className="columns">
         <Card title="Details">

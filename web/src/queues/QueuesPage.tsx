@@ -5,6 +5,7 @@ import { useOverview } from "../api/overview";
 import { percent } from "../format";
 import { NoJobsYet } from "../jobs/NoJobsYet";
 import { jobsPath } from "../paths";
+import { Message } from "../ui/Message";
 import { Meter } from "../ui/Meter";
 import { Empty, Loaded } from "../ui/notices";
 import { PagedTable } from "../ui/PagedTable";
@@ -51,7 +52,11 @@ const COLUMNS: Column<Queue>[] = [
   {
     id: "reason",
     header: "Why its next job waits",
-    cell: (queue) => <p className="detail">{queue.waitingReason}</p>,
+    cell: (queue) => (
+      <p className="detail">
+        <Message text={queue.waitingReason} />
+      </p>
+    ),
   },
 ];
 

@@ -6,6 +6,8 @@ import uPlot from "uplot";
 import { percent, timestamp } from "../format";
 
 const HEIGHT = 170;
+// Among many queues each has a small share, which a scale to 100% would flatten.
+const CEILINGS = [0.02, 0.1, 0.2, 0.5, 1];
 // A canvas cannot follow the theme, so these suit both.
 const ACTUAL = "#3f7fe8";
 const FAIR = "#d98a16";
@@ -28,7 +30,7 @@ function options(width: number): uPlot.Options {
     width,
     height: HEIGHT,
     cursor: { y: false, drag: { x: false }, sync: { key: "shares" } },
-    scales: { y: { range: [0, 1.02] } },
+    scales: { y: { range: (_, _least, most) => [0, CEILINGS.find((top) => top >= most) ?? 1] } },
     axes: [
       {
         ...AXIS,
@@ -36,7 +38,12 @@ function options(width: number): uPlot.Options {
         space: 80,
         values: (_, ticks, _axis, _space, step) => ticks.map((s) => clock(s, step < 60 ? 19 : 16)),
       },
-      { ...AXIS, size: 46, splits: [0, 0.5, 1], values: (_, ticks) => ticks.map(percent) },
+      {
+        ...AXIS,
+        size: 46,
+        splits: (_, _axis, _least, top) => [0, top / 2, top],
+        values: (_, ticks) => ticks.map(percent),
+      },
     ],
     series: [
       { label: "At", value: (_, seconds: number | null) => (seconds ? clock(seconds, 19) : "now") },

@@ -2,6 +2,11 @@ import dagre from "@dagrejs/dagre";
 
 export const NODE_WIDTH = 168;
 export const NODE_HEIGHT = 48;
+const ROW_GAP = 14;
+const COLUMN_GAP = 56;
+const MARGIN = 4;
+// Dagre's time grows steeply with the columns that all edges cross, and it holds up the page.
+const MOST_SPAN_TO_UNTANGLE = 400;
 
 interface Point {
   x: number;
@@ -31,10 +36,47 @@ function curve(points: Point[]): string {
     .join(" ");
 }
 
+/** Each node stands a column after its last parent, which always comes before it in order. */
+function inColumns([nodeCount, edges]: Shape): { corners: Point[]; span: number } {
+  const columns = Array<number>(nodeCount).fill(0);
+  for (const [parent, child] of edges.toSorted(([a], [b]) => a - b)) {
+    columns[child] = Math.max(columns[child]!, columns[parent]! + 1);
+  }
+  const heights = Array<number>(nodeCount + 1).fill(0);
+  return {
+    corners: columns.map((column) => ({
+      x: MARGIN + column * (NODE_WIDTH + COLUMN_GAP),
+      y: MARGIN + heights[column]!++ * (NODE_HEIGHT + ROW_GAP),
+    })),
+    span: edges.reduce((sum, [parent, child]) => sum + columns[child]! - columns[parent]!, 0),
+  };
+}
+
 /** From left to right. */
-export function layOut([nodeCount, edges]: Shape): Layout {
+export function layOut(shape: Shape): Layout {
+  const { corners, span } = inColumns(shape);
+  if (span <= MOST_SPAN_TO_UNTANGLE) return untangle(shape);
+  const side = (index: number, x: number) => ({
+    x: corners[index]!.x + x,
+    y: corners[index]!.y + NODE_HEIGHT / 2,
+  });
+  return {
+    width: Math.max(...corners.map(({ x }) => x)) + NODE_WIDTH + MARGIN,
+    height: Math.max(...corners.map(({ y }) => y)) + NODE_HEIGHT + MARGIN,
+    nodes: corners,
+    edges: shape[1].map(([parent, child]) => curve([side(parent, NODE_WIDTH), side(child, 0)])),
+  };
+}
+
+function untangle([nodeCount, edges]: Shape): Layout {
   const graph = new dagre.graphlib.Graph();
-  graph.setGraph({ rankdir: "LR", nodesep: 14, ranksep: 56, marginx: 4, marginy: 4 });
+  graph.setGraph({
+    rankdir: "LR",
+    nodesep: ROW_GAP,
+    ranksep: COLUMN_GAP,
+    marginx: MARGIN,
+    marginy: MARGIN,
+  });
   const names = Array.from({ length: nodeCount }, (_, index) => String(index));
   for (const name of names) graph.setNode(name, { width: NODE_WIDTH, height: NODE_HEIGHT });
   for (const [parent, child] of edges) graph.setEdge(String(parent), String(child), {});

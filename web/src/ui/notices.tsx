@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 
 import { isDisconnection, messageOf } from "../api/clients";
 import { sentence } from "../format";
+import { Message } from "./Message";
 
 export function Notice({ tone, children }: { tone: "bad" | "warn" | "info"; children: ReactNode }) {
   return (
@@ -31,7 +32,9 @@ export function Loaded<T>(props: { query: UseQueryResult<T>; children: (reply: T
   if (error && (data === undefined || !isDisconnection(error))) {
     return (
       <div className="empty" role="alert">
-        <p>{sentence(messageOf(error))}</p>
+        <p>
+          <Message text={sentence(messageOf(error))} />
+        </p>
         <button onClick={() => void refetch()}>Try again</button>
       </div>
     );
