@@ -12,7 +12,7 @@ if(NOT NODE_PROGRAM OR NOT EXISTS "${vite}")
                       "or leave the page out with -DARMADA_LOOKOUT=OFF.")
 endif()
 
-file(GLOB_RECURSE inputs CONFIGURE_DEPENDS src/* public/* "${PROJECT_SOURCE_DIR}/core/api/*.proto")
+file(GLOB_RECURSE inputs CONFIGURE_DEPENDS src/* "${PROJECT_SOURCE_DIR}/core/api/*.proto")
 set(page "${CMAKE_CURRENT_BINARY_DIR}/page")
 set(source "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 add_custom_command(

@@ -116,8 +116,8 @@ function Scope({ action, plan }: { action: Action; plan: Plan }) {
       </ul>
       {plan.leftOut > 0 && (
         <Notice tone="warn">
-          These are the oldest. For the other {number(plan.leftOut)}, do this again or narrow the
-          filters.
+          These are only the oldest, and {number(plan.leftOut)} more match. Narrower filters reach
+          those.
         </Notice>
       )}
     </>

@@ -15,6 +15,7 @@ import { type Lane, type Span, Timeline } from "../ui/Timeline";
 
 const PAGE_SIZE = 1000;
 const MOST_NAMED_LANES = 60;
+const HAS_STARTED: Filter = { field: "started", test: "min", values: ["2000-01-01"] };
 
 function runOf(job: JobSummary): Span {
   const [fromUs, toUs] = [Number(job.startedUs), endOf(job)];
@@ -48,14 +49,15 @@ function packedLanes(jobs: JobSummary[]): Lane[] {
   return lanes;
 }
 
-export function Gantt({ filters }: { filters: Filter[] }) {
+export function Gantt(props: { filters: Filter[]; jobs: bigint }) {
+  const named = props.jobs <= MOST_NAMED_LANES;
+  const filters = named ? props.filters : [...props.filters, HAS_STARTED];
   const [page, setPage] = useState(0);
   const query = useJobs({ filters, order: { id: "started", desc: false }, page, size: PAGE_SIZE });
   return (
     <Loaded query={query}>
       {({ jobs, total }) => {
         const summaries = jobs.map((job) => job.summary!);
-        const named = total <= MOST_NAMED_LANES;
         const lanes = named ? summaries.map(namedLane) : packedLanes(summaries);
         const startUs = Math.min(...lanes.map((lane) => lane.spans[0]!.fromUs));
         const since = lanes.length > 0 && <span className="muted">From {timestamp(startUs)}</span>;

@@ -71,7 +71,7 @@ function JobSet({ queue, jobSet }: { queue: string; jobSet: string }) {
             <Suspense>
               <Graph queue={queue} jobSet={jobSet} />
             </Suspense>
-            <Gantt filters={filters} />
+            <Gantt filters={filters} jobs={set.jobs} />
           </>
         );
       }}

@@ -1,9 +1,9 @@
-import { BASE } from "../paths";
+import icon from "../icon.svg";
 
 export function Brand() {
   return (
     <span className="brand">
-      <img src={`${BASE}/icon.svg`} alt="" width={22} height={22} />
+      <img src={icon} alt="" width={22} height={22} />
       <span>Lookout</span>
     </span>
   );
