@@ -26,7 +26,7 @@ const STEPS_S = [
 function ticks(lengthUs: number): number[] {
   const least = lengthUs / SECOND_US / 6;
   const step = (STEPS_S.find((s) => s >= least) ?? Math.ceil(least / 86400) * 86400) * SECOND_US;
-  return Array.from({ length: Math.floor((lengthUs * 0.92) / step) + 1 }, (_, i) => i * step);
+  return Array.from({ length: Math.floor((lengthUs * 0.86) / step) + 1 }, (_, i) => i * step);
 }
 
 /** Bars on one axis of time, which counts from the first. Lanes without labels are drawn thin. */
