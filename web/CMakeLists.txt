@@ -28,3 +28,8 @@ add_custom_command(
   VERBATIM)
 armada_library(web_assets SOURCES "${source}")
 set_target_properties(web_assets PROPERTIES UNITY_BUILD OFF)
+
+# Never built. It gives clang-tidy a command for the source that this configuration leaves out.
+add_library(web_no_assets OBJECT EXCLUDE_FROM_ALL no_assets.cc)
+target_link_libraries(web_no_assets PRIVATE web_assets)
+armada_sources(web_no_assets)
