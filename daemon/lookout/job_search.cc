@@ -101,6 +101,8 @@ inline std::uint32_t JobSearch::Column::Key(std::uint32_t job) const {
 
 inline std::int64_t JobSearch::Column::Number(std::uint32_t job) const {
   switch (name) {
+    case Field::SUPERSEDED:
+      return jobs[job].superseded ? 1 : 0;
     case Field::CHANGED:
       return jobs[job].changed_us;
     case Field::PRIORITY:

@@ -56,7 +56,7 @@ Status JobTable::Refresh(ViewReader& views) {
   return OkStatus();
 }
 
-// Of those that are loaded, in order. A job that has ended changes no more.
+// Of those that are loaded, in order.
 StatusOr<std::vector<JobNumber>> JobTable::FindChanged(ViewReader& views) const {
   std::vector<JobNumber> changed;
   for (const SetState& set : sets_) {
@@ -77,7 +77,7 @@ Status JobTable::LoadJobs(ViewReader& views, JobNumber first, JobNumber last) {
   std::pair<std::int64_t, std::uint32_t> submit(-1, 0);
   RETURN_IF_ERROR(views.db().Query(
       "SELECT number, submitted_us, changed_us, job_set, submit, spec, priority, attempts, state,"
-      " requeued FROM jobs WHERE number BETWEEN ? AND ? ORDER BY number",
+      " requeued, superseded_by, supersedes FROM jobs WHERE number BETWEEN ? AND ? ORDER BY number",
       [&](sqlite::Row row) {
         JobFacts job{.number = static_cast<JobNumber>(row.Int()),
                      .submitted_us = row.Int(),
@@ -95,6 +95,12 @@ Status JobTable::LoadJobs(ViewReader& views, JobNumber first, JobNumber last) {
         job.attempts = static_cast<std::uint32_t>(row.Int());
         job.state = static_cast<std::uint8_t>(row.Int());
         job.requeued = row.Int() != 0;
+        job.superseded = row.Int() != 0;
+        // The one change to a job that has ended, and it has no event.
+        if (const auto old = static_cast<JobNumber>(row.Int()); old != 0) {
+          const std::size_t found = LowerBound(old);
+          if (found < jobs_.size() && jobs_[found].number == old) jobs_[found].superseded = true;
+        }
 
         if (Unfinished(job)) ++sets_[job.job_set].unfinished;
         if (at == jobs_.size()) {

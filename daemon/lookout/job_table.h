@@ -53,6 +53,7 @@ struct JobFacts {
   std::uint32_t attempts = 0;
   std::uint8_t state = 0;
   bool requeued = false;
+  bool superseded = false;
 };
 static_assert(sizeof(JobFacts) <= 48, "a million jobs fit in 48 MB");
 

@@ -60,11 +60,12 @@ test("reruns what failed, but nothing twice", async ({ daemon, page, visit }) =>
   await expect(page.getByRole("status")).toHaveText("Queued 2 jobs.");
   await button(page, "Close").click();
   await expect(page.getByRole("region", { name: "Progress" })).toContainText("3 succeeded");
+  await expect(page.getByRole("region", { name: "Progress" })).not.toContainText("failed");
 
-  await button(page, "Rerun unsuccessful").click();
+  await visit("/?state=FAILED");
+  await button(page, "Rerun").click();
   await expect(page.getByRole("dialog")).toContainText("here are none");
   await button(page, "Back").click();
-  await page.getByRole("link", { name: "2 failed" }).click();
   await names(page).first().click();
   await expect(page.getByText("It was rerun as")).toBeVisible();
 });

@@ -28,6 +28,7 @@ export const FIELDS = new Map<string, Field>([
   ["duration", { label: "Duration", kind: "duration", name: Name.DURATION }],
   ["priority", { label: "Priority", kind: "number", name: Name.PRIORITY }],
   ["attempts", { label: "Attempts", kind: "number", name: Name.ATTEMPTS }],
+  ["superseded", { label: "Superseded (0 or 1)", kind: "number", name: Name.SUPERSEDED }],
   ["exitCode", { label: "Exit code", kind: "number", name: Name.EXIT_CODE }],
   ["peakMemory", { label: "Peak memory", kind: "bytes", name: Name.PEAK_MEMORY }],
   ["cpuTime", { label: "Cpu time", kind: "duration", name: Name.CPU_TIME }],

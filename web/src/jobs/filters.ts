@@ -43,6 +43,9 @@ export const exactly = (field: string, ...values: string[]): Filter => ({
   values,
 });
 
+/** The jobs by which a set is judged: those that were not rerun. */
+export const CURRENT = exactly("superseded", "0");
+
 export const inStates = (states: JobState[]) =>
   exactly("state", ...states.map((state) => JobState[state]));
 

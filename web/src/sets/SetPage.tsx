@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { ActionButtons } from "../bulk/ActionButtons";
 import { ACTIONS, RERUN_UNSUCCESSFUL } from "../bulk/actions";
 import { count } from "../format";
-import { exactly } from "../jobs/filters";
+import { CURRENT, exactly } from "../jobs/filters";
 import { NEWEST_FIRST, useGroups } from "../jobs/queries";
 import { jobsIn, StateBar, StateCounts } from "../jobs/states";
 import { jobsPath } from "../paths";
@@ -25,7 +25,7 @@ export function SetPage() {
 
 function JobSet({ queue, jobSet }: { queue: string; jobSet: string }) {
   useTitle(jobSet);
-  const filters = [exactly("queue", queue), exactly("jobSet", jobSet)];
+  const filters = [exactly("queue", queue), exactly("jobSet", jobSet), CURRENT];
   const query = useGroups("jobSet", { filters, order: NEWEST_FIRST, page: 0, size: 1 });
   return (
     <Loaded query={query}>
@@ -63,7 +63,7 @@ function JobSet({ queue, jobSet }: { queue: string; jobSet: string }) {
                 </span>
                 <StateCounts
                   counts={set.states}
-                  pathOf={(state) => jobsPath({ queue, jobSet, state })}
+                  pathOf={(state) => jobsPath({ queue, jobSet, state, superseded: "0" })}
                 />
               </header>
               <StateBar counts={set.states} />

@@ -2,7 +2,7 @@ import type { JobGroups_Group as Group } from "@proto/armadad/lookout_pb";
 import { Link } from "wouter";
 
 import { number } from "../format";
-import { exactly, type Filter } from "../jobs/filters";
+import { CURRENT, exactly, type Filter } from "../jobs/filters";
 import { keyOfGroup } from "../jobs/GroupTable";
 import { NoJobsYet } from "../jobs/NoJobsYet";
 import { useGroups } from "../jobs/queries";
@@ -56,7 +56,10 @@ const COLUMNS: Column<Group>[] = [
     id: "states",
     header: "States",
     cell: ({ states, queue, value }) => (
-      <StateCounts counts={states} pathOf={(state) => jobsPath({ queue, jobSet: value, state })} />
+      <StateCounts
+        counts={states}
+        pathOf={(state) => jobsPath({ queue, jobSet: value, state, superseded: "0" })}
+      />
     ),
   },
   { id: "elapsed", header: "Elapsed", className: "number", cell: elapsed },
@@ -80,7 +83,12 @@ export function SetsPage() {
   const filters: Filter[] = [];
   if (search.trim()) filters.push({ field: "jobSet", test: "has", values: [search.trim()] });
   if (queue) filters.push(exactly("queue", queue));
-  const query = useGroups("jobSet", { filters, order, page, size: PAGE_SIZE });
+  const query = useGroups("jobSet", {
+    filters: [...filters, CURRENT],
+    order,
+    page,
+    size: PAGE_SIZE,
+  });
   return (
     <>
       <h1 className="unseen">Job sets</h1>
