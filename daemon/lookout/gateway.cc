@@ -85,6 +85,10 @@ std::vector<HttpRoute> LookoutGateway::Routes() {
   const auto session = [this](const HttpRequest&, const Waker&) -> HttpAdmission {
     return HttpResponder(std::bind_front(&LookoutGateway::Redeem, this));
   };
+  const auto sign_out = [this](const HttpRequest& request, const Waker&) -> HttpAdmission {
+    const Status ended = sessions_.End(request.Header("authorization"));
+    return ended.ok() ? HttpResponse{.status = 204} : ConnectError(ended);
+  };
   const auto page = [this](const HttpRequest& request, const Waker&) -> HttpAdmission {
     return Page(request);
   };
@@ -92,6 +96,7 @@ std::vector<HttpRoute> LookoutGateway::Routes() {
           {"GET", "/lookout", ToThePage},
           {"GET", "/lookout/api/config", logins},
           {"POST", "/lookout/api/session", session},
+          {"DELETE", "/lookout/api/session", sign_out},
           {"POST", "/lookout/api/{service}/{method}", std::bind_front(&LookoutGateway::Call, this)},
           {"GET", "/lookout/*", page}};
 }

@@ -12,7 +12,7 @@ constexpr JobNumber kLastJob = std::numeric_limits<std::int64_t>::max();
 // Changed jobs that are this close are read in one query.
 constexpr JobNumber kWidestGap = 8;
 constexpr std::size_t kMostSpecColumns = 10;
-constexpr std::size_t kLongestText = 1000;
+constexpr std::size_t kLongestText = 1024;  // Every name of a job set fits.
 
 bool Unfinished(const JobFacts& job) { return !HasEnded(static_cast<api::JobState>(job.state)); }
 

@@ -71,6 +71,11 @@ StatusOr<bool> LookoutSessions::IsOwnUser(std::string_view authorization) {
   return Unauthenticated("this sign-in has ended; run `armadactl lookout` again");
 }
 
+Status LookoutSessions::End(std::string_view authorization) {
+  const std::scoped_lock lock(mutex_);
+  return sessions_.erase(Sha256Hex(authorization)) > 0 ? Save() : OkStatus();
+}
+
 Status LookoutSessions::EndAll() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(codes_, [](const auto& entry) { return !entry.second.authorization; });

@@ -30,6 +30,7 @@ class LookoutSessions {
 
   // Whether the header is that of a session. kUnauthenticated if it is that of one that is over.
   StatusOr<bool> IsOwnUser(std::string_view authorization);
+  Status End(std::string_view authorization);
   Status EndAll();
 
  private:

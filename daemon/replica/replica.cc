@@ -214,7 +214,7 @@ Status Replica::KeepLead() {
     return Unavailable("it could not write the log");
   }
   const Clock::time_point began = Clock::now();
-  const Status renewed = log_.Renew(Note());
+  Status renewed = log_.Renew(Note());
   if (absl::IsAborted(renewed)) return Unavailable("another has taken the lead");
   if (renewed.ok()) renewed_ = began;
   if (!renewed.ok() && Clock::now() - renewed_ > settings_.failover_timeout) return renewed;

@@ -50,7 +50,7 @@ StatusOr<v1::DaemonStatus> GetDaemonStatus(const Backend& backend, const DaemonH
     hooks.inspect([&](const JobDb& db) { DescribeLoad(db, status); });
     return status;
   }
-  const Status seen = backend.engine.Execute([&](Engine& engine) {
+  Status seen = backend.engine.Execute([&](Engine& engine) {
     DescribeLoad(engine.db(), status);
     const ExecutorCounts executors = CountExecutors(engine);
     status.set_executors(executors.all);

@@ -37,6 +37,7 @@ class Rerun {
     }
     for (const std::string& id : selector.ids()) {
       ASSIGN_OR_RETURN(const JobRow job, RequireJob(views_, id));
+      if (request.only_once() && job.superseded_by) continue;
       ASSIGN_OR_RETURN(const JobLinkRow latest, views_.LatestOf(job.number));
       RETURN_IF_ERROR(Take(latest));
     }

@@ -43,6 +43,12 @@ def test_a_link_signs_one_browser_in_until_it_is_signed_out(armada):
     assert link(armada).address == page.address
     assert page(VIEWER).local
     assert page.authorization.split("_")[-1] not in (armada.home / "lookout.sessions").read_text()
+    other = link(armada).sign_in()
+    assert (
+        other.send("DELETE", "/lookout/api/session", authorization=other.authorization).status
+        == 204
+    )
+    assert (other.post(VIEWER, {}).status, page.post(VIEWER, {}).status) == (401, 200)
     armada("lookout", "--sign-out")
     assert json.loads(page.post(VIEWER, {}).body)["code"] == "unauthenticated"
 

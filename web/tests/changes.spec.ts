@@ -78,3 +78,28 @@ test("a cancel of a set's last jobs keeps its summary open", async ({ daemon, pa
   await expect(page.locator(".progress")).toContainText("1 cancelled");
   await expect(page.getByRole("status")).toHaveText("Cancelled 1 job.");
 });
+
+test("a rerun across job sets runs each job once", async ({ daemon, page, visit }) => {
+  const [build = ""] = await daemon.submit("--job-set first --name build", "[ -e fixed ]");
+  await daemon.submit(`--job-set second --name deploy --after ${build}`, "true");
+  await daemon.wait(build, ...(await daemon.submit("--job-set second --name other", "false")));
+  daemon.open("fixed");
+  await visit("/");
+  await button(page, "Rerun").click();
+  await button(page, "Rerun 3 jobs").click();
+  await expect(page.getByRole("status")).toHaveText("Queued 3 jobs.");
+});
+
+test("a job that has gone does not hold back its batch", async ({ daemon, page, visit }) => {
+  const [gone = ""] = await daemon.submit("--job-set ci", gate("go"));
+  await daemon.submit("--job-set ci", gate("never"));
+  await visit("/?jobset=ci");
+  await expect(page.getByText("jobset, which is no filter")).toBeVisible();
+  await button(page, "Cancel").click();
+  await expect(button(page, "Cancel 2 jobs")).toBeVisible();
+  daemon.open("go");
+  await daemon.wait(gone);
+  await daemon.ctl("prune", "--all");
+  await button(page, "Cancel 2 jobs").click();
+  await expect(page.getByRole("status")).toHaveText("Cancelled 1 job. It failed for 1.");
+});

@@ -96,7 +96,7 @@ const rerun: Action = {
     // randomUUID needs HTTPS, which a daemon on a trusted network may lack.
     const submitId = `lookout-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
     let changed = 0;
-    for await (const page of batch.rerunJobs({ jobs: { ids }, submitId })) {
+    for await (const page of batch.rerunJobs({ jobs: { ids }, submitId, onlyOnce: true })) {
       changed += page.jobs.length;
     }
     return { changed };

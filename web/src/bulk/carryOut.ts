@@ -1,6 +1,12 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+
 import { isDisconnection, messageOf } from "../api/clients";
 import type { Action } from "./actions";
 import { chunks, type Plan } from "./plan";
+
+/** Refusals that one job can bring on its whole batch, which is then halved to find it. */
+const OF_ONE_JOB = [Code.NotFound, Code.PermissionDenied, Code.FailedPrecondition];
+const MOST_HALVINGS = 100;
 
 export interface Progress {
   /** Jobs that were sent, whatever came of it. */
@@ -25,8 +31,8 @@ export async function carryOut(
   const batches = plan.sets.flatMap((set) =>
     chunks(set.ids, action.batchSize).map((ids) => ({ ...set, ids })),
   );
-  for (const jobs of batches) {
-    if (stop.aborted) break;
+  let halvings = 0;
+  for (let jobs = batches.shift(); jobs && !stop.aborted; jobs = batches.shift()) {
     report({ ...progress });
     progress.sent += jobs.ids.length;
     try {
@@ -38,7 +44,15 @@ export async function carryOut(
         fail(`${messageOf(error)}, so the change may or may not have been made`, jobs.ids.length);
         break;
       }
-      fail(messageOf(error), jobs.ids.length);
+      const { length } = jobs.ids;
+      const narrow = length > 1 && OF_ONE_JOB.includes(ConnectError.from(error).code);
+      if (narrow && halvings++ < MOST_HALVINGS) {
+        const set = jobs;
+        batches.unshift(...chunks(set.ids, Math.ceil(length / 2)).map((ids) => ({ ...set, ids })));
+        progress.sent -= length;
+      } else {
+        fail(`${messageOf(error)}${narrow ? " (for some of them)" : ""}`, length);
+      }
     }
   }
   report({ ...progress, done: true });

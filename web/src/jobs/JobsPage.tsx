@@ -6,7 +6,7 @@ import { ActionButtons } from "../bulk/ActionButtons";
 import { number } from "../format";
 import { useQueryText } from "../paths";
 import { Menu } from "../ui/Menu";
-import { Empty } from "../ui/notices";
+import { Empty, Notice } from "../ui/notices";
 import { SearchBox } from "../ui/SearchBox";
 import { useTitle } from "../ui/useTitle";
 import { ALL_COLUMNS, DEFAULT_COLUMNS, findColumn } from "./columns";
@@ -61,6 +61,11 @@ export function JobsPage() {
   return (
     <>
       <h1 className="unseen">Jobs</h1>
+      {view.ignored.length > 0 && (
+        <Notice tone="warn">
+          The address has {view.ignored.join(", ")}, which is no filter and leaves out no job.
+        </Notice>
+      )}
       <div className="toolbar">
         <SearchBox
           label="Search by name or id"

@@ -8,6 +8,8 @@ import { type Filter, kindOf, type Test, TESTS, withValues } from "./filters";
 export interface View {
   search: string;
   filters: Filter[];
+  /** Parameters that mean nothing, and so narrow nothing. */
+  ignored: string[];
   order: Order;
   groups: string[];
   columns: string[];
@@ -17,6 +19,7 @@ export interface View {
 }
 
 export const PAGE_SIZES = [25, 50, 100, 250, 500];
+const OWN_KEYS = ["q", "sort", "columns", "size", "group", "page"];
 const DEFAULT_SIZE = 50;
 const DEFAULT_SORT = "-submitted";
 
@@ -31,10 +34,14 @@ export function parsePage(text: string | null): number {
 export function parseView(query: string): View {
   const parameters = new URLSearchParams(query);
   let filters: Filter[] = [];
+  const ignored: string[] = [];
   for (const [key, value] of parameters) {
     const [, field = key, test = "is"] = /^(.+)\.(is|has|starts|min|max)$/.exec(key) ?? [];
     if (findField(field) && test in TESTS[kindOf(field)]) {
-      filters = withValues(filters, { field, test: test as Test, values: [value] });
+      const values = [field === "state" ? value.toUpperCase() : value];
+      filters = withValues(filters, { field, test: test as Test, values });
+    } else if (!OWN_KEYS.includes(key)) {
+      ignored.push(key);
     }
   }
   const asked = parameters.get("sort") ?? "";
@@ -44,6 +51,7 @@ export function parseView(query: string): View {
   return {
     search: parameters.get("q") ?? "",
     filters,
+    ignored,
     order: { id: sort.replace(/^-/, ""), desc: sort.startsWith("-") },
     groups: listOf(parameters.get("group")).filter((id) => findField(id)?.kind === "text"),
     columns: columns.length > 0 ? columns : DEFAULT_COLUMNS,

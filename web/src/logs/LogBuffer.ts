@@ -88,8 +88,12 @@ export class LogBuffer {
   private extend(stream: Stream, piece: string, ended: boolean) {
     if (!piece && !ended) return;
     let raw = afterLastReturn(stream.raw + piece);
-    for (; raw.length > MAX_LINE_LENGTH; raw = raw.slice(MAX_LINE_LENGTH)) {
-      this.write(stream, raw.slice(0, MAX_LINE_LENGTH), true);
+    while (raw.length > MAX_LINE_LENGTH) {
+      // Before an escape sequence, rather than inside it.
+      const escape = raw.lastIndexOf("\x1b", MAX_LINE_LENGTH);
+      const end = escape > MAX_LINE_LENGTH - 40 ? escape : MAX_LINE_LENGTH;
+      this.write(stream, raw.slice(0, end), true);
+      raw = raw.slice(end);
     }
     this.write(stream, raw, ended);
   }

@@ -18,6 +18,7 @@ interface Props {
 export function LogTab({ id, attempts, containers, ended }: Props) {
   const [parameters, change] = useParameters();
   const [tailBytes, setTailBytes] = useState(FIRST_TAIL_BYTES);
+  const [search, setSearch] = useState("");
   if (attempts === 0) {
     return (
       <div className="card">
@@ -35,6 +36,8 @@ export function LogTab({ id, attempts, containers, ended }: Props) {
       key={`${attempt} ${container} ${tailBytes}`}
       source={{ id, attempt, containers, container }}
       tailBytes={tailBytes}
+      search={search}
+      setSearch={setSearch}
       onMore={tailBytes < LONGEST_TAIL_BYTES ? () => setTailBytes(tailBytes * 4) : undefined}
     >
       {attempts > 1 && (

@@ -25,6 +25,8 @@ interface Props {
   tailBytes: number;
   /** Absent if no more would be kept. */
   onMore?: () => void;
+  search: string;
+  setSearch: (search: string) => void;
   /** Controls that choose the source. */
   children: ReactNode;
 }
@@ -33,10 +35,9 @@ function patternOf(search: string): RegExp | undefined {
   return search ? new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i") : undefined;
 }
 
-export function LogView({ source, tailBytes, onMore, children }: Props) {
+export function LogView({ source, tailBytes, onMore, search, setSearch, children }: Props) {
   const { buffer, reading } = useLog(source, tailBytes);
   const [stream, setStream] = useState<"both" | "stdout" | "stderr">("both");
-  const [search, setSearch] = useState("");
   const [onlyMatches, setOnlyMatches] = useState(false);
   const [target, setTarget] = useState<{ line: Line }>();
   const saving = useMutation({ mutationFn: (stderr: boolean) => download(source, stderr) });

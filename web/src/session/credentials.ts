@@ -34,6 +34,14 @@ export function keepOidc() {
 }
 
 export function signOut() {
+  // Only a link's sign-in lasts, and the daemon must forget it too.
+  const lasting = localStorage.getItem(HEADER_KEY);
+  if (lasting) {
+    const request = { method: "DELETE", headers: { Authorization: lasting }, keepalive: true };
+    fetch("/lookout/api/session", request).catch(() =>
+      refusal.set({ reason: "the daemon could not be told; run `armadactl lookout --sign-out`" }),
+    );
+  }
   localStorage.removeItem(HEADER_KEY);
   sessionStorage.clear(); // The provider's tokens are there too.
   refuse("");
