@@ -33,11 +33,11 @@ set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # These are loaded on first use, so dpkg-shlibdeps does not see them.
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" git2_series "${PC_git2_VERSION}")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.85), libgit2-${git2_series}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.85), libgit2-${git2_series}, libpq5")
 # Nor does it see what our SQL needs.
 string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libsqlite3-0 (>= 3.37)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, git")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, git-lfs, libpq5, podman | docker.io")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, git-lfs, podman | docker.io")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(script IN ITEMS postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${PROJECT_SOURCE_DIR}/packaging/debian/${script}")

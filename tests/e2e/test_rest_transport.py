@@ -86,8 +86,10 @@ def test_a_restart_takes_the_same_port_by_name(armada):
 
 
 def test_unknown_paths_and_methods(rest):
-    for path in ("/", "/v1/queue/", "/v1/queue/q/more", "//v1/queue/q"):
+    for path in ("/v1", "/v1/queue/", "/v1/queue/q/more", "//v1/queue/q"):
         assert rest.curl("GET", path).error[:2] == (404, 5)
+    front = rest.curl("GET", "/")
+    assert (front.status, front.headers["Location"]) == (302, "/lookout/")
 
     reply = rest.curl("POST", "/v1/queue/q", "{}", "-H", "X-HTTP-Method-Override: DELETE")
 
