@@ -15,10 +15,12 @@ armada_library(cli_commands
     queue_commands.cc queue_selection.cc report_commands.cc resource_commands.cc resource_file.cc
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     rerun_command.cc outputs_command.cc watch_command.cc workspace.cc lookout_command.cc
+    runs_commands.cc
   PUBLIC cli_client cli_ui
   PRIVATE cli_completion cli_doctor
           admin_protos core_codec core_git core_simulator core_spec monitor_protos report_protos
-          core_config core_tls fleet_protos join_protos lookout_protos remotes_protos retention_protos)
+          core_config core_tls fleet_protos join_protos lookout_protos remotes_protos retention_protos
+          spark_runs_protos)
 
 armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)

@@ -9,6 +9,7 @@
 #include "cli/outputs_command.h"
 #include "cli/prune_command.h"
 #include "cli/remote_commands.h"
+#include "cli/runs_commands.h"
 #include "cli/top_command.h"
 #include "cli/ui/terminal.h"
 
@@ -30,7 +31,8 @@ Cli::Cli()
         AddOutputsCommand,   AddControlCommands, AddBulkCommands,   AddQueueCommands,
         AddResourceCommands, AddCordonCommands,  AddReportCommands, AddSimulateCommand,
         AddConfigCommands,   AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,
-        AddClusterCommands,  AddRemoteCommands,  AddDoctorCommand,  AddHelpCommands}) {
+        AddClusterCommands,  AddRemoteCommands,  AddRunsCommands,   AddDoctorCommand,
+        AddHelpCommands}) {
     add(*this);
   }
 }

@@ -16,11 +16,13 @@ add_subdirectory(machine)
 add_subdirectory(metrics)
 add_subdirectory(notify)
 add_subdirectory(postgres)
+add_subdirectory(reload)
 add_subdirectory(replica)
 add_subdirectory(rest)
 add_subdirectory(retention)
 add_subdirectory(rpc)
 add_subdirectory(server)
+add_subdirectory(spark)
 add_subdirectory(sqlite)
 add_subdirectory(supervisor)
 add_subdirectory(views)
@@ -29,7 +31,8 @@ add_subdirectory(workspace)
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc log_commands.cc home_mark.cc log_settings.cc retention_settings.cc
           runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
-  PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_retention daemon_server
+  PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_reload daemon_retention
+         daemon_server daemon_spark
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc

@@ -24,6 +24,7 @@
 #include "daemon/metrics/metrics_page.h"
 #include "daemon/metrics/recorder.h"
 #include "daemon/notify/doorbell.h"
+#include "daemon/reload/reloader.h"
 #include "daemon/replica/dispatcher.h"
 #include "daemon/rest/rest_api.h"
 #include "daemon/retention/retention.h"
@@ -34,6 +35,8 @@
 #include "daemon/server/deduplication.h"
 #include "daemon/server/join_tokens.h"
 #include "daemon/server/joining.h"
+#include "daemon/spark/run_methods.h"
+#include "daemon/spark/runs_routes.h"
 #include "daemon/stop_conditions.h"
 
 namespace armada {
@@ -86,10 +89,18 @@ class Daemon {
         machine_(OwnNodes(settings)),
         gpus_(settings.node.gpus),
         reject_unfit_(settings.sized_by_flag),
-        stop_(home, [this] { Reload().IgnoreError(); }) {}
+        stop_(home,
+              [this] {
+                if (router_) reloader_.ReloadSoon(/*even_if_unchanged=*/true);
+              }),
+        reloader_({.read = std::bind_front(ReadConfigText, std::cref(home), std::cref(flags)),
+                   .adopt = std::bind_front(&Daemon::Reload, this)},
+                  settings.text) {}
 
   ~Daemon() {
+    reloader_.Stop();
     if (replica_) replica_->Retire();
+    if (spark_) spark_->conductor().Stop();
     if (retention_) retention_->Stop();  // Or the server would wait for a long prune.
     http_server_.reset();
     server_.reset();
@@ -119,6 +130,7 @@ class Daemon {
     } else {
       RETURN_IF_ERROR(StartReplica(std::move(state)));
     }
+    reloader_.Configure(settings_.reload);
     spdlog::info("armadad {} serves {} as process {}, with {} not ended", Version(), home_.folder(),
                  getpid(), Count(jobs, "job"));
     return OkStatus();
@@ -306,11 +318,13 @@ class Daemon {
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
     federation_->Start(*engine_, *views_, *blobs_, *federation_->settings());
     retention_->Start();
+    spark_->conductor().Start();
   }
 
   void StepDown() {
     const std::scoped_lock lock(reload_mutex_);
     leading_ = false;
+    spark_->conductor().Stop();
     retention_->Stop();
     federation_->Stop();
     engine_->StepDown();
@@ -324,20 +338,14 @@ class Daemon {
     if (reject_unfit_) engine.RejectWhatCannotFit();
   }
 
-  // Logs how it went, since a signal has nobody to answer to.
-  StatusOr<v1::ReloadReply> Reload() {
+  StatusOr<v1::ReloadReply> Reload(const Reloader::Text& text) {
     const std::scoped_lock lock(reload_mutex_);
-    if (!engine_) return Unavailable("the daemon is starting");
-    StatusOr<Settings> settings = LoadSettings(home_, flags_);
-    Status status = settings.ok() ? Adopt(*settings) : settings.status();
-    if (!status.ok()) {
-      spdlog::error("keeping the old configuration: {}", Message(status));
-      return status;
-    }
+    StatusOr<Settings> settings = ParseSettings(home_, flags_, text);
+    RETURN_IF_ERROR(settings.ok() ? Adopt(*settings) : settings.status());
 
     v1::ReloadReply reply;
     reply.set_path(Printable(settings->path));
-    if (!settings->file_exists) {
+    if (!text) {
       reply.add_warnings(fmt::format("there is no {}, so the defaults apply", reply.path()));
     }
     {
@@ -396,6 +404,8 @@ class Daemon {
     retention_->SetPolicy(settings.retention);
     hub_->SetTerms(settings.leases);
     federation_->Configure(settings.federation);
+    spark_->Configure(settings.spark);
+    reloader_.Configure(settings.reload);
     std::shared_ptr<Authenticator> successor = authenticator_->Successor(settings.auth);
     access_->SetAuthenticator(successor);
     lookout_->OfferLogins(settings.auth);
@@ -431,6 +441,7 @@ class Daemon {
                            Endpoint::Parse(advertised_).value_or(Endpoint()).host};
     });
     lookout_->OfferLogins(settings_.auth);
+    spark_.emplace(router, backend, settings_.spark, settings_.lookout.url);
     AddStandardServices(router);
     DaemonHooks hooks{.describe = [this](v1::DaemonStatus& status) { Describe(status); },
                       .stop =
@@ -438,7 +449,7 @@ class Daemon {
                             await_jobs_ = cancelled_jobs;
                             stop_.Request();
                           },
-                      .reload = [this] { return Reload(); }};
+                      .reload = [this] { return reloader_.ReloadNow(); }};
     if (shared_log_ != nullptr) hooks.inspect = [this](auto visit) { replica_->Inspect(visit); };
     AddDaemonControl(router, backend, hooks);
   }
@@ -448,6 +459,9 @@ class Daemon {
     if (const ServerSettings& server = settings_.server; !server.http.address.empty()) {
       std::vector<HttpRoute> routes = RestApi(router);
       std::ranges::move(lookout_->Routes(), std::back_inserter(routes));
+      std::ranges::move(SparkRunsRoutes(router, server.http.tls.has_value()),
+                        std::back_inserter(routes));
+      routes.push_back(reloader_.SnsRoute());
       routes.push_back(MetricsRoute({*access_, anonymous_metrics_, recorder_, *engine_, *views_,
                                      replica_ ? &*replica_ : nullptr}));
       ASSIGN_OR_RETURN(http_server_,
@@ -485,8 +499,13 @@ class Daemon {
     status.set_version(std::string(Version()));
     status.set_started_us(ToMicros(started_));
     if (replica_) replica_->Describe(status);
+    const Status trouble = reloader_.trouble();
     const std::scoped_lock lock(facts_mutex_);
     status.MergeFrom(facts_);
+    if (!trouble.ok()) {
+      status.add_warnings(
+          fmt::format("the last good configuration is in force: {}", Printable(Message(trouble))));
+    }
   }
 
   const Home& home_;
@@ -502,6 +521,7 @@ class Daemon {
   std::atomic<bool> runs_here_ = false;
   const Time started_ = Now();
   StopConditions stop_;
+  Reloader reloader_;
   std::atomic<bool> await_jobs_ = false;
   std::mutex facts_mutex_;
   v1::DaemonStatus facts_;  // The addresses and the warnings.
@@ -530,6 +550,7 @@ class Daemon {
   std::optional<Replica> replica_;
   std::unique_ptr<Dispatcher> dispatcher_;
   std::optional<Lookout> lookout_;
+  std::optional<SparkRunService> spark_;
   std::unique_ptr<HttpServer> http_server_;
   std::unique_ptr<GrpcServer> server_;
 };

@@ -285,14 +285,16 @@ int Main(int argc, char** argv) {
   DaemonFlags flags;
   int ready_fd = -1;
   app.add_option("--home", folder, "The state folder (default: $ARMADA_HOME)")->type_name("DIR");
-  app.add_option("--config", flags.config, "Read this, not config.yaml in the state folder")
-      ->type_name("FILE");
+  app.add_option("--config", flags.config,
+                 "Read this, not config.yaml in the state folder (default: $CONFIG_URL)")
+      ->type_name("FILE|URL");
   app.add_option("--cpus", flags.cpus, "Cpus to offer to jobs (default: all)")->type_name("N");
   app.add_option("--memory", flags.memory, "Memory to offer to jobs (default: all)")
       ->type_name("QUANTITY");
   app.add_option("--grpc-listen", flags.grpc_listen, "Also serve gRPC on this TCP address")
       ->type_name("ADDRESS");
-  app.add_option("--http-listen", flags.http_listen, "Also serve REST on this TCP address")
+  app.add_option("--http-listen", flags.http_listen,
+                 "Also serve REST on this TCP address (default: $BIND_TO)")
       ->type_name("ADDRESS");
   app.add_flag("--allow-anonymous", flags.allow_anonymous,
                "Let anyone who reaches a loopback port run commands as you");
@@ -355,6 +357,8 @@ int Main(int argc, char** argv) {
     return join.parsed() ? Exit("armadad", RunJoin(*home, join_options))
                          : ExitAsExecutor(*home, executor, executor_options, output, starter);
   }
+  if (const Status filled = flags.FillFromEnvironment(); !filled.ok())
+    return Exit("armadad", filled);
   for (const char* command : kLogCommands) {
     if (!home.ok() || !app.got_subcommand(command)) continue;
     const StatusOr<std::string> report = RunLogCommand(*home, flags, command, log_options);

@@ -10,6 +10,8 @@
 #include "core/spec/quantity.h"
 #include "daemon/account_settings.h"
 #include "daemon/auth/principal.h"
+#include "daemon/reload/config_url.h"
+#include "daemon/reload/sns.h"
 #include "daemon/retention_settings.h"
 #include "daemon/runtime_settings.h"
 
@@ -104,15 +106,18 @@ void ReadCluster(const Setting& setting, Settings& settings) {
   options.priority_class = ReadObjectName(pods["priorityClassName"]);
 }
 
-Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& settings) {
+// Relative paths in it start beside `place`.
+Status ApplyFile(const std::string& text, const std::string& place, const DaemonFlags& flags,
+                 Settings& settings) {
   ASSIGN_OR_RETURN(const YamlNode::Ptr root, ParseYaml(text, settings.path));
   Diagnostics diagnostics(settings.path, /*strict=*/true);
   ConfigReader reader(diagnostics);
-  const Section file = reader.Root(*root).Map(
-      {"node", "runtime", "process", "container", "scheduling", "server", "auth", "retention",
-       "cluster", "remotes", "routes", "log", "replica", "blobs", "lookout", "metrics", "logging"});
+  const Section file =
+      reader.Root(*root).Map({"node", "runtime", "process", "container", "scheduling", "server",
+                              "auth", "retention", "cluster", "remotes", "routes", "log", "replica",
+                              "blobs", "lookout", "metrics", "logging", "spark", "reload"});
   std::error_code ignored;
-  const std::string folder = std::filesystem::absolute(settings.path, ignored).parent_path();
+  const std::string folder = std::filesystem::absolute(place, ignored).parent_path();
   settings.server = ReadServerSettings(file["server"], folder);
   settings.auth = ReadAuthSettings(file["auth"], folder);
   if (file["log"].present()) settings.log = ReadLogSettings(file["log"], folder);
@@ -127,8 +132,10 @@ Status ApplyFile(const std::string& text, const DaemonFlags& flags, Settings& se
   RefuseS3WithOwnNode(file["blobs"], settings.blobs,
                       settings.node_enabled && !settings.log.shared());
   ReadCluster(file["cluster"], settings);
-  ReadFederation(file["remotes"], file["routes"], std::filesystem::absolute(settings.path, ignored),
+  ReadFederation(file["remotes"], file["routes"], std::filesystem::absolute(place, ignored),
                  settings.federation);
+  ASSIGN_OR_RETURN(settings.spark, ReadSparkSettings(file["spark"], diagnostics));
+  settings.reload = ReadReloadSettings(file["reload"]);
   std::vector<std::string> resources;
   resources.reserve(settings.node.resources.size() + settings.policy.floating.size());
   for (const auto& [name, amount] : settings.node.resources) resources.push_back(name);
@@ -192,12 +199,40 @@ void ReviewAccounts(Settings& settings) {
   }
 }
 
+// Once the ports are known.
+Status ReviewReload(const DaemonFlags& flags, Settings& settings) {
+  if (IsExposedConfigUrl(flags.config)) {
+    settings.warnings.push_back(fmt::format(
+        "whoever is on the way to {} can take this daemon over; use https or ssh", settings.path));
+  }
+  if (const std::string topic = GetEnv("CONFIG_SNS_TOPIC_ARN");
+      !topic.empty() && !flags.by_armadactl) {
+    RETURN_IF_ERROR(WithContext(SnsOriginOf(topic).status(), "CONFIG_SNS_TOPIC_ARN"));
+    settings.reload.sns_topic = topic;
+  }
+  if (!settings.reload.sns_topic.empty() && settings.server.http.address.empty()) {
+    settings.warnings.emplace_back("SNS has no port to post to; set server.httpListen or BIND_TO");
+  }
+  return OkStatus();
+}
+
 }  // namespace
+
+Status DaemonFlags::FillFromEnvironment() {
+  if (by_armadactl) return OkStatus();
+  if (config.empty()) config = Trim(GetEnv("CONFIG_URL"));
+  if (!http_listen.empty()) return OkStatus();
+  http_listen = Trim(GetEnv("BIND_TO"));
+  Port unused;
+  return SetAddress("BIND_TO", http_listen, unused);
+}
 
 std::vector<std::string> DaemonFlags::ToArguments() const {
   std::vector<std::string> arguments;
   std::error_code ignored;
-  if (!config.empty()) {
+  if (IsConfigUrl(config)) {
+    arguments.push_back("--config=" + config);
+  } else if (!config.empty()) {
     arguments.push_back("--config=" + std::filesystem::absolute(config, ignored).string());
   }
   if (!cpus.empty()) arguments.push_back("--cpus=" + cpus);
@@ -228,17 +263,32 @@ Status ApplySizeFlags(const DaemonFlags& flags, NodeOverrides& node) {
 }
 
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
-  Settings settings{.path = flags.config.empty() ? home.config() : flags.config,
+  ASSIGN_OR_RETURN(std::optional<std::string> text, ReadConfigText(home, flags, {}));
+  return ParseSettings(home, flags, std::move(text));
+}
+
+StatusOr<std::optional<std::string>> ReadConfigText(const Home& home, const DaemonFlags& flags,
+                                                    const std::stop_token& stop) {
+  if (IsConfigUrl(flags.config)) return FetchConfig(flags.config, stop);
+  StatusOr<std::string> text = ReadFile(flags.config.empty() ? home.config() : flags.config);
+  if (text.ok()) return text;
+  if (flags.config.empty() && absl::IsNotFound(text.status())) return std::nullopt;
+  return InvalidArgument("{}", Message(text.status()));
+}
+
+StatusOr<Settings> ParseSettings(const Home& home, const DaemonFlags& flags,
+                                 std::optional<std::string> text) {
+  const bool is_url = IsConfigUrl(flags.config);
+  const std::string place = flags.config.empty() || is_url ? home.config() : flags.config;
+  Settings settings{.path = is_url ? ShowConfigUrl(flags.config) : place,
+                    .text = std::move(text),
                     .sized_by_flag = !flags.cpus.empty() || !flags.memory.empty()};
   if (!flags.by_armadactl) settings.log = LogSettingsFromEnvironment();
   if (const Status read = ReadRemoteFiles(home.remotes(), settings.federation); !read.ok()) {
     return InvalidArgument("{}", Message(read));
   }
-  if (const StatusOr<std::string> text = ReadFile(settings.path); text.ok()) {
-    settings.file_exists = true;
-    RETURN_IF_ERROR(ApplyFile(*text, flags, settings));
-  } else if (!flags.config.empty() || !absl::IsNotFound(text.status())) {
-    return InvalidArgument("{}", Message(text.status()));
+  if (settings.text) {
+    RETURN_IF_ERROR(ApplyFile(*settings.text, place, flags, settings));
   } else {
     UseDetectedGpus(settings.node);
   }
@@ -249,6 +299,7 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
   RETURN_IF_ERROR(CheckExposure(settings.server, settings.auth, settings.warnings));
   RETURN_IF_ERROR(ReviewReplica(settings));
   ReviewAccounts(settings);
+  RETURN_IF_ERROR(ReviewReload(flags, settings));
   return settings;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -14,14 +16,16 @@
 #include "daemon/log_settings.h"
 #include "daemon/lookout/lookout_settings.h"
 #include "daemon/metrics/log_format.h"
+#include "daemon/reload/reload_settings.h"
 #include "daemon/retention/keep_limits.h"
 #include "daemon/server_settings.h"
+#include "daemon/spark/spark_settings.h"
 
 namespace armada {
 
 // As given on the command line.
 struct DaemonFlags {
-  std::string config;
+  std::string config;  // A path or a URL.
   std::string cpus;
   std::string memory;
   std::string grpc_listen;
@@ -31,13 +35,16 @@ struct DaemonFlags {
   // more often that of the user's own application.
   bool by_armadactl = false;
 
+  // CONFIG_URL and BIND_TO stand in for flags that were not given. As with DATABASE_URL, not for a
+  // daemon that armadactl starts.
+  Status FillFromEnvironment();
   // Arguments that would give these flags again, from any folder.
   std::vector<std::string> ToArguments() const;
 };
 
 struct Settings {
-  std::string path;  // Of the configuration file.
-  bool file_exists = false;
+  std::string path;                 // Of the configuration, as it may be shown.
+  std::optional<std::string> text;  // Nothing if there is no file.
   std::vector<std::string> warnings;
 
   Policy policy;
@@ -57,13 +64,21 @@ struct Settings {
   RetentionPolicy retention;
   BlobSettings blobs;
   FederationSettings federation;
+  SparkSettings spark;
+  ReloadSettings reload;
   bool anonymous_metrics = false;
   LogFormat log_format = LogFormat::kText;
   bool sized_by_flag = false;
 };
 
 // The configuration file, with the flags over it. Errors in either are kInvalidArgument.
+// kUnavailable if its URL cannot be reached.
 StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags);
+// The two halves of that.
+StatusOr<std::optional<std::string>> ReadConfigText(const Home& home, const DaemonFlags& flags,
+                                                    const std::stop_token& stop);
+StatusOr<Settings> ParseSettings(const Home& home, const DaemonFlags& flags,
+                                 std::optional<std::string> text);
 
 // The parts of that which an executor shares: `node`, `runtime`, `process` and `container`, and
 // then

@@ -123,6 +123,28 @@ std::size_t Engine::Cancel(std::span<const JobNumber> jobs, const std::string& r
   return live.size();
 }
 
+void Engine::Conclude(std::span<const JobNumber> jobs, api::JobState state,
+                      const std::string& reason) {
+  CHECK(!runs_.HasLeasesAhead(), "a conclusion must wait for leases ahead to be recalled");
+  std::vector<JobNumber> queued;
+  std::vector<JobNumber> running;
+  for (const JobNumber number : Live(jobs)) {
+    if (const Run* run = db().FindRun(number)) {
+      if (!run->cancel_requested && !run->preempted) running.push_back(number);
+    } else if (db().FindForward(number) == nullptr) {
+      queued.push_back(number);
+    }
+  }
+  journal_.EmitFor(running, [&](logv1::Event& event) {
+    logv1::CancelRequested& request = *event.mutable_cancel_requested();
+    request.set_reason(reason);
+    request.set_ends_as(state);
+    return request.mutable_jobs();
+  });
+  for (const JobNumber number : running) runs_.Stop(number);
+  journal_.EndJobs(queued, state, reason);
+}
+
 std::size_t Engine::Reprioritize(std::span<const JobNumber> jobs, std::uint32_t priority,
                                  const std::string& requestor) {
   const std::vector<JobNumber> live = Live(jobs);
@@ -258,6 +280,12 @@ void Engine::RevokeJoinToken(const std::string& id) {
 void Engine::NoteMove(logv1::LogMoved move) {
   logv1::Event event;
   *event.mutable_log_moved() = std::move(move);
+  journal_.Emit(event);
+}
+
+void Engine::NoteSparkChange(std::string change) {
+  logv1::Event event;
+  event.set_spark_changed(std::move(change));
   journal_.Emit(event);
 }
 

@@ -46,6 +46,10 @@ class Engine {
   std::size_t Reprioritize(std::span<const JobNumber> jobs, std::uint32_t priority,
                            const std::string& requestor);
 
+  // Stops servers whose work is over. Whatever their exit codes, they end in `state`, which is
+  // SUCCEEDED or FAILED. Those that are ending already are passed over. Needs !HasLeasesAhead().
+  void Conclude(std::span<const JobNumber> jobs, api::JobState state, const std::string& reason);
+
   // Stops those of the jobs that hold room and are of a preemptible class, each with its whole
   // gang. They end as preempted and are never retried. Returns how many runs it stopped. Needs
   // !HasLeasesAhead(), since such a lease would take over room that is already given back.
@@ -79,6 +83,8 @@ class Engine {
   void RejectWhatCannotFit() { Reject(Readmit(db(), *scheduler_)); }
 
   void NoteMove(logv1::LogMoved move);
+  // Logs a serialised armadad.spark.v1.Change, together with whatever else the command does.
+  void NoteSparkChange(std::string change);
 
   // Ends every job as lost. For a log whose end is missing, where a queued job may have run.
   void AbandonJobs(const std::string& reason);

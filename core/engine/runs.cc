@@ -181,6 +181,15 @@ void Runs::Observe(const std::string& executor, SessionId session, const RunRepo
 
 void Runs::End(JobNumber job, v1::Outcome outcome) {
   const Run run = db().runs().at(job);
+  const bool concluded = run.ends_as != api::CANCELLED;
+  if (run.ends_as == api::SUCCEEDED) {
+    // How a server took the order to stop says nothing of its work.
+    outcome.set_cause(v1::CAUSE_EXITED);
+    outcome.set_exit_code(0);
+    outcome.clear_signal();
+    outcome.clear_message();
+    outcome.clear_containers();
+  }
   // A job that finished its work before the order to stop reached it did succeed.
   const bool succeeded = outcome.cause() == v1::CAUSE_EXITED && outcome.exit_code() == 0;
   if (outcome.cause() == v1::CAUSE_RETURNED && run.phase == Run::Phase::kRunning) {
@@ -202,7 +211,9 @@ void Runs::End(JobNumber job, v1::Outcome outcome) {
   *event.mutable_run_ended()->mutable_outcome() = std::move(outcome);
   journal_.Emit(event);
   gate_.OnRunEnded(job, run.node);
-  if (succeeded || run.cancel_requested) {
+  if (concluded) {
+    journal_.EndJobs({&job, 1}, static_cast<api::JobState>(run.ends_as), "");
+  } else if (succeeded || run.cancel_requested) {
     journal_.EndJobs({&job, 1}, succeeded ? api::SUCCEEDED : api::CANCELLED, "");
   } else {
     RetryOrEnd(job, run.node, event.run_ended().outcome());

@@ -25,6 +25,7 @@
   F(odb_write) F(oid_fromstr) F(oid_tostr_s) F(packbuilder_free) F(packbuilder_insert) \
   F(packbuilder_name) F(packbuilder_new) F(packbuilder_write) F(reference_create) \
   F(reference_free) F(reference_lookup) F(reference_name_to_id) F(reference_symbolic_target) \
+  F(remote_connect) F(remote_create_detached) F(remote_free) F(remote_ls) \
   F(repository_commondir) F(repository_config) F(repository_free) F(repository_index) \
   F(repository_init) F(repository_odb) F(repository_open_ext) F(repository_path) \
   F(repository_set_head) F(repository_set_head_detached) F(repository_set_index) \

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include "core/base/folders.h"
 #include "core/base/text.h"
@@ -86,7 +87,8 @@ bool NamesARepository(std::string_view variable) {
   return std::ranges::find(kNames, variable) != kNames.end();
 }
 
-StatusOr<GitResult> RunGit(const std::string& folder, const std::vector<std::string>& arguments) {
+StatusOr<GitResult> RunGit(const std::string& folder, const std::vector<std::string>& arguments,
+                           const std::function<bool()>& give_up) {
   ASSIGN_OR_RETURN(const Fd input, OpenFile("/dev/null", O_RDONLY));
   // Unlike pipes, these need no reader, and an ssh that lingers cannot hold us up through them.
   const Fd output(memfd_create("output", MFD_CLOEXEC));
@@ -100,7 +102,16 @@ StatusOr<GitResult> RunGit(const std::string& folder, const std::vector<std::str
   if (error == ENOENT) return FailedPrecondition("fetching needs the program git; install it");
   if (error != 0) return SystemError(error, "cannot run git");
   int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0) return SystemError(errno, "lost git");
+  pid_t ended = 0;
+  while ((ended = TEMP_FAILURE_RETRY(waitpid(pid, &status, give_up ? WNOHANG : 0))) == 0) {
+    if (give_up()) {
+      kill(pid, SIGKILL);
+      TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+      return Unavailable("git did not finish in time");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (ended < 0) return SystemError(errno, "lost git");
 
   GitResult result{.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1};
   ASSIGN_OR_RETURN(result.output, Written(output));

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,7 +24,9 @@ struct GitResult {
 };
 
 // Runs git in `folder`, with the user's configuration and credentials. Fails if there is no git.
-StatusOr<GitResult> RunGit(const std::string& folder, const std::vector<std::string>& arguments);
+// It is killed once `give_up`, which is asked many times a second, says so.
+StatusOr<GitResult> RunGit(const std::string& folder, const std::vector<std::string>& arguments,
+                           const std::function<bool()>& give_up = {});
 
 // A private folder that goes with all that it holds, even if this process is killed.
 class TemporaryFolder {

@@ -81,7 +81,7 @@ class Exchange {
     Set(CURLOPT_TIMEOUT_MS, std::max<long>(1, request_.timeout.count()));  // 0 is none.
     Set(CURLOPT_WRITEFUNCTION, &Exchange::OnData);
     Set(CURLOPT_WRITEDATA, this);
-    if (IsLoopbackUrl(request_.url)) Set(CURLOPT_PROXY, "");
+    if (request_.no_proxy || IsLoopbackUrl(request_.url)) Set(CURLOPT_PROXY, "");
     if (!request_.method.empty()) Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     if (request_.body) {
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body->size()));

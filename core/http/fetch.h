@@ -24,6 +24,7 @@ struct FetchRequest {
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  // For the whole exchange.
   std::size_t max_body_bytes = 1U << 20U;
   const std::atomic<bool>* cancelled = nullptr;  // Looked at once a second or more.
+  bool no_proxy = false;
 };
 
 struct FetchReply {

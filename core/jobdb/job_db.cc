@@ -61,6 +61,9 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       for (const JobNumber number : event.cancel_requested().jobs()) {
         if (const auto run = runs_.find(number); run != runs_.end()) {
           run->second.cancel_requested = true;
+          if (event.cancel_requested().has_ends_as()) {
+            run->second.ends_as = event.cancel_requested().ends_as();
+          }
         } else if (const auto forward = forwards_.find(number); forward != forwards_.end()) {
           forward->second.cancel_requested = true;
         }
@@ -101,6 +104,7 @@ void JobDb::Apply(const logv1::Event& event, Time time) {
       return;
     case logv1::Event::kSubmitOpened:
     case logv1::Event::kJobsPruned:
+    case logv1::Event::kSparkChanged:
     case logv1::Event::KIND_NOT_SET:
       return;
   }

@@ -54,6 +54,7 @@ struct Run {
   bool away = false;
   bool has_pod = false;  // So it may have started, though it is not known to.
   bool cancel_requested = false;
+  std::uint8_t ends_as = api::CANCELLED;  // An api.JobState, if that was requested.
   bool preempted = false;  // It is stopping, and counts against neither its node nor its queue.
 };
 

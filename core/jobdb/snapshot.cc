@@ -106,7 +106,11 @@ void SaveRun(const JobDb& db, JobNumber number, const Run& run, logv1::SnapshotP
     progress.mutable_detail()->set_pod_uid("known");
   }
   if (run.phase == Run::Phase::kRunning) part.add_events()->mutable_run_started()->set_job(number);
-  if (run.cancel_requested) part.add_events()->mutable_cancel_requested()->add_jobs(number);
+  if (run.cancel_requested) {
+    logv1::CancelRequested& cancel = *part.add_events()->mutable_cancel_requested();
+    cancel.add_jobs(number);
+    if (run.ends_as != api::CANCELLED) cancel.set_ends_as(static_cast<api::JobState>(run.ends_as));
+  }
   if (!run.preempted) return;
   logv1::PreemptRequested& request = *part.add_events()->mutable_preempt_requested();
   request.add_jobs(number);

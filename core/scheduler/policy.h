@@ -24,6 +24,8 @@ namespace v1 = ::armadad::v1;
 
 // Every node has this label, with the name of its pool.
 inline constexpr std::string_view kPoolLabel = "armadaproject.io/pool";
+// Every node has it, so that a gang can keep to one machine or cluster.
+inline constexpr std::string_view kExecutorLabel = "armadactl/executor";
 
 inline constexpr std::array kUsualResources = {"cpu", "memory", "ephemeral-storage",
                                                "nvidia.com/gpu", "pods"};

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/base/text.h"
+#include "core/scheduler/policy.h"
 
 namespace armada {
 namespace {
@@ -93,6 +94,14 @@ void BoundDetail(v1::RunDetail& detail) {
   if (detail.usage().ByteSizeLong() > kMaxMessageBytes) detail.clear_usage();
 }
 
+void LabelWithExecutor(const std::string& executor, logv1::Node& node) {
+  auto& labels = *node.mutable_labels();
+  const auto own = std::ranges::find(labels, kExecutorLabel, &logv1::Label::key);
+  logv1::Label& label = own == labels.end() ? *labels.Add() : *own;
+  label.set_key(std::string(kExecutorLabel));
+  label.set_value(executor);
+}
+
 }  // namespace
 
 Status CheckJoiningName(const Principal& caller, const std::string& executor) {
@@ -131,6 +140,7 @@ Status PrepareNodes(const Principal& caller, logv1::NodesDeclared& nodes) {
       return InvalidArgument("node {} is described in over {}; give it fewer labels", node.name(),
                              HumanBytes(kMaxNodeBytes));
     }
+    LabelWithExecutor(nodes.executor(), node);
     // So that the same node, described again, is no change.
     SortBy(&logv1::Amount::resource, *node.mutable_capacity());
     SortBy(&logv1::Label::key, *node.mutable_labels());

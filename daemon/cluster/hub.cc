@@ -15,6 +15,7 @@ constexpr std::size_t kMaxExecutors = 10'000;
 // Keeps ours apart from the local executor's sessions, which count from 1.
 constexpr SessionId kRemoteSession = SessionId{1} << 63U;
 constexpr auto kRetryDelay = std::chrono::seconds(1);
+constexpr auto kAnswerDelay = std::chrono::seconds(2);  // For a call's way there and back.
 
 Status SessionOver() {
   return Error(StatusCode::kAborted, "the executor's session is over; connect again");
@@ -71,11 +72,11 @@ StatusOr<SessionId> ExecutorHub::Connect(const Principal& caller, Introduction i
                                          Waker waker) {
   const std::string& executor = introduction.executor;
   RETURN_IF_ERROR(CheckJoiningName(caller, executor));
+  introduction.nodes.set_executor(executor);
   RETURN_IF_ERROR(PrepareNodes(caller, introduction.nodes));
   if (introduction.epoch.empty() || introduction.epoch.size() > 1000) {
     return InvalidArgument("an executor's epoch has 1 to 1000 bytes; send one");
   }
-  introduction.nodes.set_executor(executor);
   for (RunReport& report : introduction.runs) BoundReport(Now(), report);
   const std::string news = fmt::format(
       "executor {} has connected from {}, with {} and {}", executor, introduction.address,
@@ -156,7 +157,10 @@ StatusOr<std::string> ExecutorHub::Identify(const Principal& caller, SessionId s
 Status ExecutorHub::Report(const Principal& caller, SessionId session, std::vector<RunReport> runs,
                            std::optional<logv1::NodesDeclared> nodes, bool durably) {
   const Time now = Now();
-  if (nodes) RETURN_IF_ERROR(PrepareNodes(caller, *nodes));
+  if (nodes) {
+    ASSIGN_OR_RETURN(*nodes->mutable_executor(), Identify(caller, session));
+    RETURN_IF_ERROR(PrepareNodes(caller, *nodes));
+  }
   for (RunReport& report : runs) BoundReport(now, report);
 
   std::unique_lock lock(mutex_);
@@ -164,7 +168,6 @@ Status ExecutorHub::Report(const Principal& caller, SessionId session, std::vect
   member->heard = Clock::now();
   member->presence.last_heard = now;
   if (runs.empty() && !nodes) return OkStatus();
-  if (nodes) nodes->set_executor(sessions_.at(session));
   // Under the lock, so that it reaches the engine before the session's end does.
   engine_.Post([session, runs = std::move(runs), nodes = std::move(nodes)](Engine& engine) mutable {
     if (nodes) engine.DeclareNodes(*std::move(nodes));
@@ -189,6 +192,7 @@ StatusOr<ExecutorHub::Work> ExecutorHub::TakeWork(SessionId session, std::size_t
     }
   }
   work.logs = std::exchange(member->logs, {});
+  work.calls = std::exchange(member->calls, {});
   work.more = !member->orders.empty();
   return work;
 }
@@ -211,6 +215,45 @@ Subscription ExecutorHub::FollowLogs(const std::string& executor, Id run) {
             member.followed.erase(run);
             tell(member, false);
           }};
+}
+
+StatusOr<linkv1::PortAnswer> ExecutorHub::Call(const std::string& executor, linkv1::PortCall call,
+                                               const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  const auto found = members_.find(executor);
+  if (found == members_.end() || found->second.expired) {
+    return NotFound("executor {} is gone", executor);
+  }
+  Member& member = found->second;
+  if (member.presence.polls) {
+    return FailedPrecondition("executor {} is Armada's own, which cannot reach a pod for us",
+                              executor);
+  }
+  if (member.session == 0) return Unavailable("executor {} is not connected", executor);
+
+  const std::pair key(member.session, RandomSeed());
+  const Duration patience = Duration(call.timeout_us()) + kAnswerDelay;
+  call.set_id(key.second);
+  member.calls.push_back(std::move(call));
+  Wake(member.waker);
+  const auto& awaited = answers_[key];
+  answered_.wait_for(lock, stop, patience,
+                     [&] { return awaited.has_value() || !sessions_.contains(key.first); });
+  if (const StatusOr<Member*> still = MemberOf(nullptr, key.first); still.ok()) {
+    std::erase_if((*still)->calls, [&](const auto& each) { return each.id() == key.second; });
+  }
+  std::optional<linkv1::PortAnswer> answer = std::move(answers_.extract(key).mapped());
+  if (!answer) return Unavailable("executor {} did not answer", executor);
+  return *std::move(answer);
+}
+
+Status ExecutorHub::Answer(const Principal& caller, linkv1::PortAnswer answer) {
+  const std::scoped_lock lock(mutex_);
+  RETURN_IF_ERROR(MemberOf(&caller, answer.session()).status());
+  const auto awaited = answers_.find({answer.session(), answer.id()});
+  if (awaited != answers_.end()) awaited->second = std::move(answer);
+  answered_.notify_all();
+  return OkStatus();
 }
 
 std::map<std::string, ExecutorHub::Presence> ExecutorHub::Presences() {
@@ -263,6 +306,8 @@ void ExecutorHub::EndSession(Member& member) {
   member.presence.connected = false;
   member.orders = {};
   member.logs.clear();
+  member.calls.clear();
+  answered_.notify_all();
   Wake(std::exchange(member.waker, nullptr));
   if (!stopped_) engine_.Post([session](Engine& engine) { engine.runs().Disconnect(session); });
 }

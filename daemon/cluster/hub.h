@@ -17,11 +17,14 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "core/api/proto/armadad/link.pb.h"
 #include "daemon/auth/principal.h"
 #include "daemon/host/engine_host.h"
 #include "daemon/notify/notifier.h"
 
 namespace armada {
+
+namespace linkv1 = ::armadad::link::v1;
 
 struct LeaseTerms {
   // How long a silent executor keeps its runs.
@@ -71,6 +74,7 @@ class ExecutorHub {
   struct Work {
     std::vector<Order> orders;
     std::vector<LogOrder> logs;  // To be sent after the orders.
+    std::vector<linkv1::PortCall> calls;
     bool more = false;
   };
 
@@ -109,6 +113,14 @@ class ExecutorHub {
   // if it polls, or is the local one.
   Subscription FollowLogs(const std::string& executor, Id run);
 
+  // Has the executor make the call, and waits for its answer.
+  //
+  // kFailedPrecondition: it polls, and so takes no calls. kNotFound: it has no lease.
+  // kUnavailable: it is away, or did not answer in time. The call may have been made all the same.
+  StatusOr<linkv1::PortAnswer> Call(const std::string& executor, linkv1::PortCall call,
+                                    const std::stop_token& stop);
+  Status Answer(const Principal& caller, linkv1::PortAnswer answer);
+
   std::map<std::string, Presence> Presences();
   // Ends the sessions for which `unwelcome` holds, given the executor and the user.
   void Dismiss(const std::function<bool(const std::string&, const std::string&)>& unwelcome);
@@ -130,6 +142,7 @@ class ExecutorHub {
     Waker waker;
     std::deque<Order> orders;
     std::vector<LogOrder> logs;
+    std::vector<linkv1::PortCall> calls;
     absl::flat_hash_map<Id, int> followed;  // With how many readers.
   };
 
@@ -157,6 +170,9 @@ class ExecutorHub {
   LeaseTerms terms_;
   std::map<std::string, Member> members_;
   absl::flat_hash_map<SessionId, std::string> sessions_;
+  // Of the calls under way, by their session and id.
+  std::map<std::pair<SessionId, std::uint64_t>, std::optional<linkv1::PortAnswer>> answers_;
+  std::condition_variable_any answered_;
 
   std::jthread watcher_;  // Started with the first member.
 };

@@ -74,6 +74,7 @@ logv1::NodesDeclared DescribeMachine(const NodeOverrides& overrides, const std::
   all.labels.emplace("kubernetes.io/os", "linux");
   all.labels.emplace("kubernetes.io/arch", Architecture());
   all.labels.emplace(kPoolLabel, all.pool);
+  all.labels[std::string(kExecutorLabel)] = kLocalExecutor;
 
   logv1::NodesDeclared nodes;
   nodes.set_executor(std::string(kLocalExecutor));

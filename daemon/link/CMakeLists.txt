@@ -1,8 +1,8 @@
 # A runtime needs only the first.
 armada_library(daemon_link_core
-  SOURCES lease.cc run_table.cc
-  PUBLIC core_base link_protos
-  PRIVATE core_os spdlog::spdlog)
+  SOURCES lease.cc port_calls.cc run_table.cc
+  PUBLIC core_base daemon_notify link_protos
+  PRIVATE core_http core_os spdlog::spdlog)
 
 armada_library(daemon_link
   SOURCES control_plane.cc grpc_uplink.cc pinning.cc

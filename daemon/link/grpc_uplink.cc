@@ -101,6 +101,16 @@ class Link final : public GrpcUplink {
     if (!had_news) news_.notify_one();
   }
 
+  void Answer(linkv1::PortAnswer answer, std::stop_token stop) override {
+    {
+      const std::scoped_lock lock(mutex_);
+      answer.set_session(session_.id);
+    }
+    if (answer.session() == 0) return;
+    control_plane_.Call(PathOf("Answer"), answer.SerializeAsString(), seconds(10), stop, Discard)
+        .IgnoreError();
+  }
+
   Status PutFiles(std::vector<linkv1::FilePiece> pieces, std::stop_token stop) override {
     linkv1::PutFilesRequest request;
     std::size_t bytes = 0;
@@ -241,7 +251,7 @@ class Link final : public GrpcUplink {
     if (welcomed || table_.HasNews()) news_.notify_one();
     lock.unlock();
     if (welcomed) Announce(OkStatus());
-    if (!orders.orders().empty()) runtime_->Obey(std::move(orders));
+    if (!orders.orders().empty() || !orders.calls().empty()) runtime_->Obey(std::move(orders));
     return OkStatus();
   }
 

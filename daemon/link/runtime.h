@@ -29,6 +29,8 @@ class Uplink {
   virtual void DeclareNodes(linkv1::Nodes nodes) = 0;
   // Kept, merged with the run's earlier ones, and repeated until the control plane has logged it.
   virtual void Report(linkv1::RunReport report) = 0;
+  // One try, in the present session. An answer that is lost is one that never came.
+  virtual void Answer(linkv1::PortAnswer answer, std::stop_token stop) = 0;
 
   // Each waits out an outage, and fails only when `stop` is requested or the control plane refuses.
   // A run's pieces must be put before its outcome is reported.

@@ -19,6 +19,7 @@
 #include "daemon/executor/pod_plan.h"
 #include "daemon/executor/runtime_check.h"
 #include "daemon/executor/supervisor_client.h"
+#include "daemon/link/port_calls.h"
 #include "daemon/machine/shipper.h"
 #include "daemon/machine/snapshot_cache.h"
 #include "daemon/workspace/snapshots.h"
@@ -88,6 +89,7 @@ class MachineRuntime final : public Runtime {
       if (order.kind() == Order::FOLLOW) shipper_.Follow(Id::FromBytes(order.run()));
       if (order.kind() == Order::UNFOLLOW) shipper_.Unfollow(Id::FromBytes(order.run()));
     }
+    for (const linkv1::PortCall& call : orders.calls()) ports_.Make(call, CallLoopbackPort);
     const std::scoped_lock lock(mutex_);
     orders_.push_back(std::move(orders));
     client_.Ring();
@@ -305,6 +307,7 @@ class MachineRuntime final : public Runtime {
   std::mutex declaring_;  // Held until the uplink has the nodes, so that it keeps the latest.
   std::uint32_t lacks_ = 0;
 
+  PortCaller ports_{uplink_};
   Shipper shipper_;
   SupervisorClient client_;
   SnapshotCache snapshots_;

@@ -1,3 +1,3 @@
 armada_library(daemon_notify
-  SOURCES doorbell.cc notifier.cc
+  SOURCES doorbell.cc notifier.cc workers.cc
   PUBLIC core_base)

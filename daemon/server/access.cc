@@ -85,7 +85,6 @@ class QueueCheck {
     return OkStatus();
   }
 
- private:
   Status NamedQueue(const std::string& name) {
     if (name.empty() && rule_.permission != Permission::kSubmitAnyJobs) {
       return InvalidArgument("the request names no queue; name one");
@@ -97,6 +96,7 @@ class QueueCheck {
     return Denied("{}", Message(found));
   }
 
+ private:
   Status Queue(const std::string& name) {
     if (caller_.Has(rule_.permission) || passed_.contains(name)) return OkStatus();
     ASSIGN_OR_RETURN(const bool granted, IsGranted(name));
@@ -164,6 +164,13 @@ class QueueCheck {
   std::set<std::string> passed_;
 };
 
+bool HasOnEveryQueue(const Caller& caller, const AccessRule& rule) {
+  // A submit to an unknown queue creates it.
+  const bool may_create =
+      rule.permission == Permission::kSubmitAnyJobs && rule.kind == RuleKind::kQueue;
+  return caller.Has(rule.permission) && (!may_create || caller.Has(Permission::kCreateQueue));
+}
+
 }  // namespace
 
 void Access::SetAuthenticator(std::shared_ptr<Authenticator> authenticator) {
@@ -208,14 +215,16 @@ Status Access::Authorize(const std::string& path, const Caller& caller, pb::Mess
       rule.kind == RuleKind::kGlobal) {
     return OkStatus();
   }
-  // A submit to an unknown queue creates it.
-  const bool may_create =
-      rule.permission == Permission::kSubmitAnyJobs && rule.kind == RuleKind::kQueue;
-  if (caller.Has(rule.permission) && (!may_create || caller.Has(Permission::kCreateQueue))) {
-    return OkStatus();
-  }
+  if (HasOnEveryQueue(caller, rule)) return OkStatus();
   return views_.Read(
       [&](ViewReader& views) { return QueueCheck(views, caller, rule).Request(request); });
+}
+
+Status CheckQueueAccess(ViewReader& views, const Caller& caller, Permission permission,
+                        const std::string& queue) {
+  const AccessRule rule{.kind = RuleKind::kQueue, .permission = permission};
+  if (HasOnEveryQueue(caller, rule)) return OkStatus();
+  return QueueCheck(views, caller, rule).NamedQueue(queue);
 }
 
 StatusOr<std::vector<std::string>> WatchableQueues(ViewReader& views, const Caller& caller) {

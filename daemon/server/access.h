@@ -38,6 +38,10 @@ class Access final : public Guard {
   std::shared_ptr<Authenticator> authenticator_;
 };
 
+// As a rule of the kind kQueue would, for a method whose request does not name the queue outright.
+Status CheckQueueAccess(ViewReader& views, const Caller& caller, Permission permission,
+                        const std::string& queue);
+
 // The queues whose jobs the caller may see.
 StatusOr<std::vector<std::string>> WatchableQueues(ViewReader& views, const Caller& caller);
 

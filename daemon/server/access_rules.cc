@@ -98,6 +98,14 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.v1.LookoutLinks/CreateLink", kAnyUser},
     {"/armadad.v1.LookoutLinks/SignOut", kSocketOnly},
 
+    // Each finds its run's queue, and then calls CheckQueueAccess.
+    {"/armadad.v1.SparkRuns/Submit", kAnyUser},
+    {"/armadad.v1.SparkRuns/Get", kAnyUser},
+    {"/armadad.v1.SparkRuns/GetOutput", kAnyUser},
+    {"/armadad.v1.SparkRuns/List", kAnyUser},
+    {"/armadad.v1.SparkRuns/Cancel", kAnyUser},
+    {"/armadad.v1.SparkRuns/Delete", kAnyUser},
+
     {"/armadad.v1.Nodes/Uncordon", kGlobal, kCordonNodes},
     {"/armadad.v1.Cluster/CordonNode", kGlobal, kCordonNodes},
     {"/armadad.v1.Cluster/ListExecutors", kGlobal, kWatchAllEvents},
@@ -110,6 +118,7 @@ constexpr auto kRules = std::to_array<AccessRule>({
     {"/armadad.link.v1.Link/Report", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/PutFiles", kGlobal, kExecuteJobs},
     {"/armadad.link.v1.Link/ReadPart", kGlobal, kExecuteJobs},
+    {"/armadad.link.v1.Link/Answer", kGlobal, kExecuteJobs},
 
     {"/armadad.v1.Joining/Check", kGlobal, kExecuteJobs},
     {"/armadad.v1.Joining/IssueToken", kSocketOnly},

@@ -66,8 +66,10 @@ StatusOr<api::JobDetails> ToDetails(ViewReader& views, const JobRow& job,
   details.set_state(job.state);
   *details.mutable_submitted_ts() = ToTimestamp(job.submitted_us);
   *details.mutable_last_transition_ts() = ToTimestamp(job.changed_us);
-  if (job.cancelled_us != 0) *details.mutable_cancel_ts() = ToTimestamp(job.cancelled_us);
-  details.set_cancel_reason(job.cancel_reason);
+  if (job.cancelled_us != 0) {
+    *details.mutable_cancel_ts() = ToTimestamp(job.cancelled_us);
+    details.set_cancel_reason(job.cancel_reason);
+  }
   details.set_cancel_user(job.cancel_user);
   if (!runs.empty()) details.set_latest_run_id(runs.back().id.Uuid());
   if (request.expand_job_spec()) {

@@ -1,4 +1,4 @@
-// armadad.link.v1.Link/Connect and Report
+// armadad.link.v1.Link/Connect, Report and Answer
 
 #include <utility>
 
@@ -46,7 +46,8 @@ class OrderStream final : public ReplyStream {
     ASSIGN_OR_RETURN(const ExecutorHub::Work work, backend_.hub.TakeWork(session_, kOrdersPerLook));
     ASSIGN_OR_RETURN(std::vector<linkv1::Orders> messages,
                      DescribeOrders(backend_.views, work.orders));
-    if (!work.logs.empty()) messages.emplace_back();
+    if (!work.logs.empty() || !work.calls.empty()) messages.emplace_back();
+    for (const linkv1::PortCall& call : work.calls) *messages.back().add_calls() = call;
     for (const auto& [run, follow] : work.logs) {
       linkv1::Order& order = *messages.back().add_orders();
       order.set_kind(follow ? linkv1::Order::FOLLOW : linkv1::Order::UNFOLLOW);
@@ -106,6 +107,13 @@ void AddLink(Router& router, const Backend& backend) {
                                   std::bind_front(Connect, backend));
   router.AddUnary<linkv1::Reports>("/armadad.link.v1.Link/Report",
                                    std::bind_front(Report, backend));
+  router.AddUnary<linkv1::PortAnswer>(
+      "/armadad.link.v1.Link/Answer",
+      [backend](const Caller& caller,
+                const linkv1::PortAnswer& answer) -> StatusOr<linkv1::Receipt> {
+        RETURN_IF_ERROR(backend.hub.Answer(caller, answer));
+        return linkv1::Receipt();
+      });
 }
 
 }  // namespace armada

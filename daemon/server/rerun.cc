@@ -20,6 +20,7 @@
 #include "daemon/server/place_choice.h"
 #include "daemon/server/selection.h"
 #include "daemon/server/submission_writer.h"
+#include "daemon/views/spark_rows.h"
 
 namespace armada {
 namespace {
@@ -140,9 +141,20 @@ class Rerun {
       return FailedPrecondition("job {}{} has not ended; wait for it, or cancel it", job.id.Ulid(),
                                 job.supersedes != 0 ? ", an earlier rerun," : "");
     }
+    RETURN_IF_ERROR(CheckNotSpark(job));
     jobs_.push_back(job);
     if (jobs_.size() <= kMaxElementsPerSubmit) return OkStatus();
     return InvalidArgument("a rerun takes at most {} jobs; name fewer", kMaxElementsPerSubmit);
+  }
+
+  Status CheckNotSpark(const JobLinkRow& job) {
+    if (std::exchange(checked_set_, job.job_set) == job.job_set) return OkStatus();
+    ASSIGN_OR_RETURN(const std::int64_t run, SparkRunOfJobSet(views_.db(), job.job_set));
+    if (run == 0) return OkStatus();
+    return FailedPrecondition(
+        "job {} is part of Spark run {}, and alone would start an idle cluster; submit the run "
+        "anew",
+        job.id.Ulid(), run);
   }
 
   StatusOr<bool> IsCallers(const JobLinkRow& job) {
@@ -283,6 +295,7 @@ class Rerun {
 
   const Backend& backend_;
   ViewReader& views_;
+  JobSetId checked_set_ = 0;
   const Caller& caller_;
   std::vector<JobLinkRow> jobs_;
   absl::flat_hash_map<JobNumber, JobNumber> new_numbers_;  // Has a key for each of those.

@@ -351,6 +351,7 @@ bool Submit::Queue(Engine& engine, Submission& submission, Result& result) const
   result.warnings = admission.warnings;
   if (options_.dry_run) return true;
   Id next = engine.Submit(std::move(submission), admission);
+  if (options_.on_queued) options_.on_queued(engine, admission.first_job);
   for (Result::Job& job : result.jobs) {
     if (!job.duplicate) job.id = std::exchange(next, next + std::max(job.array_size, 1U));
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -31,6 +32,8 @@ class Submit {
     // and then rejected.
     bool refuse_impossible = false;
     bool watches_all = false;  // Jobs may come after those of other queues.
+    // On the engine's thread, once the jobs are queued. What it logs is committed with them.
+    std::function<void(Engine&, JobNumber first_job)> on_queued;
   };
 
   struct Result {

@@ -41,6 +41,7 @@ std::string FailureReason(const JobRow& job) {
     return fmt::format("cancelled by {}{}{}", job.cancel_user,
                        job.cancel_reason.empty() ? "" : ": ", job.cancel_reason);
   }
+  if (job.cancelled_us == 0 && !job.cancel_reason.empty()) return job.cancel_reason;  // Concluded.
   if (!job.outcome || job.end_reason.find(job.outcome->message()) != std::string::npos) {
     return job.end_reason;
   }

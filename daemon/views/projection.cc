@@ -9,6 +9,7 @@
 
 #include "daemon/views/archive.h"
 #include "daemon/views/removal.h"
+#include "daemon/views/spark_rows.h"
 #include "daemon/views/transition_counter.h"
 
 namespace armada {
@@ -72,6 +73,14 @@ constexpr std::array kMigrations = {R"(
   CREATE TABLE pruned_client_ids(number INTEGER PRIMARY KEY, id BLOB, queue TEXT, client_id TEXT,
                                  submitted_us INTEGER);
   CREATE INDEX pruned_by_client_id ON pruned_client_ids(client_id);
+  CREATE TABLE spark_runs(id INTEGER PRIMARY KEY, ident TEXT, token BLOB, job_set INTEGER,
+                          active INTEGER, deleted INTEGER, halt BLOB, plan BLOB);
+  CREATE INDEX spark_runs_by_ident ON spark_runs(ident);
+  CREATE INDEX spark_runs_by_token ON spark_runs(token) WHERE token IS NOT NULL;
+  CREATE INDEX spark_runs_by_set ON spark_runs(job_set);
+  CREATE INDEX spark_runs_active ON spark_runs(id) WHERE active;
+  CREATE TABLE spark_tasks(id INTEGER PRIMARY KEY, run INTEGER, state INTEGER, progress BLOB);
+  CREATE INDEX spark_tasks_by_run ON spark_tasks(run);
 )"};
 
 std::optional<std::string_view> NullIfEmpty(std::string_view text) {
@@ -215,6 +224,8 @@ Status Projection::Apply(const logv1::Event& event) {
       return OnJobsForwarded(event.jobs_forwarded());
     case logv1::Event::kForwardChanged:
       return OnForwardChanged(event.forward_changed());
+    case logv1::Event::kSparkChanged:
+      return ApplySparkChange(*db_, event.spark_changed());
     case logv1::Event::kRemoteSetSaved:
     case logv1::Event::kHoldLifted:
     case logv1::Event::kEpochStarted:
@@ -357,11 +368,12 @@ Status Projection::OnJobsReprioritized(const logv1::JobsReprioritized& event) {
 }
 
 Status Projection::OnCancelRequested(const logv1::CancelRequested& event) {
+  const bool concluded = event.has_ends_as();  // To clients that is no cancel.
   for (const JobNumber job : event.jobs()) {
     RETURN_IF_ERROR(db_->Run(
         "UPDATE jobs SET cancelled_us = ?, cancel_user = ?, cancel_reason = ? WHERE number = ?",
-        time_us_, event.requestor(), event.reason(), job));
-    if (!event.in_bulk()) RETURN_IF_ERROR(AddRunEvent(Kind::kCancelRequested, job));
+        concluded ? 0 : time_us_, event.requestor(), event.reason(), job));
+    if (!event.in_bulk() && !concluded) RETURN_IF_ERROR(AddRunEvent(Kind::kCancelRequested, job));
   }
   return OkStatus();
 }

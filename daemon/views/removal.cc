@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daemon/views/projection.h"
+#include "daemon/views/spark_rows.h"
 
 namespace armada {
 namespace {
@@ -103,6 +104,7 @@ class Removal {
           db_.Run("DELETE FROM job_sets WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE "
                   "job_set = ?1)",
                   job_set));
+      RETURN_IF_ERROR(RemoveSparkRun(db_, job_set));
     }
     return OkStatus();
   }

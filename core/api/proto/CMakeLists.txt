@@ -24,6 +24,8 @@ armada_protos(link_protos SOURCES armadad/link.proto PUBLIC log_protos)
 armada_protos(join_protos SOURCES armadad/join.proto)
 armada_protos(remotes_protos SOURCES armadad/remotes.proto)
 armada_protos(history_protos SOURCES armadad/history.proto)
+armada_protos(spark_protos SOURCES armadad/spark.proto)
+armada_protos(spark_runs_protos SOURCES armadad/spark_runs.proto)
 armada_protos(retention_protos SOURCES armadad/retention.proto)
 armada_protos(executor_api_protos
   SOURCES armada/executor_api.proto armada/executor_events.proto

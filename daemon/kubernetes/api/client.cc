@@ -12,6 +12,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/check.h"
+#include "core/os/system.h"
 #include "daemon/kubernetes/api/transfer.h"
 #include "daemon/kubernetes/api/wire.pb.h"
 
@@ -324,6 +325,11 @@ StatusOr<std::unique_ptr<KubeClient>> KubeClient::Create(const KubeClientOptions
   ASSIGN_OR_RETURN(KubeAccess access, options.in_cluster
                                           ? InClusterAccess()
                                           : ReadKubeconfig(options.kubeconfig, options.context));
+  if (std::string url = GetEnv("KUBE_API_URL"); !url.empty()) {
+    RETURN_IF_ERROR(WithContext(CheckSecureUrl(url), "KUBE_API_URL"));
+    url.erase(url.find_last_not_of('/') + 1);
+    access.server = std::move(url);
+  }
   ASSIGN_OR_RETURN(const Libcurl curl, LoadLibcurl());
   auto client = std::make_unique<CurlClient>(curl, std::move(access), options.connections);
   RETURN_IF_ERROR(client->Start());

@@ -14,7 +14,7 @@
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/log_cursor.h"
 #include "daemon/kubernetes/cluster/pod_source.h"
-#include "daemon/kubernetes/cluster/workers.h"
+#include "daemon/notify/workers.h"
 
 namespace armada {
 namespace {

@@ -15,7 +15,7 @@
 #include "core/spec/quantity.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/checkout.h"
-#include "daemon/kubernetes/cluster/workers.h"
+#include "daemon/notify/workers.h"
 #include "daemon/workspace/plan.h"
 
 namespace armada {

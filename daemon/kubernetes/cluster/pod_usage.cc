@@ -14,7 +14,7 @@
 #include "core/spec/quantity.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/usage.pb.h"
-#include "daemon/kubernetes/cluster/workers.h"
+#include "daemon/notify/workers.h"
 
 namespace armada {
 namespace {

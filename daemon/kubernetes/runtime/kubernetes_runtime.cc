@@ -12,6 +12,7 @@
 
 #include "core/base/text.h"
 #include "daemon/kubernetes/api/watch.h"
+#include "daemon/kubernetes/cluster/pod_ports.h"
 #include "daemon/kubernetes/objects/names.h"
 #include "daemon/kubernetes/runtime/pod_run.h"
 #include "daemon/kubernetes/runtime/surveys.h"
@@ -54,6 +55,7 @@ class KubernetesRuntime final : public Runtime {
     chores_.Stop();
     // These post to the loop for as long as they live.
     watch_.reset();
+    ports_.reset();
     sources_.reset();
     logs_.reset();
     usage_.reset();
@@ -72,6 +74,7 @@ class KubernetesRuntime final : public Runtime {
     });
     usage_ = std::make_unique<PodUsage>(*client_, *tracker_, uplink_, settings_.usage);
     logs_ = std::make_unique<PodLogs>(*client_, uplink_);
+    ports_ = std::make_unique<PortCaller>(uplink_);
     sources_ = std::make_unique<PodSources>(
         *client_, uplink_, settings_.folder, [this](Id id, const Status& why) {
           Visit(id,
@@ -174,6 +177,11 @@ class KubernetesRuntime final : public Runtime {
           break;
       }
       Advance(id);
+    }
+    for (const linkv1::PortCall& call : orders.calls()) {
+      const PodRun* run = Find(Id::FromBytes(call.run()));
+      ports_->Make(
+          call, run != nullptr ? WayToPod(*client_, run->pod(), settings_.in_cluster) : AnswerGone);
     }
   }
 
@@ -338,6 +346,7 @@ class KubernetesRuntime final : public Runtime {
   std::unique_ptr<NodeTracker> tracker_;
   std::unique_ptr<PodUsage> usage_;
   std::unique_ptr<PodLogs> logs_;
+  std::unique_ptr<PortCaller> ports_;
   std::unique_ptr<PodSources> sources_;
   std::unique_ptr<RunAudience> audience_;
   std::unique_ptr<KubeWatch> watch_;

@@ -1,4 +1,4 @@
-#include "daemon/kubernetes/cluster/workers.h"
+#include "daemon/notify/workers.h"
 
 #include <utility>
 

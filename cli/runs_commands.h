@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/cli.h"
+
+namespace armada {
+
+void AddRunsCommands(Cli& cli);
+
+}  // namespace armada
