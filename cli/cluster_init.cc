@@ -209,6 +209,11 @@ StatusOr<int> InitCluster(const Home& home, const ClusterInitFlags& flags) {
   const std::string listen_flag = SavedFlag(saved, "--grpc-listen=");
   std::string path = SavedFlag(saved, "--config=");
   if (path.empty()) path = home.config();
+  if (HasScheme(path)) {
+    return FailedPrecondition(
+        "the daemon's configuration comes from a URL, which cannot be edited from here; set "
+        "server.grpcListen, server.tls, auth.joinTokenAuth and cluster.advertise there");
+  }
   const StatusOr<std::string> before = ReadFile(path);
   if (!before.ok() && !absl::IsNotFound(before.status())) return before.status();
   ASSIGN_OR_RETURN(YamlNode::Ptr root, ParseYaml(before.value_or(""), path));

@@ -46,7 +46,7 @@ struct DaemonFlags {
 // `earlier`, with each flag that is given now in place of its old value.
 StatusOr<Words> StartArguments(const DaemonFlags& flags, Words earlier) {
   std::string config = flags.config;
-  if (!config.empty() && !config.starts_with('/')) {
+  if (!config.empty() && !config.starts_with('/') && !HasScheme(config)) {
     ASSIGN_OR_RETURN(const std::string folder, CurrentFolder());
     config = folder + "/" + config;
   }
@@ -243,6 +243,7 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
                       .Value("runningJobs", status.running_jobs())
                       .Value("forwardedJobs", status.forwarded_jobs())
                       .Raw("resources", resources.str())
+                      .Raw("warnings", JsonTexts(status.warnings()))
                       .Raw("replica", status.has_replica() ? ReplicaJson(status.replica()) : "null")
                       .str());
 }
@@ -310,9 +311,7 @@ StatusOr<int> ShowStatus(const Home& home, const DaemonFlags& flags) {
     PrintField("Reserved", fmt::format("{} of {}", used.substr(0, used.find(' ')),
                                        HumanAmount(resource.name(), resource.capacity())));
   }
-  if (status.has_replica()) {
-    for (const std::string& warning : status.warnings()) Warn(warning);
-  }
+  for (const std::string& warning : status.warnings()) Warn(warning);
   return kSuccess;
 }
 
@@ -329,7 +328,8 @@ StatusOr<int> ShowLog(const Home& home, const DaemonFlags&) {
 Command& AddStartFlags(Command& command, DaemonFlags& flags) {
   return command.Option("--cpus", "N", flags.cpus, "Cpus to offer to jobs (default: all)")
       .Option("--memory", "QUANTITY", flags.memory, "Memory to offer to jobs (default: all)")
-      .Option("--config", "FILE", flags.config, "Read this, not config.yaml in the state folder")
+      .Option("--config", "FILE|URL", flags.config,
+              "Read this, not config.yaml in the state folder")
       .Option("--grpc-listen", "ADDRESS", flags.grpc_listen, "Also serve gRPC on this TCP address")
       .Option("--http-listen", "ADDRESS", flags.http_listen, "Also serve REST on this TCP address")
       .Flag("--allow-anonymous", flags.allow_anonymous,

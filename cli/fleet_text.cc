@@ -42,12 +42,6 @@ Texts AbilitiesOf(const Node& node) {
 
 // JSON.
 
-std::string JsonTexts(const auto& texts) {
-  Texts items;
-  for (const std::string& text : texts) items.push_back(JsonString(text));
-  return "[" + Join(items, ",") + "]";
-}
-
 std::string JsonUses(const Uses& uses) {
   JsonObject all;
   for (const v1::ResourceUse& use : uses) {

@@ -230,7 +230,7 @@ Status DaemonFlags::FillFromEnvironment() {
 std::vector<std::string> DaemonFlags::ToArguments() const {
   std::vector<std::string> arguments;
   std::error_code ignored;
-  if (IsConfigUrl(config)) {
+  if (HasScheme(config)) {
     arguments.push_back("--config=" + config);
   } else if (!config.empty()) {
     arguments.push_back("--config=" + std::filesystem::absolute(config, ignored).string());
@@ -269,7 +269,7 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
 
 StatusOr<std::optional<std::string>> ReadConfigText(const Home& home, const DaemonFlags& flags,
                                                     const std::stop_token& stop) {
-  if (IsConfigUrl(flags.config)) return FetchConfig(flags.config, stop);
+  if (HasScheme(flags.config)) return FetchConfig(flags.config, stop);
   StatusOr<std::string> text = ReadFile(flags.config.empty() ? home.config() : flags.config);
   if (text.ok()) return text;
   if (flags.config.empty() && absl::IsNotFound(text.status())) return std::nullopt;
@@ -278,7 +278,7 @@ StatusOr<std::optional<std::string>> ReadConfigText(const Home& home, const Daem
 
 StatusOr<Settings> ParseSettings(const Home& home, const DaemonFlags& flags,
                                  std::optional<std::string> text) {
-  const bool is_url = IsConfigUrl(flags.config);
+  const bool is_url = HasScheme(flags.config);
   const std::string place = flags.config.empty() || is_url ? home.config() : flags.config;
   Settings settings{.path = is_url ? ShowConfigUrl(flags.config) : place,
                     .text = std::move(text),

@@ -19,7 +19,8 @@ export PYARROW_VENV="$CACHE/pyarrow-$PYARROW_VERSION"
 # Nor Kubernetes' servers, which come from conda-forge.
 export KUBERNETES_VERSION=1.34.3
 export ETCD_VERSION=3.4.16
-export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION"
+export COREDNS_VERSION=1.8.4
+export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION-dns-$COREDNS_VERSION"
 
 # And a server for S3.
 export MINIO_VERSION=2025.01.20.14.49.07

@@ -112,7 +112,9 @@ bool CheckVersions(const std::string& program, const std::optional<Running>& run
 
 void CheckConfiguration(const std::string& program, const Home& home, const Check& check) {
   std::vector<std::string> argv = SavedDaemonFlags(home);
-  const std::string path = DaemonConfigPath(home);
+  std::string path = DaemonConfigPath(home);
+  const bool is_url = HasScheme(path);
+  if (is_url) path = "what its URL leads to";  // That may hold a password.
   argv.insert(argv.begin(), {program, "--check", "--home=" + home.folder()});
   const ProgramAnswer answer = AskProgram(argv);
 
@@ -126,8 +128,9 @@ void CheckConfiguration(const std::string& program, const Home& home, const Chec
                       fix);
   }
   if (answer.errors.empty()) {
-    return check.Ok(Exists(path) ? path + " is sound"
-                                 : fmt::format("there is no {}, so the defaults apply", path));
+    return check.Ok(is_url || Exists(path)
+                        ? path + " is sound"
+                        : fmt::format("there is no {}, so the defaults apply", path));
   }
   for (const std::string_view line : Split(answer.errors, '\n')) {
     check.Warn(std::string(without(line, "armadad: warning: ")), fix);

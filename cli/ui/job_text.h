@@ -5,9 +5,12 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/ui/terminal.h"
+#include "core/api/codec/encode.h"
 #include "core/api/proto/armadad/control.pb.h"
+#include "core/base/text.h"
 
 namespace armada {
 
@@ -34,6 +37,12 @@ class JsonObject {
  private:
   std::string members_;
 };
+
+std::string JsonTexts(const auto& texts) {
+  std::vector<std::string> items;
+  for (const std::string& text : texts) items.push_back(JsonString(text));
+  return "[" + Join(items, ",") + "]";
+}
 
 // Prints one JSON array as its items come, each on a line of its own.
 class JsonArrayPrinter {

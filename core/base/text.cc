@@ -126,6 +126,13 @@ std::optional<std::string> Closest(std::string_view word, std::span<const std::s
   return best;
 }
 
+bool HasScheme(std::string_view place) {
+  const std::size_t end = place.find("://");
+  return end != std::string_view::npos && absl::ascii_isalpha(place.front()) &&
+         std::ranges::all_of(place.substr(0, end),
+                             [](char c) { return absl::ascii_isalnum(c) || c == '+'; });
+}
+
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {
     const std::size_t length = SequenceLength(text);

@@ -33,6 +33,9 @@ std::optional<std::string> Closest(std::string_view word, std::span<const std::s
 
 bool IsUtf8(std::string_view text);
 
+// Whether it begins SCHEME://, and so is no path.
+bool HasScheme(std::string_view place);
+
 // Valid UTF-8 on one line that cannot steer a terminal: control characters and stray bytes
 // become escapes such as \n and \x1b.
 std::string Printable(std::string_view text);

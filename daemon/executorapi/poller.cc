@@ -31,6 +31,7 @@ void AddCancels(const std::vector<std::string>& runs, Replies& replies) {
 
 StatusOr<Replies> Poller::Poll(const Caller& caller, const executorapi::LeaseRequest& request) {
   ASSIGN_OR_RETURN(logv1::NodesDeclared nodes, ReadNodes(request, options_));
+  nodes.set_executor(request.executor_id());
   RETURN_IF_ERROR(PrepareNodes(caller, nodes));
   HeldRuns listed;
   std::vector<std::string> cancels;

@@ -96,11 +96,6 @@ StatusOr<std::string> FetchByScheme(const std::string& url, const std::stop_toke
 
 }  // namespace
 
-bool IsConfigUrl(std::string_view where) {
-  static const RE2 scheme("^[A-Za-z][A-Za-z0-9+]*://");
-  return RE2::PartialMatch(std::string(where), scheme);
-}
-
 bool IsExposedConfigUrl(std::string_view url) {
   static const RE2 plain("(?i)^(?:git|(?:git\\+)?http)://(?:[^/]*@)?([^/?#]*)");
   std::string host;

@@ -8,8 +8,6 @@
 
 namespace armada {
 
-// Whether `where` has a scheme, and so is no path.
-bool IsConfigUrl(std::string_view where);
 // Whether anyone on the way could change what comes from there.
 bool IsExposedConfigUrl(std::string_view url);
 // With no password and no query.

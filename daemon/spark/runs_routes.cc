@@ -10,6 +10,9 @@
 #include "core/config/section.h"
 
 namespace armada {
+
+namespace v1 = ::armadad::v1;
+
 namespace {
 
 constexpr std::size_t kMaxParameterBytes = std::size_t{64} << 10U;

@@ -171,6 +171,14 @@ def test_a_wrong_token_is_told_at_once(fleet, api):
     assert "refuses these credentials" in result.stderr
 
 
+def test_kube_api_url_replaces_the_server(fleet, api):
+    executor = fleet.host(Executor)
+    executor.env["KUBE_API_URL"] = api.url
+    user = {"token": api.executor_token}
+    join(fleet, api, executor, write_kubeconfig(executor, api, user, server="https://127.0.0.1:1"))
+    run_one(fleet, api)
+
+
 @pytest.mark.parametrize("fault", ["certificate-authority", "tls-server-name"])
 def test_a_server_that_the_kubeconfig_does_not_vouch_for_is_not_used(fleet, api, fault):
     executor = fleet.host(Executor)

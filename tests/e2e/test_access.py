@@ -13,6 +13,7 @@ from google.protobuf import descriptor_pb2, message
 import api_client
 from api_client import Client, Code, refusal
 from harness import FOREVER, UNKNOWN_ID, job, job_file, log_position
+from spark_runs import template
 
 VERBS = {
     "submit": "submit_any_jobs",
@@ -36,7 +37,10 @@ JOB, RUN, NODE = "<job>", "<run>", "<node>"
 TOKEN = "<token>"  # The id of a join token.
 ENDED = "<ended>"  # A job of that queue that has left outputs.
 SESSION = "<session>"  # That of an executor, which the user only-execute_jobs then connects.
+SPARK = "<spark>"  # A Spark run of that queue, which has ended.
 
+SPARK_RUN = b"{new_cluster: {}, spark_python_task: {python_file: /a.py}}"
+SPARK_TEXT = base64.b64encode(SPARK_RUN).decode()
 SET = {"queue": "q", "jobSetId": "s"}
 SELECTED = {"jobs": {"ids": [JOB]}}
 QUEUE = {"name": "spare", "priorityFactor": 2}
@@ -156,7 +160,14 @@ METHODS = {
     "armadad.link.v1.Link.Connect": ("execute_jobs", {"executor": "e", "epoch": "AQ=="}),
     "armadad.link.v1.Link.Report": ("execute_jobs", {"session": SESSION}),
     "armadad.link.v1.Link.PutFiles": ("execute_jobs", {"session": SESSION}),
+    "armadad.link.v1.Link.Answer": ("execute_jobs", {"session": SESSION}),
     "armadad.link.v1.Link.ReadPart": ("execute_jobs", {"session": SESSION}),
+    "armadad.v1.SparkRuns.Submit": ("submit", {"queue": "q", "text": SPARK_TEXT}),
+    "armadad.v1.SparkRuns.Get": ("watch", {"runId": SPARK}),
+    "armadad.v1.SparkRuns.GetOutput": ("watch", {"runId": SPARK}),
+    "armadad.v1.SparkRuns.List": (A_LOGIN, {}),
+    "armadad.v1.SparkRuns.Cancel": ("cancel", {"runId": SPARK}),
+    "armadad.v1.SparkRuns.Delete": ("cancel", {"runId": SPARK}),
     "armadad.v1.Joining.Check": ("execute_jobs", {"executor": "one"}),
     "armadad.v1.Joining.IssueToken": (THE_SOCKET, {}),
     "armadad.v1.Joining.ListTokens": (THE_SOCKET, {}),
@@ -230,6 +241,11 @@ class Site:
         self.orders = executor("armadad.link.v1.Link.Connect", executor="e", epoch="AQ==")
         self.ids[SESSION] = str(next(self.orders).welcome.session)
 
+    def end_a_spark_run(self):
+        flags = "--queue", "q", "--wait", "-o", "id"
+        ended = self.armada("runs", "submit", "-", *flags, stdin=SPARK_RUN, code=1)
+        self.ids[SPARK] = ended.stdout.strip()
+
     def call(self, user, method, request):
         """Returns the first reply."""
         text = json.dumps(request)
@@ -261,7 +277,9 @@ def site(armada_once):
     }
     mapping = {p: [f"group-of-{name}" for name in USERS if p in USERS[name]] for p in PERMISSIONS}
     auth = {"tokenAuth": {"users": users}, "joinTokenAuth": True, "permissionGroupMapping": mapping}
-    armada.configure(json.dumps({"auth": auth, "process": {"shareOwnAccount": True}}))
+    spark = {"runtime": "process", "home": "/nowhere", "template": template()}
+    config = {"auth": auth, "process": {"shareOwnAccount": True}, "spark": spark}
+    armada.configure(json.dumps(config))
     armada.start("--grpc-listen", "127.0.0.1:0")
     with Client.local(armada) as local, Client.remote(armada) as nobody:
         local("Submit.CreateQueue", name="q", priorityFactor=1, permissions=list(grants_on_q()))
@@ -298,6 +316,8 @@ def test_method(site, method, need, fields):
     lacking, holding = who_may(need)
     if SESSION in json.dumps(fields):
         site.connect_executor()
+    if SPARK in json.dumps(fields):
+        site.end_a_spark_run()
     position = log_position(site.armada)
 
     if need == NOTHING:
@@ -312,6 +332,8 @@ def test_method(site, method, need, fields):
     assert log_position(site.armada) == position
 
     for user in holding:
+        if method.endswith("SparkRuns.Delete"):
+            site.end_a_spark_run()
         if method.endswith("Link.ReadPart"):  # It needs a run too, as in test_link_files.py.
             assert "is not executor e's" in refusal(site.call, user, method, fields)[1]
         elif method.endswith("CreateLink"):  # And this an HTTP port, as in test_lookout.py.

@@ -3,6 +3,7 @@
 import os
 from datetime import timedelta
 
+from airflow.providers.databricks.operators.databricks import DatabricksSubmitRunOperator
 from airflow.sdk import DAG
 from armada.model import GrpcChannelArgs
 from armada.operators.armada import ArmadaOperator
@@ -45,4 +46,15 @@ for dag_id, options in OPTIONS.items():
             armada_queue="airflow",
             job_request=request(),
             **{"poll_interval": 1, **options},
+        )
+
+for dag_id, deferrable in ("spark_waiting", False), ("spark_deferred", True):
+    with DAG(dag_id):
+        DatabricksSubmitRunOperator(
+            task_id="job",
+            databricks_conn_id="armada",
+            new_cluster={"spark_version": "17.3.x-scala2.13", "num_workers": 0},
+            spark_python_task={"python_file": "{{ dag_run.conf.script }}"},
+            polling_period_seconds=1,
+            deferrable=deferrable,
         )

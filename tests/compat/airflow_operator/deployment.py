@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import PATIENCE_SECONDS, REPO, until
 
 AIRFLOW = Path(sys.executable).with_name("airflow")
-DAG_FILES = [Path(__file__).with_name("dags.py"), REPO / "examples/airflow_dag.py"]
+DAG_FILES = [Path(__file__).with_name("dags.py"), *REPO.glob("examples/**/airflow_dag.py")]
 DAG_IDS = {
     "waiting",
     "waiting_for_long",
@@ -19,6 +19,9 @@ DAG_IDS = {
     "deferred_for_long",
     "retried",
     "armada_example",
+    "spark_waiting",
+    "spark_deferred",
+    "spark_example",
 }
 COMPONENTS = [
     ["api-server"],
@@ -70,15 +73,19 @@ class Airflow:
     def start(self):
         (self.home / "dags").mkdir()
         for path in DAG_FILES:
-            shutil.copy(path, self.home / "dags")
+            shutil.copy(path, self.home / "dags" / f"{path.parent.name}.py")
         login = {"username": "admin", "password": uuid.uuid4().hex}
         passwords = self.sandbox.write("passwords", json.dumps({"admin": login["password"]}), 0o600)
+        host, port = self.sandbox.status()["httpAddress"].split(":")
+        connection = {"conn_type": "databricks", "schema": "http", "password": "unused"}
         env = {
             **NO_TELEMETRY,
             **_settings(self._port),
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": passwords,
             "AIRFLOW_HOME": self.home,
             "ARMADA_ADDRESS": self.sandbox.status()["grpcAddress"],
+            "AIRFLOW_CONN_ARMADA": json.dumps({**connection, "host": host, "port": int(port)}),
+            "PI_PY": REPO / "examples/spark/pi.py",
         }
         self.sandbox.execute(AIRFLOW, "db", "migrate", env=env)
         # The DAGs never change, so one reading of them does in place of a DAG processor.
