@@ -45,9 +45,13 @@ Lines::const_iterator LastStartingWith(const Lines& lines, std::string_view star
 bool IsIndented(std::string_view line) { return line.starts_with(' ') || line.starts_with('\t'); }
 
 std::optional<DriverError> FindPythonException(const Lines& lines) {
-  const auto head = LastStartingWith(lines, "Traceback (most recent call last):");
+  static constexpr std::string_view kHead = "Traceback (most recent call last):";
+  const auto head = LastStartingWith(lines, kHead);
   if (head == lines.end()) return std::nullopt;
-  const auto raised = std::find_if_not(head + 1, lines.end(), IsIndented);
+  // One of an executor is quoted within the driver's.
+  const auto innermost = std::find_if(lines.rbegin(), std::make_reverse_iterator(head + 1),
+                                      [](std::string_view line) { return line.ends_with(kHead); });
+  const auto raised = std::find_if_not(innermost.base(), lines.end(), IsIndented);
   if (raised == lines.end()) return std::nullopt;
   std::string summary(*raised);
   // Py4J puts the cause in Java on a line of its own.

@@ -88,7 +88,11 @@ StatusOr<JsonValue> SparkMaster::Call(std::uint16_t port, const std::string& pat
     return FailedPrecondition(
         "the executor may not reach the master: {}; apply deploy/kubernetes/spark.yaml", said);
   }
-  if (answer->status() == 400) return FailedPrecondition("the master refuses: {}", said);
+  // A 500 without that key is the proxy's.
+  if (answer->status() == 400 ||
+      (answer->status() == 500 && JsonValue::ParseObject(answer->body())["servlet"].present())) {
+    return FailedPrecondition("the master refuses: {}", said);
+  }
   return Unavailable("the master does not answer: {}", said);
 }
 

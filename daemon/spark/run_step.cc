@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include <absl/strings/str_replace.h>
+
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/server/summary.h"
@@ -33,7 +35,18 @@ struct GangView {
   std::size_t ended_workers = 0;
 };
 
-StatusOr<GangView> ReadGang(ViewReader& views, const sparkv1::Task& task) {
+// The reason for a skip names a job, which whoever wrote the run knows as a task.
+void NameTasks(ViewReader& views, const sparkv1::Plan& plan, const sparkv1::Task& task,
+               std::string& reason) {
+  for (const sparkv1::Task& parent : plan.tasks()) {
+    if (std::ranges::count(task.depends_on(), parent.key()) == 0) continue;
+    const StatusOr<JobRow> job = views.Job(parent.master_job());
+    if (job.ok()) absl::StrReplaceAll({{"job " + job->id.Ulid(), "task " + parent.key()}}, &reason);
+  }
+}
+
+StatusOr<GangView> ReadGang(ViewReader& views, const sparkv1::Plan& plan,
+                            const sparkv1::Task& task) {
   GangView gang;
   ASSIGN_OR_RETURN(gang.members, views.Links(task.master_job(), task.workers() + 1));
   for (const JobLinkRow& member : gang.members) {
@@ -42,6 +55,9 @@ StatusOr<GangView> ReadGang(ViewReader& views, const sparkv1::Task& task) {
     } else if (HasEnded(member.state) && gang.ended_workers++ == 0) {
       ASSIGN_OR_RETURN(gang.ended_worker, views.Job(member.number));
     }
+  }
+  if (gang.master && gang.master->skip != v1::SKIP_UNSPECIFIED) {
+    NameTasks(views, plan, task, gang.master->end_reason);
   }
   if (gang.master && gang.master->attempts > 0) {
     ASSIGN_OR_RETURN(gang.run, views.Run(task.master_job(), gang.master->attempts));
@@ -303,7 +319,7 @@ StatusOr<SparkStepResult> StepSparkRun(const Backend& backend, std::int64_t id, 
     ASSIGN_OR_RETURN(run, FindSparkRun(views.db(), id));
     for (int i = 0; run && i < run->plan.tasks_size(); ++i) {
       if (run->tasks[i].state() == sparkv1::FINALIZED) continue;
-      ASSIGN_OR_RETURN(gangs[i], ReadGang(views, run->plan.tasks(i)));
+      ASSIGN_OR_RETURN(gangs[i], ReadGang(views, run->plan, run->plan.tasks(i)));
     }
     return OkStatus();
   }));

@@ -26,6 +26,9 @@ fi
 command -v "${JAVA_HOME:+$JAVA_HOME/bin/}java" >/dev/null ||
   fail "there is no java; install Java 17, or set JAVA_HOME in spark.template"
 
+# Java 17 reads requests and arguments in the locale's encoding.
+[[ ${LC_ALL:-${LC_CTYPE:-${LANG:-}}} =~ \.(UTF|utf)-?8 ]] || export LC_ALL=C.UTF-8
+
 scratch=$(mktemp -d)
 mkdir "$scratch"/{conf,local,python,tmp,work}
 ln -s "$PWD" "$scratch/work/source"
@@ -52,6 +55,10 @@ rootLogger.appenderRef.console.ref=console
 appender.console.type=Console
 appender.console.name=console
 appender.console.target=SYSTEM_ERR
+appender.console.filter.quiet.type=RegexFilter
+appender.console.filter.quiet.regex=RECEIVED SIGNAL.*
+appender.console.filter.quiet.onMatch=DENY
+appender.console.filter.quiet.onMismatch=NEUTRAL
 appender.console.layout.type=PatternLayout
 appender.console.layout.pattern=%d{yy/MM/dd HH:mm:ss} %p %c{1}: %m%n%ex
 EOF

@@ -53,7 +53,8 @@ def on_this_machine(armada, **spec):
     """The `spark` section for a real Spark. Its Java asks no name server."""
     hosts = armada.write("hosts", f"127.0.0.1 localhost {socket.gethostname()}\n")
     java = {"JAVA_TOOL_OPTIONS": f"{QUICK_JAVA} -Djdk.net.hosts.file={hosts}"}
-    return {"runtime": "process", "home": str(spark_home()), "template": template(java, **spec)}
+    spark = {"runtime": "process", "home": str(spark_home()), "startTimeout": "3m"}
+    return spark | {"template": template(java, **spec)}
 
 
 def task(key, file="/app.py", *parameters, after=(), workers=0, cluster=None, **fields):

@@ -197,7 +197,9 @@ def test_cancelling_a_task_flows_downstream_and_its_handler_runs(runs):
 
     runs.cancel(run["tasks"][0]["run_id"])
 
-    assert results(runs.await_state(run["run_id"])) == {
+    run = runs.await_state(run["run_id"])
+    assert "after task a, " in run["tasks"][1]["state"]["state_message"]
+    assert results(run) == {
         "a": "CANCELED",
         "b": "UPSTREAM_CANCELED",
         "handler": "FAILED",
@@ -221,7 +223,7 @@ def test_runs_outlast_the_views_and_go_with_their_jobs(armada, runs):
 
     ended = runs.await_state(runs.submit(failing("a"), task("b", after="a")))
     active = runs.await_state(runs.submit(task("a")), "Provisioning")["run_id"]
-    armada("daemon", "stop", "--keep-jobs")
+    armada.crash()
     for path in armada.home.glob("views.db*"):
         path.unlink()
     armada("daemon", "start")

@@ -6,7 +6,11 @@ import pytest
 
 from spark_runs import HELD, await_state, spark_processes
 
-FAILING = "print('reading')\nraise ValueError('no such table: sales')\n"
+READ = "def read(_): raise ValueError('no such table: ' + 'sales')\n"
+FAILING = {
+    "spark_waiting": READ + "read(0)",
+    "spark_deferred": READ + "import pyspark; pyspark.SparkContext().range(1).foreach(read)",
+}
 
 
 def trigger(airflow, dag_id, script):
@@ -43,9 +47,9 @@ def test_a_deferred_task_succeeds_with_its_application(airflow):
     assert "/lookout/set?" in run.xcom("run_page_url")
 
 
-@pytest.mark.parametrize("dag_id", ["spark_waiting", "spark_deferred"])
+@pytest.mark.parametrize("dag_id", FAILING)
 def test_a_failing_task_shows_the_drivers_error(airflow, dag_id):
-    run = trigger(airflow, dag_id, FAILING)
+    run = trigger(airflow, dag_id, FAILING[dag_id])
 
     run.await_task("failed")
 

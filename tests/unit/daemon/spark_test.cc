@@ -77,6 +77,9 @@ TEST(SparkErrors, TheExceptionThatEndedTheDriverIsFound) {
        "Exception in thread \"main\" SparkUserAppException", "ValueError: 2"},
       {"Traceback (most recent call last):\n  File \"a\"\nPy4JJavaError: in o1.\n: IOException\n",
        "", "Py4JJavaError: in o1.: IOException"},
+      {"Traceback (most recent call last):\n  File \"a\"\nPy4JJavaError: in o1.\n"
+       ": PythonException: Traceback (most recent call last):\n  File \"b\"\nKeyError: 3\n",
+       "", "KeyError: 3"},
       {"", "INFO x\nException in thread \"main\" a.B: c\n\tat App\nINFO y\n", "a.B: c"},
       {"",
        "Exception in thread \"main\" java.lang.reflect.InvocationTargetException\n\tat x\n"
