@@ -117,6 +117,12 @@ StatusOr<int> Start(const Home& home, const DaemonFlags& flags) {
   ASSIGN_OR_RETURN(const Words asked, StartArguments(flags, {}));
   const Words saved = SavedDaemonFlags(home);
   ASSIGN_OR_RETURN(const Fd socket, FindDaemon(home));
+  for (const auto& [variable, flag] :
+       {std::pair("CONFIG_URL", "--config"), std::pair("BIND_TO", "--http-listen")}) {
+    if (socket || GetEnv(variable).empty()) continue;
+    Note(fmt::format("{} is only for an armadad that you run yourself; here, give {}", variable,
+                     flag));
+  }
   if (!socket) return ReportStart(FindOrStartDaemon(home, asked.empty() ? saved : asked));
   for (const std::string& argument : asked) {
     if (std::ranges::find(saved, argument) != saved.end()) continue;

@@ -18,6 +18,10 @@ StatusOr<std::string> AskForRef(const Remote& remote, const std::string& ref) {
   const auto check = [&](int result) {
     const Status status = GitStatus(result, "cannot read " + Excerpt(remote.public_url, 200));
     if (status.ok()) return status;
+    // Clients try again after this kind of error alone.
+    if (Message(status).find("failed to connect") != std::string_view::npos) {
+      return Unavailable("{}; check the URL, or try again later", Message(status));
+    }
     return InvalidArgument("{}; check the URL, and that any user and password are in it",
                            Message(status));
   };
@@ -63,8 +67,8 @@ StatusOr<std::string> PinRemoteRef(const Remote& remote, const std::string& ref,
   std::future<StatusOr<std::string>> answer = task.get_future();
   std::thread(std::move(task)).detach();
   if (answer.wait_for(patience) == std::future_status::ready) return answer.get();
-  return InvalidArgument("{} did not answer within {}; check the URL, or give a git_commit",
-                         Excerpt(remote.public_url, 200), HumanDuration(patience));
+  return Unavailable("{} did not answer within {}; check the URL, or give a git_commit",
+                     Excerpt(remote.public_url, 200), HumanDuration(patience));
 }
 
 }  // namespace armada

@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
+#include "core/api/codec/yaml.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/git/programs.h"
@@ -53,7 +55,11 @@ StatusOr<std::string> FetchFromS3(std::string_view place) {
 // With the program git, and so with the keys and helpers of the daemon's user.
 StatusOr<std::string> FetchFromGit(std::string_view place, const std::stop_token& stop) {
   const std::size_t hash = place.find('#');
-  const std::string path(hash == std::string_view::npos ? "config.yaml" : place.substr(hash + 1));
+  const std::string path =
+      (std::filesystem::path("/") /
+       (hash == std::string_view::npos ? "config.yaml" : place.substr(hash + 1)))
+          .lexically_normal()
+          .relative_path();
   ASSIGN_OR_RETURN(const GitAddress address, ParseGitAddress(place.substr(0, hash)));
   ASSIGN_OR_RETURN(const TemporaryFolder folder, TemporaryFolder::Create());
   const auto deadline = std::chrono::steady_clock::now() + kFetchPatience;
@@ -96,6 +102,11 @@ StatusOr<std::string> FetchByScheme(const std::string& url, const std::stop_toke
 
 }  // namespace
 
+bool HoldsNoSettings(const std::string& text) {
+  const StatusOr<YamlNode::Ptr> root = ParseYaml(text, "");
+  return root.ok() && (*root)->kind == YamlNode::Kind::kNull;
+}
+
 bool IsExposedConfigUrl(std::string_view url) {
   static const RE2 plain("(?i)^(?:git|(?:git\\+)?http)://(?:[^/]*@)?([^/?#]*)");
   std::string host;
@@ -112,7 +123,7 @@ StatusOr<std::string> FetchConfig(const std::string& url, const std::stop_token&
     text = InvalidArgument("it has over {}; check the URL", HumanBytes(kMaxConfigBytes));
   }
   // More likely a slip of whoever serves it than a wish for the defaults.
-  if (text.ok() && Trim(*text).empty())
+  if (text.ok() && HoldsNoSettings(*text))
     text = InvalidArgument("it is empty; write {{}} for the defaults");
   if (text.ok()) return text;
   return Error(

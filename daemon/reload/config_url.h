@@ -8,6 +8,8 @@
 
 namespace armada {
 
+// Whether it has only blanks and comments, or nothing.
+bool HoldsNoSettings(const std::string& text);
 // Whether anyone on the way could change what comes from there.
 bool IsExposedConfigUrl(std::string_view url);
 // With no password and no query.

@@ -5,12 +5,14 @@
 #include <spdlog/spdlog.h>
 
 #include "core/os/system.h"
+#include "daemon/reload/config_url.h"
 
 namespace armada {
 namespace {
 
 // After a source could not be reached, since whoever told us of a change will not tell us again.
 constexpr Duration kSourceRetry = std::chrono::seconds(30);
+constexpr Duration kSettlingTime = std::chrono::milliseconds(500);
 
 }  // namespace
 
@@ -39,7 +41,7 @@ Status Reloader::trouble() {
 
 StatusOr<Reloader::Reply> Reloader::Reload(bool even_if_unchanged) {
   const std::scoped_lock reloading(reloading_);
-  const StatusOr<Text> text = hooks_.read(stop_.get_token());
+  const StatusOr<Text> text = even_if_unchanged ? hooks_.read(stop_.get_token()) : ReadUnattended();
   StatusOr<Reply> reply = Reply();
   if (!text.ok()) {
     reply = text.status();
@@ -54,6 +56,19 @@ StatusOr<Reloader::Reply> Reloader::Reload(bool even_if_unchanged) {
     spdlog::error("keeping the old configuration: {}", Message(reply.status()));
   }
   return reply;
+}
+
+// Nobody has said that the file is ready, and it may be half written.
+StatusOr<Reloader::Text> Reloader::ReadUnattended() {
+  ASSIGN_OR_RETURN(Text text, hooks_.read(stop_.get_token()));
+  if (text == in_force_) return text;
+  if (!text || HoldsNoSettings(*text)) {
+    return InvalidArgument("it is empty or gone; write {{}} for the defaults");
+  }
+  std::this_thread::sleep_for(kSettlingTime);
+  ASSIGN_OR_RETURN(const Text again, hooks_.read(stop_.get_token()));
+  if (again != text) return Unavailable("it is still being written");
+  return text;
 }
 
 HttpRoute Reloader::SnsRoute() {

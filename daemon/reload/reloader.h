@@ -43,6 +43,7 @@ class Reloader {
 
  private:
   StatusOr<Reply> Reload(bool even_if_unchanged);
+  StatusOr<Text> ReadUnattended();
   HttpResponse OnSnsMessage(const std::string& body);
   // With mutex_ held.
   void Stir();

@@ -63,7 +63,9 @@ class ApplicationReader {
       if (!has_source_) fields["source"].Refuse("the run has no git_source; add one");
       path.erase(0, path.find_first_not_of('/'));
     }
-    if (!path.ends_with(".py")) file.Refuse("Spark runs only a file that ends in .py; rename it");
+    if (!path.ends_with(".py")) {
+      file.Refuse("Spark knows Python only by .py at the very end; rename it, and give no query");
+    }
     application_.arguments = {ForSpark(file, path)};
     AddParameters(fields["parameters"].Items());
   }
@@ -181,7 +183,7 @@ class ApplicationReader {
   }
 
   // Whether it is a file of the git_source. Refuses one that cannot be had.
-  bool IsInSource(const Setting& where, const std::string& file) {
+  bool IsInSource(const Setting& where, const std::string& file) const {
     const std::string scheme = SchemeOf(file);
     if (scheme == "dbfs") {
       where.Refuse("there is no DBFS here; use a URL, a path of the image, or a git_source");
@@ -191,17 +193,17 @@ class ApplicationReader {
       where.Refuse(fmt::format("'{}' is relative; write a whole path or a URL, or add a git_source",
                                Excerpt(file)));
     }
-    return application_.uses_source = true;
+    return true;
   }
 
-  std::string ForSpark(const Setting& where, const std::string& file) {
+  std::string ForSpark(const Setting& where, const std::string& file) const {
     if (file.find(',') != std::string::npos) {
       where.Refuse("Spark cannot take a file with a comma in its name; rename it");
     }
     return IsInSource(where, file) ? std::string(kSourceFolder) + file : file;
   }
 
-  std::string ForPip(const Setting& where) {
+  std::string ForPip(const Setting& where) const {
     const std::string file = ReadLiteral(where);
     if (IsInSource(where, file)) return "./" + file;
     const std::string scheme = SchemeOf(file);

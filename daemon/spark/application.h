@@ -17,7 +17,6 @@ struct PipInstall {
 struct SparkApplication {
   std::vector<std::string> arguments;  // Of spark-submit.
   std::vector<PipInstall> packages;
-  bool uses_source = false;  // It names a file of the run's git_source.
 };
 
 // `fields` are those of `task`. Jars, and spark-submit's options for the cluster, go into `conf`.

@@ -214,7 +214,7 @@ class GangPlanner {
       Annotate(annotation::kGangCardinality, std::to_string(task_.cluster.workers + 1), job);
       Annotate(annotation::kGangUniformity, std::string(kExecutorLabel), job);
     }
-    if (task_.application.uses_source) {
+    if (!request_.git_url.empty()) {
       Annotate(annotation::kGit, request_.git_url + "@" + plan_.git_commit(), job);
     }
     if (task_.depends_on.empty()) return;
@@ -243,7 +243,7 @@ class GangPlanner {
   void AddVariables(k8s::Container& container) const {
     if (!settings_.home.empty()) SetVariable("SPARK_HOME", settings_.home, container);
     for (const auto& [name, value] : task_.cluster.variables) SetVariable(name, value, container);
-    if (task_.application.uses_source) SetVariable("ARMADA_SPARK_SOURCE", "true", container);
+    if (!request_.git_url.empty()) SetVariable("ARMADA_SPARK_SOURCE", "true", container);
     SetVariable("SPARK_LOCAL_IP", host_, container);
     if (settings_.as_processes) return;
     container.mutable_env()->rbegin()->mutable_valuefrom()->mutable_fieldref()->set_fieldpath(

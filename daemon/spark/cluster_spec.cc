@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/base/text.h"
 
@@ -12,6 +13,9 @@ namespace {
 
 constexpr std::int64_t kMostCores = 100'000;
 constexpr std::int64_t kMostMemory = std::int64_t{1} << 50U;
+
+// Linux allows 128 KiB in an argument or a variable.
+constexpr std::size_t kMaxLiteralBytes = 100'000;
 
 constexpr auto kOwnProperties = std::to_array<std::string_view>(
     {"spark.master", "spark.submit.deployMode", "spark.driver.supervise"});
@@ -35,13 +39,18 @@ void ReadVariables(const Setting& setting, SparkClusterSpec& cluster) {
 }  // namespace
 
 SparkClusterSpec ReadSparkCluster(const Setting& setting) {
-  const Section fields = setting.Map(
+  constexpr auto kKeys = std::to_array<std::string_view>(
       {"spark_version", "num_workers", "autoscale", "node_type_id", "driver_node_type_id",
-       "spark_conf", "spark_env_vars", "custom_tags", "docker_image",
+       "spark_conf", "spark_env_vars", "custom_tags", "docker_image", "init_scripts",
        // These say nothing to us.
        "aws_attributes", "azure_attributes", "gcp_attributes", "cluster_name", "runtime_engine",
        "data_security_mode", "enable_elastic_disk", "enable_local_disk_encryption", "policy_id",
        "instance_pool_id", "driver_instance_pool_id", "is_single_node", "kind"});
+  const Section fields = ReadRequestKeys(setting, kKeys);
+  if (!fields["init_scripts"].Items().empty()) {
+    fields["init_scripts"].Refuse(
+        "they would not be run; do their work in the image, or in libraries");
+  }
   const Section autoscale = fields["autoscale"].Map({"min_workers", "max_workers"});
   SparkClusterSpec cluster{
       .version = fields["spark_version"].Text(),
@@ -74,12 +83,39 @@ void SetSparkProperty(const Setting& where, const std::string& key, const std::s
     where.Refuse(
         fmt::format("'{}' is no amount of memory; write one such as 512m or 4g", Excerpt(value)));
   }
+  if (key.ends_with(".memory") && std::ranges::count(kMemoryProperties, key) > 0 &&
+      ParseJvmMemory(value).value_or(kLeastSparkHeap) < kLeastSparkHeap) {
+    where.Refuse("Spark cannot run with this; give 450m or more");
+  }
+  if (key == "spark.authenticate" && EqualsIgnoringCase(Trim(value), "true")) {
+    where.Refuse("the cluster's master takes no secret, and would turn the driver away; remove it");
+  }
+  if ((key == "spark.jars" || key == "spark.files") && value.find("dbfs:") != std::string::npos) {
+    where.Refuse("there is no DBFS here; use a URL, or a path of the image");
+  }
   const std::int64_t cores = ParseInt(Trim(value)).value_or(0);
   if ((key == "spark.driver.cores" || key == "spark.executor.cores") &&
       (cores < 1 || cores > kMostCores)) {
     where.Refuse(fmt::format("'{}' is no number of cores; write 1 or more", Excerpt(value)));
   }
   conf[key] = value;
+}
+
+Section ReadRequestKeys(const Setting& setting, std::span<const std::string_view> keys) {
+  const auto fold = [](std::string_view key) {
+    std::string folded = Lower(key);
+    std::erase(folded, '_');
+    return folded;
+  };
+  const std::vector<std::string> known(keys.begin(), keys.end());
+  for (const Setting& entry : setting.Entries()) {
+    const std::optional<std::string> meant = Closest(entry.key(), known);
+    if (entry.present() && meant && fold(*meant) != fold(entry.key()) &&
+        !entry.key().starts_with("x-")) {
+      entry.Refuse(fmt::format("unknown key; did you mean {}?", *meant));
+    }
+  }
+  return setting.MapOf(keys);
 }
 
 std::string ReadLiteral(const Setting& setting) {
@@ -92,6 +128,9 @@ std::string ReadLiteral(const Setting& setting) {
     setting.Refuse(fmt::format(
         "{} would not be filled in here; write the value, or take a secret from spark.template",
         Excerpt(found[0] + found[1])));
+  }
+  if (text.size() > kMaxLiteralBytes) {
+    setting.Refuse(fmt::format("it has over {} bytes; pass it in a file", kMaxLiteralBytes));
   }
   if (text.find('\0') != std::string::npos) setting.Refuse("it holds a NUL; remove that");
   return text;

@@ -56,7 +56,14 @@ std::optional<DriverError> FindPythonException(const Lines& lines) {
   std::string summary(*raised);
   // Py4J puts the cause in Java on a line of its own.
   if (raised + 1 != lines.end() && raised[1].starts_with(": ")) summary += raised[1];
-  return DriverError{Excerpt(summary, kMaxSummaryBytes), TraceOf(head, lines.end())};
+  summary = Excerpt(summary, kMaxSummaryBytes);
+  // It may have been caught and only printed. A trace of Java's would end in an indented line.
+  const auto last = std::find_if(lines.rbegin(), lines.rend(),
+                                 [](std::string_view line) { return !Trim(line).empty(); });
+  if (last.base() > raised + 1 && !IsIndented(*last) && !last->starts_with(": ")) {
+    summary += "; its last output was: " + Excerpt(*last, kMaxSummaryBytes);
+  }
+  return DriverError{summary, TraceOf(head, lines.end())};
 }
 
 std::optional<DriverError> FindJavaException(const Lines& lines) {

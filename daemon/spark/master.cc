@@ -93,7 +93,7 @@ StatusOr<JsonValue> SparkMaster::Call(std::uint16_t port, const std::string& pat
       (answer->status() == 500 && JsonValue::ParseObject(answer->body())["servlet"].present())) {
     return FailedPrecondition("the master refuses: {}", said);
   }
-  return Unavailable("the master does not answer: {}", said);
+  return Error(StatusCode::kDeadlineExceeded, "the master does not answer: {}", said);
 }
 
 bool PodRemains(ExecutorHub& hub, const RunRow& run, const std::stop_token& stop) {

@@ -14,7 +14,8 @@ namespace armada {
 
 // A task's Spark master, reached through the executor that runs it. Calls block for a bounded time.
 //
-// kFailedPrecondition: it will never be reached, or refuses. kUnavailable: it may yet be.
+// kFailedPrecondition: it will never be reached, or refuses. kDeadlineExceeded: its executor has
+// had no answer from it. kUnavailable: we have had none from the executor.
 class SparkMaster {
  public:
   static constexpr Duration kTimeout = std::chrono::seconds(10);
@@ -33,7 +34,7 @@ class SparkMaster {
       : hub_(hub), task_(task), run_(run), stop_(std::move(stop)) {}
 
   StatusOr<Census> Look() const;
-  // Returns the driver's id. After kUnavailable the master may have it all the same.
+  // Returns the driver's id. After no answer the master may have it all the same.
   StatusOr<std::string> Submit(const std::string& url) const;
   Status Kill(const std::string& driver) const;
   // What the master says of a driver that it could not start. May be empty.

@@ -43,10 +43,13 @@ bool CountsAsSuccess(sparkv1::Result result) {
 }
 
 sparkv1::State StateOfRun(const SparkRunRow& run) {
-  const auto [least, most] = std::ranges::minmax(run.tasks, {}, &sparkv1::Progress::state);
-  if (least.state() >= sparkv1::COMPLETED) return least.state();
+  using sparkv1::Progress;
+  const sparkv1::State least = std::ranges::min(run.tasks, {}, &Progress::state).state();
+  if (least >= sparkv1::COMPLETED) return least;
   // It never goes back, as between two tasks.
-  return std::min(most.state(), sparkv1::RUNNING);
+  if (std::ranges::any_of(run.tasks, &Progress::running_us)) return sparkv1::RUNNING;
+  return std::ranges::any_of(run.tasks, &Progress::provisioning_us) ? sparkv1::PROVISIONING
+                                                                    : sparkv1::PLANNED;
 }
 
 void SetState(sparkv1::State state, const sparkv1::Verdict& verdict, v1::SparkRun& shown) {

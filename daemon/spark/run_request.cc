@@ -27,11 +27,13 @@ constexpr auto kTaskKeys = std::to_array<std::string_view>(
 Section ReadKeys(const Setting& setting, Keys own) {
   std::vector<std::string_view> keys(own);
   keys.insert(keys.end(), kTaskKeys.begin(), kTaskKeys.end());
-  return setting.MapOf(keys);
+  return ReadRequestKeys(setting, keys);
 }
 
 Duration ReadTimeout(const Setting& setting) {
-  return std::chrono::seconds(setting.Integer(0, 0, kMaxTimeoutSeconds));
+  // As in "3600.0", which is what Airflow makes of a timedelta's total_seconds().
+  const std::chrono::duration<double> seconds(setting.Number(0, 0, kMaxTimeoutSeconds));
+  return std::chrono::ceil<Duration>(seconds);
 }
 
 void ReadGitSource(const Setting& setting, SparkRequest& request) {
@@ -42,6 +44,11 @@ void ReadGitSource(const Setting& setting, SparkRequest& request) {
   static const RE2 url("(?:https?|git)://[^[:space:][:cntrl:]]+");
   if (!RE2::FullMatch(request.git_url, url)) {
     fields["git_url"].Refuse("the server fetches only over https, http and git; use such a URL");
+  }
+  // Such a password could not be told from the rest, and would be shown.
+  static const RE2 unescaped("://[^/@]*:[^/@]*[^0-9/@][^/@]*/.*@");
+  if (RE2::PartialMatch(request.git_url, unescaped)) {
+    fields["git_url"].Refuse("its password has a /; write that as %2F");
   }
   int refs = 0;
   for (const auto& [key, prefix] :
@@ -60,10 +67,10 @@ void ReadGitSource(const Setting& setting, SparkRequest& request) {
 SparkClusterSpec ChooseCluster(const Setting& task, const Section& fields,
                                const SparkSettings& settings) {
   const Setting existing = fields["existing_cluster_id"];
-  if (existing.present() == fields["new_cluster"].present()) {
+  if (existing.Text().empty() != fields["new_cluster"].present()) {
     task.Refuse("give either a new_cluster or an existing_cluster_id");
   }
-  if (!existing.present()) return ReadSparkCluster(fields["new_cluster"]);
+  if (existing.Text().empty()) return ReadSparkCluster(fields["new_cluster"]);
   const auto known = settings.clusters.find(existing.Text());
   if (known != settings.clusters.end()) return known->second;
   existing.Refuse(fmt::format(
@@ -79,6 +86,15 @@ void AddTask(std::string key, const Setting& setting, const Section& fields,
   SparkConf added;
   task.application = ReadSparkApplication(setting, fields, !request.git_url.empty(), added);
   task.cluster = ChooseCluster(setting, fields, settings);
+
+  if (settings.as_processes && !task.cluster.image.empty()) {
+    setting.Refuse("Spark runs as processes here, and no image would be used; remove docker_image");
+  }
+  for (const std::string& type : {task.cluster.node_type, task.cluster.driver_node_type}) {
+    if (type.empty() || settings.node_types.contains(type)) continue;
+    setting.Warn(
+        fmt::format("spark.nodeTypes has no {}, so the usual size applies", Excerpt(type)));
+  }
 
   SparkConf& conf = task.cluster.conf;
   conf.insert(settings.conf.begin(), settings.conf.end());
@@ -115,7 +131,9 @@ void ReadTasks(ConfigReader& reader, const Setting& list, const SparkSettings& s
         given == nullptr
             ? item
             : reader.Root(*item.node(), fmt::format("tasks[{}]", Excerpt(given->text)));
-    const Section fields = ReadKeys(setting, {"task_key", "depends_on", "run_if", "description"});
+    const Section fields =
+        ReadKeys(setting, {"task_key", "depends_on", "run_if", "description", "disabled"});
+    if (fields["disabled"].Bool()) fields["disabled"].Refuse("it would run; leave the task out");
     const std::string key = fields.Required("task_key").Text();
     if (!RE2::FullMatch(key, key_form)) {
       fields["task_key"].Refuse("write 1 to 100 letters, digits, - and _");
@@ -177,8 +195,11 @@ StatusOr<SparkRequest> ReadSparkRequest(std::string_view text, std::string_view 
   ReadGitSource(fields["git_source"], request);
   if (fields["tasks"].present()) {
     for (const char* key : {"spark_jar_task", "spark_python_task", "spark_submit_task",
-                            "notebook_task", "new_cluster", "existing_cluster_id"}) {
-      if (fields[key].present()) fields[key].Refuse("the run has `tasks`; move this into one");
+                            "notebook_task", "new_cluster", "existing_cluster_id", "libraries"}) {
+      const YamlNode* given = fields[key].node();
+      if (given == nullptr || (given->kind == YamlNode::Kind::kList && given->items.empty()))
+        continue;
+      fields[key].Refuse("the run has `tasks`; move this into one");
     }
     ReadTasks(reader, fields["tasks"], settings, request);
   } else {

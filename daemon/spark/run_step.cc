@@ -208,7 +208,16 @@ class TaskStep {
 
   StatusOr<Due> Follow(const SparkMaster& master) {
     const StatusOr<SparkMaster::Census> census = master.Look();
-    if (!census.ok()) return Due(kRunningInterval);  // If it is gone, its job will say so.
+    // An executor that is away has its lease in which to come back.
+    if (census.ok() || absl::IsUnavailable(census.status())) {
+      notes_.silent_since.erase(progress_.task());
+    } else if (const auto silent =
+                   notes_.silent_since.emplace(progress_.task(), Clock::now()).first;
+               Clock::now() - silent->second > Duration(task_.start_timeout_us())) {
+      return Complete(
+          {.message = fmt::format("its master was lost: {}", Message(census.status()))});
+    }
+    if (!census.ok()) return Due(kRunningInterval);
     std::string state;
     for (const SparkMaster::Driver& driver : census->drivers) {
       if (driver.id == progress_.driver()) {
@@ -221,6 +230,7 @@ class TaskStep {
     if (state == "FINISHED") return Complete({.result = sparkv1::SUCCESS});
     if (state == "FAILED")
       return Complete({sparkv1::FAILED, "the driver failed", task_.master_job()});
+    if (state.empty()) return Complete({.message = "its master no longer knows the driver"});
     if (state == "KILLED") return Complete({.message = "the driver was killed"});
     if (state != "ERROR") return Due(kRunningInterval);
     const std::string said = master.Explain(progress_.driver());

@@ -22,6 +22,7 @@ struct SparkNotes {
   Clock::time_point since = Clock::now();
   // By task: when a submission that may be on its way will have arrived, if it ever does.
   std::map<std::int64_t, Clock::time_point> settled_at;
+  std::map<std::int64_t, Clock::time_point> silent_since;  // By task, of its master.
   std::map<std::int64_t, std::uint32_t> pods_gone;  // By task: how many members, from the first.
 };
 

@@ -164,8 +164,10 @@ std::string PlacementFields(const v1::SparkRun& run) {
 StatusOr<std::string> AnswerPlacementSubmit(const Exchange& exchange) {
   ASSIGN_OR_RETURN(const v1::SparkRun run, exchange.Submit());
   // What the submit did, though the run may have moved on.
-  return fmt::format(R"({{"ident":"{}","state":"Planned","run_id":{}}})", run.ident(),
-                     run.run_id());
+  std::vector<std::string> warnings;
+  for (const std::string& warning : run.warnings()) warnings.push_back(JsonString(warning));
+  return fmt::format(R"({{"ident":"{}","state":"Planned","run_id":{},"warnings":[{}]}})",
+                     run.ident(), run.run_id(), Join(warnings, ","));
 }
 
 StatusOr<std::string> AnswerPlacementGet(const Exchange& exchange) {

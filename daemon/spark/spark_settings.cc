@@ -6,15 +6,13 @@
 namespace armada {
 namespace {
 
-// Spark refuses to start with less.
-constexpr std::int64_t kLeastHeap = std::int64_t{450} << 20U;
 constexpr std::int64_t kMostHeap = std::int64_t{1} << 50U;
 
 SparkSize ReadSize(const Section& fields) {
   SparkSize size;
   size.cores = fields["cores"].Integer(size.cores, 1, 100'000);
   size.heap_bytes = fields["memory"].Quantity(kMemory, size.heap_bytes);
-  if (size.heap_bytes < kLeastHeap || size.heap_bytes > kMostHeap) {
+  if (size.heap_bytes < kLeastSparkHeap || size.heap_bytes > kMostHeap) {
     fields["memory"].Refuse("Spark cannot run with this; give from 450Mi to 1Pi");
   }
   return size;

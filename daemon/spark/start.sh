@@ -66,6 +66,7 @@ EOF
 export SPARK_HOME SPARK_CONF_DIR=$scratch/conf SPARK_LOCAL_DIRS=$scratch/local
 export SPARK_LOCAL_HOSTNAME=$SPARK_LOCAL_IP PYSPARK_PYTHON=$python PYTHONUNBUFFERED=1
 export PYTHONPATH=$scratch/python${ARMADA_SPARK_SOURCE:+:$PWD}${PYTHONPATH:+:$PYTHONPATH}
+[[ -z ${ARMADA_SPARK_SOURCE:-} ]] || ARMADA_SPARK_SOURCE=$PWD
 export SPARK_DAEMON_MEMORY=256m
 export SPARK_DAEMON_JAVA_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC \
   \"-Dlog4j2.configurationFile=$scratch/log4j2.properties\" ${SPARK_DAEMON_JAVA_OPTS:-}"
@@ -97,10 +98,12 @@ follow_output() {
 
 finish() {
   trap '' TERM INT
-  ((${#daemons[@]} > 0)) || return 0
-  kill "${daemons[@]}" 2>/dev/null || true
-  follow_output
-  wait
+  if ((${#daemons[@]} > 0)); then
+    kill "${daemons[@]}" 2>/dev/null || true
+    follow_output
+    wait
+  fi
+  rm -rf "$scratch"
 }
 trap finish EXIT
 
@@ -115,7 +118,7 @@ await() {
 while (($# > 0)); do
   await "$python" -m pip install --quiet --disable-pip-version-check --no-cache-dir --upgrade \
     --no-input --target "$scratch/python" ${1:+"--index-url=$1"} "$2" >&2 ||
-    fail "pip could not install $2"
+    fail "pip could not install ${2/:\/\/*@/://}"
   shift 2
 done
 

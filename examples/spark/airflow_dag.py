@@ -1,6 +1,7 @@
-"""A Spark application on a cluster of its own. docs/airflow.md has the connection `armada`.
+"""A Spark application on a cluster of its own.
 
-pip install apache-airflow-providers-databricks
+It needs apache-airflow-providers-databricks, the connection `armada` of docs/airflow.md, and the
+path of pi.py in PI_PY.
 """
 
 import os
@@ -14,5 +15,6 @@ with DAG("spark_example"):
         databricks_conn_id="armada",
         new_cluster={"num_workers": 1},
         spark_python_task={"python_file": os.environ["PI_PY"], "parameters": ["1000000"]},
+        idempotency_token="{{ ti.id }}",
         polling_period_seconds=2,  # The default is 30.
     )

@@ -97,7 +97,8 @@ def test_a_daemon_that_armadactl_starts_heeds_only_its_flag(armada, web):
     web.pages["/c"] = config(3)
     theirs = {"CONFIG_URL": f"{web.url}/of-another-program", "BIND_TO": "nonsense"}
 
-    armada("daemon", "start", "--config", f"{web.url}/c", env=theirs)
+    started = armada("daemon", "start", "--config", f"{web.url}/c", env=theirs)
+    assert "BIND_TO is only for" in started.stderr
     armada("daemon", "restart", env=theirs)
 
     assert set(web.requests) == {"/c"}
@@ -122,6 +123,19 @@ def test_an_interval_and_a_bad_reload(armada, web):
     assert "s3cret" not in daemon.command.so_far().stderr
 
 
+def test_an_interval_does_not_take_a_file_that_is_being_written(armada):
+    often = {"reload": {"interval": "1s"}}
+    path = armada.write("site.yaml", config(3, **often))
+    daemon = Daemon(armada, "--config", path)
+
+    path.write_text("# Generated.\n")
+    until(lambda: "it is empty" in str(armada.status()["warnings"]), "it has looked")
+    assert daemon.cpus() == 3
+
+    path.write_text(config(4, **often))
+    daemon.await_cpus(4)
+
+
 def test_git_at_a_ref(armada):
     def write(cpus):
         return f"mkdir -p etc; echo '{config(cpus)}' > etc/armada.yaml"
@@ -137,7 +151,7 @@ def test_git_at_a_ref(armada):
     armada("daemon", "reload")
 
     assert daemon.cpus() == 5
-    armada.execute("armadad", "--check", f"--config=git+{repository.url}@{first}#etc/armada.yaml")
+    armada.execute("armadad", "--check", f"--config=git+{repository.url}@{first}#./etc/armada.yaml")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from cluster import free_port
 from harness import FOREVER, log_position, until
 from spark_runs import NO_SPARK, Runs, results, spark_processes, task, template
 
@@ -21,7 +22,7 @@ def stuck_spark(armada, **more):
     home = armada.folder("spark")
     (home / "bin").mkdir()
     for name in "spark-class", "java":
-        armada.write(home / "bin" / name, FOREVER, 0o755)
+        armada.write(home / "bin" / name, f"touch {armada.root}/begun; {FOREVER}", 0o755)
     spark = {"runtime": "process", "home": str(home), "template": template({"JAVA_HOME": home})}
     return spark | more
 
@@ -115,6 +116,16 @@ REFUSALS = [
     ({"tasks": [task("a")], "idempotency_token": "t" * 65}, "at most 64"),
     ({"tasks": [task("a")], "git_source": {"git_url": "file:///a", "git_tag": "v"}}, "only over"),
     ({"tasks": [task("a")], "run_name": "n" * (1 << 20)}, "at most 1"),
+    ({"tasks": [task("a", depend_on=[])]}, "did you mean depends_on"),
+    ({"tasks": [task("a", cluster={"num_worker": 2})]}, "did you mean num_workers"),
+    ({"tasks": [task("a", disabled=True)]}, "leave the task out"),
+    ({"tasks": [task("a")], "libraries": [{"jar": "/a.jar"}]}, "move this into one"),
+    ({"tasks": [task("a", cluster={"init_scripts": [{}]})]}, "would not be run"),
+    ({"tasks": [task("a", cluster={"docker_image": {"url": "x"}})]}, "remove docker_image"),
+    ({"tasks": [task("a", cluster={"spark_conf": {"spark.authenticate": True}})]}, "no secret"),
+    ({"tasks": [task("a", cluster={"spark_conf": {"spark.driver.memory": "0"}})]}, "450m"),
+    ({"tasks": [task("a", cluster={"spark_env_vars": {"A": "a" * 200_000}})]}, "in a file"),
+    ({"tasks": [task("a")], "git_source": {"git_url": "git://u:a/b@127.0.0.1/r"}}, "%2F"),
     (b'{"tasks": [', "request:1"),
     (b"[]", "request:1"),
 ]
@@ -130,6 +141,32 @@ def test_what_cannot_run_is_refused_and_leaves_no_trace(armada, runs):
 
     assert armada.jobs() == []
     assert log_position(armada) <= position + 1  # The queue may have been made.
+
+
+def test_what_has_no_effect_gets_a_warning(runs):
+    sized = task("a", cluster={"node_type_id": "i3.xlarge"}, existing_cluster_id="", max_retries=3)
+
+    for path in "submit", "/v1/runs/submit":
+        warnings = runs.ok("POST", path, {"tasks": [sized], "timeout_seconds": "60.0"})["warnings"]
+        assert ["max_retries" in warnings[0], "i3.xlarge" in warnings[1]] == [True, True], warnings
+
+
+def test_a_git_server_that_is_down_is_worth_another_try(runs):
+    source = {"git_url": f"git://127.0.0.1:{free_port()}/r", "git_branch": "main"}
+
+    assert runs("POST", "submit", {"tasks": [task("a")], "git_source": source})[0] == 503
+
+
+def test_nothing_stays_in_a_tasks_own_tmpdir(armada, runs):
+    folder = armada.folder("big-disk")
+    run_id = runs.submit(task("a", cluster={"spark_env_vars": {"TMPDIR": str(folder)}}))
+    until(lambda: (armada.root / "begun").exists(), "it has begun")
+    assert any(folder.iterdir())
+
+    runs.cancel(run_id)
+
+    runs.await_state(run_id)
+    assert not any(folder.iterdir())
 
 
 def test_spark_runs_on_this_machine_only_if_it_is_asked_to(armada):

@@ -80,6 +80,8 @@ TEST(SparkErrors, TheExceptionThatEndedTheDriverIsFound) {
       {"Traceback (most recent call last):\n  File \"a\"\nPy4JJavaError: in o1.\n"
        ": PythonException: Traceback (most recent call last):\n  File \"b\"\nKeyError: 3\n",
        "", "KeyError: 3"},
+      {"Traceback (most recent call last):\n  File \"a\"\nKeyError: 1\nno rows\n", "",
+       "KeyError: 1; its last output was: no rows"},
       {"", "INFO x\nException in thread \"main\" a.B: c\n\tat App\nINFO y\n", "a.B: c"},
       {"",
        "Exception in thread \"main\" java.lang.reflect.InvocationTargetException\n\tat x\n"
