@@ -360,6 +360,7 @@ void Runs::AddLoansToView() {
 
 bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   const View current = view();
+  may_lease = may_lease && !MayPlaceTwice();
   const Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
   wake_at_ = plan.wake_at;
   for (const Plan::Preemption& preemption : plan.preemptions) Preempt(preemption);
@@ -377,6 +378,16 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
     entry = idle ? pipelines_.erase(entry) : std::next(entry);
   }
   return plan.unfinished;
+}
+
+// A job with a lease ahead still stands in line, so a node that has come since must wait until that
+// is recalled.
+bool Runs::MayPlaceTwice() const {
+  return HasLeasesAhead() && std::ranges::any_of(pipelines_, [&](const auto& entry) {
+           const auto& [node, pipeline] = entry;
+           const bool connected = db().nodes()[node].present && SessionOf(node) != nullptr;
+           return !pipeline.ahead.empty() && connected_nodes_ > (connected ? 1U : 0U);
+         });
 }
 
 std::optional<Duration> Runs::NextRoundDelay() const {

@@ -86,6 +86,7 @@ class Runs {
   std::vector<JobNumber> JobsOn(const std::string& executor) const;
   void EndRunsOf(const std::string& executor, const v1::Outcome& outcome);
 
+  bool MayPlaceTwice() const;
   void RefreshOnline();
   void AddLoansToView();
   void Preempt(const Plan::Preemption& preemption);

@@ -152,6 +152,13 @@ TEST_F(LeasesAhead, AreRecalledWhenTheOrderChanges) {
   ExpectAllRecalled(cluster.Round());
 }
 
+TEST_F(LeasesAhead, AreRecalledBeforeANodeThatJoinsGetsAJob) {
+  cluster.DeclareNodes({{2}}, "joined");
+  cluster.engine().runs().Connect({"joined", 99, "boot", {}, /*takes_leases_ahead=*/false});
+  ExpectAllRecalled(cluster.Round());
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(10, 11));
+}
+
 TEST_F(LeasesAhead, AreRecalledWhenJobsStopEnding) {
   cluster.Pass(cluster.engine().runs().NextRoundDelay().value());
   ExpectAllRecalled(cluster.Round());

@@ -62,6 +62,10 @@ TestCluster::TestCluster(const std::vector<TestNode>& nodes, std::unique_ptr<Sch
 }
 
 void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes, const std::string& executor) {
+  engine_->DeclareNodes(NodesOf(nodes, executor));
+}
+
+logv1::NodesDeclared NodesOf(const std::vector<TestNode>& nodes, const std::string& executor) {
   logv1::NodesDeclared declared;
   declared.set_executor(executor);
   for (const TestNode& node : nodes) {
@@ -77,7 +81,7 @@ void TestCluster::DeclareNodes(const std::vector<TestNode>& nodes, const std::st
     SetAmounts(node, *added.mutable_capacity());
     SetLabels(node.labels, *added.mutable_labels());
   }
-  engine_->DeclareNodes(declared);
+  return declared;
 }
 
 void TestCluster::SetQueue(const std::string& name, double priority_factor, bool cordoned) {
@@ -88,7 +92,7 @@ void TestCluster::SetQueue(const std::string& name, double priority_factor, bool
   engine_->UpsertQueue(queue);
 }
 
-std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
+std::vector<JobNumber> SubmitTo(Engine& engine, const TestJobs& jobs) {
   Submission submission;
   logv1::JobsSubmitted& group = submission.groups.emplace_back();
   group.set_queue(jobs.queue);
@@ -112,8 +116,8 @@ std::vector<JobNumber> TestCluster::Submit(const TestJobs& jobs) {
     job.mutable_gang()->set_uniformity_label(jobs.uniformity);
   }
   if (jobs.max_running > 0 || !jobs.after.empty()) submission.holds.push_back(HoldOf(jobs));
-  const Admission admission = engine_->Check(submission);
-  engine_->Submit(std::move(submission), admission);
+  const Admission admission = engine.Check(submission);
+  engine.Submit(std::move(submission), admission);
   std::vector<JobNumber> numbers(jobs.count);
   std::iota(numbers.begin(), numbers.end(), admission.first_job);
   return numbers;

@@ -48,6 +48,9 @@ struct TestJobs {
 // The built-in classes, and "low" (500) and "high" (2000), both preemptible.
 Policy TestPolicy();
 
+logv1::NodesDeclared NodesOf(const std::vector<TestNode>& nodes, const std::string& executor);
+std::vector<JobNumber> SubmitTo(Engine& engine, const TestJobs& jobs);
+
 // An engine with its log in memory and one executor, in virtual time.
 class TestCluster {
  public:
@@ -61,7 +64,7 @@ class TestCluster {
 
   void DeclareNodes(const std::vector<TestNode>& nodes, const std::string& executor = "test");
   void SetQueue(const std::string& name, double priority_factor, bool cordoned = false);
-  std::vector<JobNumber> Submit(const TestJobs& jobs);
+  std::vector<JobNumber> Submit(const TestJobs& jobs) { return SubmitTo(*engine_, jobs); }
   void Pass(Duration time);
 
   void Connect(const std::string& epoch, std::vector<RunReport> runs = {});
