@@ -80,7 +80,7 @@ configure() {
   if [[ -e $PULSAR_CLIENT_ENV/complete ]]; then
     flags+=("-DPULSAR_INCLUDE_DIR=$PULSAR_CLIENT_ENV/include")
   fi
-  cmake --preset "$@" --log-level=WARNING "${flags[@]}" >/dev/null
+  cmake --preset "$1" --log-level=WARNING "${flags[@]}" "${@:2}" >/dev/null
 }
 
 build_programs() {

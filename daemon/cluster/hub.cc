@@ -120,7 +120,12 @@ StatusOr<SessionId> ExecutorHub::OpenSession(const Principal& caller,
                  "name",
                  introduction.executor, member.presence.address);
   }
+  if (member.instance == introduction.instance && introduction.sequence < member.sequence) {
+    return Error(StatusCode::kAborted, "executor {} has connected again since it sent this",
+                 introduction.executor);
+  }
   EndSession(member);
+  member.sequence = introduction.sequence;
   member.session = RandomSeed() | kRemoteSession;
   member.instance = introduction.instance;
   member.presence = {.connected = true,

@@ -47,6 +47,7 @@ class ExecutorHub {
   struct Introduction {
     std::string executor;
     std::uint64_t instance = 0;  // Tells a reconnection from another process of the same name.
+    std::uint64_t sequence = 0;  // Of the instance's introductions.
     bool polls = false;          // It speaks Armada's protocol, and sends no logs.
     std::string version;
     std::string address;
@@ -95,7 +96,7 @@ class ExecutorHub {
   // runs. From then on `waker`, if there is one, is called when there is work or the session ends.
   //
   // kInvalidArgument: the name or a node will not do. kPermissionDenied: not for this caller.
-  // kAlreadyExists: another instance is connected.
+  // kAlreadyExists: another instance is connected. kAborted: a later one has overtaken it.
   StatusOr<SessionId> Connect(const Principal& caller, Introduction introduction, Waker waker);
   // Its waker is not called afterwards. The executor's runs stay until the lease has passed.
   void Disconnect(SessionId session);
@@ -135,6 +136,7 @@ class ExecutorHub {
   struct Member {
     SessionId session = 0;  // 0 while it is away.
     std::uint64_t instance = 0;
+    std::uint64_t sequence = 0;
     Presence presence;
     Clock::time_point heard;
     Duration lease{};  // The one that it was last told of.

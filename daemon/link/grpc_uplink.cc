@@ -189,6 +189,7 @@ class Link final : public GrpcUplink {
     linkv1::Hello hello;
     hello.set_executor(options_.executor);
     hello.set_instance(instance_);
+    hello.set_sequence(++hellos_);
     hello.set_version(std::string(Version()));
     std::unique_lock lock(mutex_);
     changed_.wait(lock, stop, [&] { return epoch_.has_value(); });
@@ -359,6 +360,7 @@ class Link final : public GrpcUplink {
 
   const UplinkOptions options_;
   const std::uint64_t instance_ = RandomSeed();
+  std::uint64_t hellos_ = 0;  // The connecting thread's.
   ControlPlane control_plane_;
   Runtime* runtime_ = nullptr;
   std::optional<Status> announced_;

@@ -78,6 +78,7 @@ OpenedStream Connect(const Backend& backend, const Caller& caller, const linkv1:
                      const Waker& waker) {
   ExecutorHub::Introduction introduction{.executor = hello.executor(),
                                          .instance = hello.instance(),
+                                         .sequence = hello.sequence(),
                                          .version = hello.version(),
                                          .address = caller.local ? "the socket" : caller.address,
                                          .epoch = hello.epoch(),

@@ -67,6 +67,11 @@ def armada_once(bin_dir):
 
 
 @pytest.fixture
+def armada_unprivileged(bin_dir):
+    yield from sandbox_of(USERS["user"], bin_dir)
+
+
+@pytest.fixture
 def small_disk(armada):
     """Puts the state folder on a small file system that only this test's commands can see."""
     disk = armada.folder("disk")

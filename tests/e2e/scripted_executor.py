@@ -93,6 +93,7 @@ class ScriptedExecutor:
         self._threads = []
         self.lock = threading.RLock()
         self.runs = []
+        self.hellos = []
         self.connect()
 
     def connect(self):
@@ -100,6 +101,8 @@ class ScriptedExecutor:
         self._client = Client.local(self._armada)
         hello = message(f"{LINK}.Hello", self._hello)
         hello.epoch = b"the only one"
+        hello.sequence = len(self.hellos) + 1
+        self.hellos.append(hello)
         hello.nodes.nodes.extend(self._nodes)
         hello.runs.extend(run.report for run in self._known.values())
         orders = schema().GetPrototype(schema().pool.FindMessageTypeByName(f"{LINK}.Orders"))

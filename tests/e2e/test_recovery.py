@@ -1,5 +1,6 @@
 """Crashes, damaged files and a full disk."""
 
+import functools
 import os
 import random
 import signal
@@ -12,7 +13,7 @@ from harness import FOREVER, alive, edit_database, job, job_file, kill, outcome,
 
 # The seed decides where the kills fall. Set this variable to try others.
 SEEDS = [int(seed) for seed in os.environ.get("ARMADA_TEST_SEEDS", "1 2").split()]
-KILLS = 8
+KILLS = int(os.environ.get("ARMADA_TEST_KILLS", "8"))
 SLOTS = 2
 MOST_LOST = KILLS * SLOTS  # Only a job that is running when its supervisor dies may be lost.
 
@@ -68,6 +69,10 @@ def test_a_deadline_holds_while_the_daemon_is_down(armada):
     assert armada.job(job_id)["cause"] == "DeadlineExceeded"
 
 
+def has_got_to(armada, count):
+    return len(armada.lines("ran")) >= count or armada.status()["queuedJobs"] == 0
+
+
 def run_stream_under_kills(armada, seed, victims):
     """Returns the code that each acknowledged job was to exit with."""
     chance = random.Random(seed)
@@ -79,11 +84,13 @@ def run_stream_under_kills(armada, seed, victims):
         ids = armada.submit_jobs([job(f"echo $ARMADA_JOB_ID >> ran; exit {c}") for c in batch])
         codes.update(zip(ids, batch, strict=True))
         kill_at = len(armada.lines("ran")) + chance.randrange(40)
-        armada.await_lines("ran", min(kill_at, len(codes) - MOST_LOST))
+        until(functools.partial(has_got_to, armada, kill_at), "the stream has gone on")
         for victim in chance.choice(victims):
             kill(status[victim])
-        armada.jobs()  # Starts the daemon again.
+        armada.jobs("--state", "RUNNING")  # Starts the daemon again.
         until(lambda: alive(armada.status()["supervisorPid"]), "there is a supervisor")
+    while armada("wait", "--job-set", "default", "--timeout=30s", code=None).code == 124:
+        assert armada.status()["runningJobs"] > 0
     armada("wait", "--job-set", "default", code=1)
     return codes
 
