@@ -30,10 +30,10 @@
 #include "core/base/text.h"
 #include "daemon/http/browser_guard.h"
 #include "daemon/http/heads.h"
-#include "daemon/http/listening.h"
 #include "daemon/http/tls.h"
 #include "daemon/http/worker_pool.h"
 #include "daemon/rpc/gzip.h"
+#include "daemon/rpc/listening.h"
 
 namespace armada {
 namespace {
@@ -546,11 +546,15 @@ class Server final : public HttpServer {
     if (port.tls) {
       ASSIGN_OR_RETURN(hub_.tls, TlsContext::Load(*port.tls));
     }
-    if (const error_code error = ListenAtPort(port, hub_.io, acceptors_)) {
-      return Unavailable("cannot listen at {}: {}; choose another address", port.address,
-                         error.message());
+    ASSIGN_OR_RETURN(Listening listening, ListenAtPort(port));
+    address_ = std::move(listening.address);
+    for (Fd& socket : listening.sockets) {
+      int family = 0;
+      socklen_t length = sizeof family;
+      getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &length);
+      acceptors_.emplace_back(hub_.io, family == AF_INET6 ? tcp::v6() : tcp::v4(),
+                              socket.Release());
     }
-    address_ = fmt::format("{}:{}", port.host(), acceptors_.front().local_endpoint().port());
     for (tcp::acceptor& acceptor : acceptors_) asio::co_spawn(hub_.io, Accept(acceptor), Report);
     thread_ = std::jthread([this] { hub_.io.run(); });
     return OkStatus();

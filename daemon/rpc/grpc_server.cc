@@ -20,9 +20,12 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "core/os/sockets.h"
 #include "daemon/rpc/gzip.h"
+#include "daemon/rpc/listening.h"
 #include "daemon/rpc/socket_listener.h"
 
 namespace armada {
@@ -314,7 +317,6 @@ void Configure(grpc::ServerBuilder& builder, const Port& port) {
   // gRPC would inflate a request without bound, so we do it. Armada's server takes only gzip too.
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
                              static_cast<int>(port.request_timeout / std::chrono::milliseconds(1)));
@@ -333,20 +335,26 @@ class Server final : public GrpcServer {
     grpc::ServerBuilder builder;
     builder.RegisterAsyncGenericService(&hub_.service);
     Configure(builder, port);
-    int number = 0;
-    if (!port.address.empty()) builder.AddListeningPort(port.address, CredentialsOf(port), &number);
+    Listening listening;
+    if (!port.address.empty()) {
+      ASSIGN_OR_RETURN(listening, ListenAtPort(port));
+      using Type = grpc::ServerBuilder::experimental_type::ExternalConnectionType;
+      acceptor_ =
+          builder.experimental().AddExternalConnectionAcceptor(Type::FROM_FD, CredentialsOf(port));
+    }
     hub_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return Unavailable("cannot listen at {}; is the port in use? Choose another", port.address);
-    }
-    if (number != 0) tcp_address_ = fmt::format("{}:{}", port.host(), number);
+    if (server_ == nullptr) return Unavailable("gRPC cannot serve; the daemon's log says why");
+    tcp_address_ = std::move(listening.address);
 
     Call::Expect(hub_);
     const std::scoped_lock lock(threads_mutex_);
     AddThread();
-    listener_.emplace(std::move(socket), [this](Fd connection) {
-      grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
+    const int own = socket.get();
+    listening.sockets.push_back(std::move(socket));
+    listener_.emplace(std::move(listening.sockets), [this, own](const Fd& from, Fd connection) {
+      from.get() == own ? AdmitLocal(std::move(connection))
+                        : AdmitRemote(from, std::move(connection));
     });
     return OkStatus();
   }
@@ -354,6 +362,7 @@ class Server final : public GrpcServer {
   ~Server() override {
     listener_.reset();
     if (server_ != nullptr) EndCalls();
+    if (hub_.queue == nullptr) return;
     hub_.queue->Shutdown();
     std::vector<std::jthread> threads;
     {
@@ -367,6 +376,23 @@ class Server final : public GrpcServer {
   const std::string& tcp_address() const override { return tcp_address_; }
 
  private:
+  // Our own user alone: whoever can submit can run code.
+  void AdmitLocal(Fd connection) {
+    const uid_t uid = PeerOf(connection.get()).uid;
+    if (uid != geteuid()) return spdlog::warn("refused a connection from uid {}", uid);
+    grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
+  }
+
+  void AdmitRemote(const Fd& listening, Fd connection) {
+    if (IsAmongLastFiles(connection.get())) {
+      if (std::exchange(turned_away_, true)) return;
+      return spdlog::warn("turning connections away for lack of files; raise `ulimit -Hn`");
+    }
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
+        .listener_fd = listening.get(), .fd = connection.Release()};
+    acceptor_->HandleNewConnection(&parameters);
+  }
+
   void EndCalls() {
     std::unique_lock lock(hub_.mutex);
     hub_.closing = true;
@@ -401,7 +427,9 @@ class Server final : public GrpcServer {
 
   Hub hub_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::string tcp_address_;
+  bool turned_away_ = false;
   std::optional<SocketListener> listener_;
 
   std::mutex threads_mutex_;

@@ -1,20 +1,15 @@
 #include "daemon/rpc/socket_listener.h"
 
 #include <poll.h>
-#include <unistd.h>
+#include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
-#include "core/os/sockets.h"
-
 namespace armada {
 
-SocketListener::SocketListener(Fd socket, std::function<void(Fd)> on_connection)
-    : socket_(std::move(socket)),
+SocketListener::SocketListener(std::vector<Fd> sockets, Handler on_connection)
+    : sockets_(std::move(sockets)),
       on_connection_(std::move(on_connection)),
       thread_([this] { Run(); }) {}
 
@@ -22,19 +17,19 @@ SocketListener::~SocketListener() { stop_.Ring(); }
 
 void SocketListener::Run() {
   constexpr int kOutOfFilesDelayMs = 100;
+  std::vector<pollfd> fds = {{stop_.fd(), POLLIN, 0}};
+  for (const Fd& socket : sockets_) fds.push_back({socket.get(), POLLIN, 0});
   while (true) {
-    std::array<pollfd, 2> fds = {{{stop_.fd(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
     poll(fds.data(), fds.size(), -1);
     if (fds[0].revents != 0) return;
-
-    Fd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!connection) {
-      // The client waits in the backlog until a file is free.
-      if (errno == EMFILE || errno == ENFILE) poll(fds.data(), 1, kOutOfFilesDelayMs);
-    } else if (const uid_t uid = PeerOf(connection.get()).uid; uid == geteuid()) {
-      on_connection_(std::move(connection));
-    } else {
-      spdlog::warn("refused a connection from uid {}", uid);
+    for (std::size_t i = 0; i < sockets_.size(); ++i) {
+      if (fds[i + 1].revents == 0) continue;
+      Fd connection(accept4(sockets_[i].get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+      if (connection) {
+        on_connection_(sockets_[i], std::move(connection));
+      } else if (errno == EMFILE || errno == ENFILE) {
+        poll(fds.data(), 1, kOutOfFilesDelayMs);  // The client waits in the backlog.
+      }
     }
   }
 }

@@ -2,24 +2,28 @@
 
 #include <functional>
 #include <thread>
+#include <vector>
 
 #include "core/base/files.h"
 #include "daemon/notify/doorbell.h"
 
 namespace armada {
 
-// Accepts connections on a Unix socket, from our own user alone: whoever can submit can run code.
+// Accepts connections on some sockets. gRPC's own listener stops for good once it has run out of
+// files.
 class SocketListener {
  public:
-  // `on_connection` is called on the listener's thread, with a socket that does not block.
-  SocketListener(Fd socket, std::function<void(Fd)> on_connection);
+  // Called on the listener's thread, with a socket that does not block.
+  using Handler = std::function<void(const Fd& listening, Fd connection)>;
+
+  SocketListener(std::vector<Fd> sockets, Handler on_connection);
   ~SocketListener();
 
  private:
   void Run();
 
-  const Fd socket_;
-  const std::function<void(Fd)> on_connection_;
+  const std::vector<Fd> sockets_;
+  const Handler on_connection_;
   Doorbell stop_;
   std::jthread thread_;
 };

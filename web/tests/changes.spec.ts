@@ -101,5 +101,6 @@ test("a job that has gone does not hold back its batch", async ({ daemon, page, 
   await daemon.wait(gone);
   await daemon.ctl("prune", "--all");
   await button(page, "Cancel 2 jobs").click();
-  await expect(page.getByRole("status")).toHaveText("Cancelled 1 job. It failed for 1.");
+  const outcome = page.getByRole("status").filter({ hasText: "Cancelled" });
+  await expect(outcome).toHaveText("Cancelled 1 job. It failed for 1.");
 });
