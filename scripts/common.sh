@@ -26,6 +26,13 @@ export KUBERNETES_ENV="$CACHE/kubernetes-$KUBERNETES_VERSION-etcd-$ETCD_VERSION-
 export MINIO_VERSION=2025.01.20.14.49.07
 export MINIO_ENV="$CACHE/minio-$MINIO_VERSION"
 
+# And the benchmarks' peers that Debian lacks, or would start as services.
+export PUEUE_VERSION=4.0.3
+export PUEUE_ENV="$CACHE/pueue-$PUEUE_VERSION"
+export SLURM_FOLDER="$CACHE/slurm"
+export HYPERQUEUE_VERSION=0.27.0
+export HYPERQUEUE_VENV="$CACHE/hyperqueue-$HYPERQUEUE_VERSION"
+
 # Debian's containerd, unpacked. Installing it would start a service, or displace Docker's.
 export CONTAINERD_FOLDER="$CACHE/containerd"
 

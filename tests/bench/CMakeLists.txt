@@ -9,3 +9,11 @@ target_link_libraries(simulated_executors PRIVATE core_os daemon_link spdlog::sp
 set_target_properties(simulated_executors PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 armada_sources(simulated_executors)
+
+add_executable(spawn_loop spawn_loop.cc)
+target_link_libraries(spawn_loop PRIVATE core_base)
+set_target_properties(spawn_loop PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+armada_sources(spawn_loop)
+
+add_library(slow_sync MODULE slow_sync.cc)
+armada_sources(slow_sync)

@@ -7,158 +7,34 @@ Each figure is a median, with the quartiles after it. The first turn only warms 
 
 import argparse
 import contextlib
-import json
 import os
-import platform
-import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import termios
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-REPO = Path(__file__).resolve().parents[2]
-SLOTS = 2
+import grpc
 
-# Does one piece of work, and returns how many seconds the part that counts took.
-Contender = Callable[[], float]
-
-
-@dataclass(frozen=True)
-class Options:
-    bin_dir: Path
-    scratch: Path
-    jobs: int
-    stored: int
-    rounds: int
-    calls: int
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    ours: str
-    peer: str = ""
-    ratio: str = ""
-    target: str = ""
-    met: bool | None = None
-
-    def cells(self) -> list[str]:
-        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        return [self.name, self.ours, self.peer, self.ratio, self.target, verdict]
-
-
-@dataclass(frozen=True)
-class Footprint:
-    resident_mb: float
-    private_mb: float  # The rest is code, which the daemon and the supervisor share.
-
-    @staticmethod
-    def of(pid: int) -> "Footprint":
-        _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
-        page_mb = os.sysconf("SC_PAGESIZE") / 1e6
-        return Footprint(resident * page_mb, (resident - shared) * page_mb)
-
-    def __str__(self) -> str:
-        return f"{self.resident_mb:.1f} MB ({self.private_mb:.1f} private)"
-
-
-def timed(argv: Sequence[str | Path], env: dict[str, str], output: str = os.devnull) -> float:
-    """The seconds from a command's start to its end. A failure ends the benchmark."""
-    with tempfile.TemporaryFile() as errors:
-        # posix_spawn, as the little that subprocess adds would flatter the slower command's ratio.
-        actions = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_OPEN, 1, output, os.O_WRONLY | os.O_NOCTTY, 0),
-            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
-        ]
-        words = [str(word) for word in argv]
-        start = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(words[0], words, env, file_actions=actions), 0)
-        seconds = time.perf_counter() - start
-        if status != 0:
-            errors.seek(0)
-            sys.exit(f"bench: `{' '.join(words)}` failed: {errors.read().decode()[-2000:]}")
-    return seconds
-
-
-def program(name: str) -> str:
-    return shutil.which(name) or sys.exit(f"bench: no {name}; run scripts/install-deps bench")
-
-
-def plain_env(home: Path) -> dict[str, str]:
-    """The same small environment for all, since each hands it to every process that it starts."""
-    return {"PATH": "/usr/bin:/bin", "HOME": str(home), "TMPDIR": str(home)}
-
-
-class Armada:
-    """A daemon of our own, with the default settings but for its number of slots."""
-
-    def __init__(self, options: Options) -> None:
-        self._armadactl = options.bin_dir / "armadactl"
-        self._folder = Path(tempfile.mkdtemp(dir=options.scratch))
-        self._env = {**plain_env(self._folder), "ARMADA_HOME": str(self._folder / "state")}
-
-    def __enter__(self) -> "Armada":
-        self.time("daemon", "start", "--cpus", str(SLOTS))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.time("daemon", "stop", "--cancel-jobs")
-
-    def time(self, *arguments: str | Path, output: str = os.devnull) -> float:
-        return timed([self._armadactl, *arguments], self._env, output)
-
-    def output(self, *arguments: str) -> str:
-        return subprocess.check_output([self._armadactl, *arguments], env=self._env, text=True)
-
-    def run_jobs(self, count: int, job_set: str) -> float:
-        """From the submit of a job file, written out in full, to the end of its last job."""
-        entry = (
-            "  - podSpec:\n"
-            "      containers:\n"
-            "        - {name: main, image: busybox, command: [/bin/true]}\n"
-        )
-        path = self._folder / "jobs.yaml"
-        path.write_text(f"queue: default\njobSetId: {job_set}\njobs:\n" + entry * count)
-        seconds = self.time("submit", path, "--wait")
-        done = self.output("get", "jobs", "--job-set", job_set, "--state", "SUCCEEDED", "-o", "id")
-        if len(done.split()) != count:
-            sys.exit(f"bench: {len(done.split())} of {count} jobs succeeded")
-        return seconds
-
-    def footprints(self) -> tuple[Footprint, ...]:
-        """Of the daemon and of the supervisor, once they have stopped changing."""
-        status = json.loads(self.output("daemon", "status", "-o", "json"))
-        pids = status["pid"], status["supervisorPid"]
-        sizes: tuple[Footprint, ...] = ()
-        for _ in range(10):
-            time.sleep(1)
-            previous, sizes = sizes, tuple(map(Footprint.of, pids))
-            if sizes == previous:
-                break
-        return sizes
-
-
-@contextlib.contextmanager
-def task_spooler(options: Options) -> Iterator[Callable[..., float]]:
-    folder = Path(tempfile.mkdtemp(dir=options.scratch))
-    env = {**plain_env(folder), "TS_SOCKET": str(folder / "socket"), "TS_SLOTS": str(SLOTS)}
-    path = program("tsp")
-
-    def tsp(*arguments: str) -> float:
-        return timed([path, *arguments], env)
-
-    tsp("-l")  # Starts its server.
-    try:
-        yield tsp
-    finally:
-        tsp("-K")
+import peers
+from measuring import (
+    REPO,
+    SLOTS,
+    Armada,
+    Options,
+    Row,
+    compare,
+    describe,
+    describe_machine,
+    positive,
+    print_table,
+    race,
+)
 
 
 @contextlib.contextmanager
@@ -175,68 +51,175 @@ def terminal() -> Iterator[str]:
             os.close(device)
 
 
-def race(turns: int, *contenders: Contender) -> list[list[float]]:
-    samples: list[list[float]] = [[] for _ in contenders]
-    for turn in range(turns + 1):
-        for offset in range(len(contenders)):
-            index = (turn + offset) % len(contenders)
-            samples[index].append(contenders[index]())
-    return [times[1:] for times in samples]
-
-
-def describe(times: list[float]) -> str:
-    median = statistics.median(times)
-    scale, unit = (1, "s") if median >= 1 else (1000, "ms")
-    text = f"{median * scale:.2f} {unit}"
-    if len(times) == 1:
-        return text
-    low, _, high = statistics.quantiles(times, method="inclusive")
-    return f"{text} ({low * scale:.2f}-{high * scale:.2f})"
-
-
-def compare(name: str, peer: str, samples: list[list[float]], target: float | None) -> Row:
-    ours, theirs = samples
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    against = f"{peer}: {describe(theirs)}"
-    row = Row(name, describe(ours), against, f"{ratio:.2f}x")
-    return row if target is None else replace(row, target=f"{target:g}x", met=ratio <= target)
-
-
 def throughput(options: Options) -> Iterator[Row]:
-    """Many /bin/true jobs on two slots, durable and with logs, against xargs."""
-    items = options.scratch / "items"
-    items.write_text("x\n" * options.jobs)
-    command = [program("xargs"), f"-P{SLOTS}", "-n1", "-a", str(items), "/bin/true"]
+    """Many /bin/true jobs on two slots, durable and with logs, against each peer."""
 
     # Each begins with nothing left to write, or it would pay for the turn before it.
-    def ours() -> float:
-        with Armada(options) as armada:
+    def ours(**variables: str) -> float:
+        with Armada(options, **variables) as armada:
             os.sync()
             return armada.run_jobs(options.jobs, "bench")
 
-    def xargs() -> float:
+    def theirs(peer: peers.Peer) -> float:
+        count = max(options.jobs // peer.share, SLOTS)
         os.sync()
-        return timed(command, plain_env(options.scratch))
+        return peer.run(options, count) * options.jobs / count
 
-    samples = race(options.rounds, ours, xargs)
-    yield compare(f"{options.jobs:,} jobs on {SLOTS} slots", f"xargs -P{SLOTS} -n1", samples, 1.5)
+    slow_disk = partial(ours, LD_PRELOAD=str(peers.tool(options, "libslow_sync.so")))
+    others = [partial(theirs, peer) for peer in peers.PEERS]
+    usual, slowed, *rest = race(options.rounds, ours, slow_disk, *others)
+    name = f"{options.jobs:,} jobs on {SLOTS} slots"
+    for peer, times in zip(peers.PEERS, rest, strict=True):
+        scaled = f" (a {peer.share}th, scaled)" if peer.share > 1 else ""
+        yield compare(name, peer.name + scaled, [usual, times], peer.target)
+    yield compare("the same, if a sync takes 10 ms", "this disk", [slowed, usual], 1.3)
 
 
 def latency(options: Options) -> Iterator[Row]:
-    """One job from submit to exit, against task-spooler."""
-    with Armada(options) as armada, task_spooler(options) as tsp:
-        contenders = partial(armada.time, "run", "--", "true"), partial(tsp, "-f", "true")
-        samples = race(options.calls, *contenders)
-    yield compare("run -- true", "tsp -f true", samples, 5)
+    """One job from submit to exit, against task-spooler; and with no daemon running."""
+    with Armada(options) as armada, peers.task_spooler(options) as tsp:
+        run = partial(armada.time, "run", "--", "true")
+        yield compare(
+            "run -- true", "tsp -f true", race(options.calls, run, partial(tsp, "-f", "true")), 4
+        )
+
+        def cold() -> float:
+            pids = armada.pids()
+            armada.time("daemon", "stop")
+            while any(peers.is_running(pid) for pid in pids):
+                time.sleep(0.005)
+            return run()
+
+        [times] = race(options.calls // 5 + 1, cold)
+    met = statistics.median(times) < 0.15
+    yield Row("the same, starting the daemon", describe(times), target="150 ms", met=met)
+
+
+def distinct_file(options: Options, count: int) -> Path:
+    """A job file in which no two jobs are alike."""
+    entry = """\
+  - podSpec:
+      containers:
+        - name: main
+          image: busybox
+          command: [echo, "{}"]
+          resources:
+            requests: {{cpu: 1, memory: 64Mi}}
+"""
+    path = options.scratch / f"distinct-{count}.yaml"
+    path.write_text(
+        "queue: default\njobSetId: bench\njobs:\n" + "".join(map(entry.format, range(count)))
+    )
+    return path
+
+
+def encode_submit(text: str) -> bytes:
+    command = ["protoc", "--encode=api.JobSubmitRequest", "core/api/proto/armada/submit.proto"]
+    return subprocess.check_output(command, input=text.encode(), cwd=REPO)
+
+
+def submits(options: Options) -> Iterator[Row]:
+    """Distinct pod specs through Armada's API, against SQLite alone; and as a job file."""
+    count, size = 10 * options.jobs, 1000
+    wanted = {"cpu": "1", "memory": "64Mi"}.items()
+    amounts = " ".join(f'requests {{ key: "{k}" value {{ string: "{v}" }} }}' for k, v in wanted)
+    container = (
+        f'name: "main" image: "busybox" command: ["echo", "########"] resources {{ {amounts} }}'
+    )
+    one = encode_submit(f"job_request_items {{ pod_spec {{ containers {{ {container} }} }} }}")
+    specs = [one.replace(b"########", b"%08d" % number) for number in range(count)]
+    batches = [specs[first : first + size] for first in range(0, count, size)]
+    head = encode_submit('queue: "default" job_set_id: "bench"')
+    requests = [head + b"".join(batch) for batch in batches]
+
+    def through_api() -> float:
+        with (
+            Armada(options) as armada,
+            grpc.insecure_channel(f"unix:{armada.home}/armadad.sock") as channel,
+        ):
+            armada.time("create", "queue", "default", "--cordon")
+            os.sync()
+            began = time.perf_counter()
+            for request in requests:
+                channel.unary_unary("/api.Submit/SubmitJobs")(request)
+            return time.perf_counter() - began
+
+    samples = race(options.rounds, through_api, partial(peers.sqlite_alone, options, batches))
+    yield compare(f"{count:,} specs in calls of {size:,}", "SQLite alone", samples, 2.5)
+
+    peaks: dict[Path, list[float]] = {}
+
+    def from_file(path: Path) -> float:
+        with Armada(options) as armada:
+            armada.time("create", "queue", "default", "--cordon")
+            os.sync()
+            seconds = armada.time("submit", "-o", "id", path)
+            status = Path(f"/proc/{armada.pids()[0]}/status").read_text()
+            peaks.setdefault(path, []).append(int(status.partition("VmHWM:")[2].split()[0]) / 1000)
+            return seconds
+
+    files = [distinct_file(options, each) for each in (count, options.jobs)]
+    samples = race(options.rounds, *(partial(from_file, path) for path in files))
+    yield compare(f"a job file of {count:,}", "a tenth of it", samples, 11)
+    large, small = (statistics.median(peaks[path]) for path in files)
+    ratio = large / small
+    yield Row(
+        "the daemon's peak",
+        f"{large:.0f} MB",
+        f"{small:.0f} MB",
+        f"{ratio:.2f}x",
+        "11x",
+        ratio <= 11,
+    )
+
+
+def backlog(options: Options) -> Iterator[Row]:
+    """Many distinct queued jobs: memory, and the time to serve again after kill -9."""
+    size = max(options.stored // 10, 1)
+    with Armada(options) as armada:
+        armada.time("create", "queue", "default", "--cordon")
+        path = distinct_file(options, size)
+        for _ in range(10):
+            armada.time("submit", "-o", "id", path)
+        armada.time("get", "jobs", "--state", "RUNNING")
+        resident = armada.footprints()[0]
+
+        def restart() -> float:
+            pid = armada.pids()[0]
+            began = time.perf_counter()
+            os.kill(pid, signal.SIGKILL)
+            armada.time("submit", "--", "true")
+            armada.time("get", "jobs", "--state", "RUNNING")
+            return time.perf_counter() - began
+
+        [times] = race(options.rounds, restart)
+    name = f"{10 * size:,} queued"
+    yield Row(f"{name}, resident", str(resident), target="300 MB", met=resident.resident_mb < 300)
+    yield Row(
+        f"{name}, kill -9 to a submit and a query",
+        describe(times),
+        target="3 s",
+        met=statistics.median(times) < 3,
+    )
+
+
+def cpu_seconds(pids: tuple[int, ...]) -> float:
+    threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").iterdir()]
+    return sum(int((path / "schedstat").read_text().split()[0]) for path in threads) / 1e9
 
 
 def memory(options: Options) -> Iterator[Row]:
-    """Resident memory at rest: when fresh, and after many jobs."""
+    """Memory and cpu time at rest: when fresh, and after many jobs."""
     limit = 30
     with Armada(options) as armada:
         sizes = {"fresh": armada.footprints()}
         armada.run_jobs(options.jobs, "bench")
         sizes[f"after {options.jobs:,} jobs"] = armada.footprints()
+        pids = armada.pids()
+        before = cpu_seconds(pids)
+        time.sleep(20)
+        used = (cpu_seconds(pids) - before) / 20
+    yield Row("cpu time of both, idle", f"{used:.4%}", target="0.01%", met=used < 1e-4)
     for moment, (daemon, supervisor) in sizes.items():
         met = daemon.resident_mb < limit
         yield Row(f"idle daemon, {moment}", str(daemon), target=f"{limit} MB", met=met)
@@ -261,7 +244,14 @@ def history(options: Options) -> Iterator[Row]:
         "submit -- true",
     ]
     with Armada(options) as full, Armada(options) as empty, terminal() as screen:
-        full.run_jobs(options.stored, "history")
+        # To run them all would take a quarter of an hour.
+        full.run_jobs(options.jobs, "ran")
+        full.time("create", "queue", "held", "--cordon")
+        rest = f"1-{max(options.stored - options.jobs, 1)}"
+        full.time(
+            "submit", "--queue=held", "--job-set=rest", "-o=id", "--array", rest, "--", "true"
+        )
+        full.time("cancel", "job-set", "held", "rest")
         for armada in (full, empty):
             armada.time("submit", "--job-set", "probe", "--wait", "--", "true")
         probes = {
@@ -285,11 +275,11 @@ def history(options: Options) -> Iterator[Row]:
 
 
 def arrays(options: Options) -> Iterator[Row]:
-    """A million elements submitted, against as many single jobs, scaled up from --stored."""
+    """A million elements submitted, against as many single jobs, scaled up from a tenth."""
     size = 1_000_000
     entry = "  - podSpec: {containers: [{command: [/bin/true]}]}\n"
     singles = options.scratch / "singles.yaml"
-    singles.write_text("queue: default\njobSetId: bench\njobs:\n" + entry * options.stored)
+    singles.write_text("queue: default\njobSetId: bench\njobs:\n" + entry * (size // 10))
     until_read: list[float] = []
 
     def submit(*arguments: str | Path) -> tuple[float, float]:
@@ -305,37 +295,14 @@ def arrays(options: Options) -> Iterator[Row]:
         until_read.append(read)
         return durable
 
-    samples = race(options.rounds, array, lambda: submit(singles)[0] * size / options.stored)
+    samples = race(options.rounds, array, lambda: submit(singles)[0] * 10)
     yield compare(f"submit --array 1-{size}", "a job file, scaled", samples, None)
     yield Row("the same, until it can be queried and start", describe(until_read[1:]))
 
 
-BENCHMARKS = {each.__name__: each for each in (throughput, latency, memory, history, arrays)}
-
-
-def print_table(rows: list[Row]) -> None:
-    """As Markdown, with the columns lined up."""
-    table = [["Benchmark", "Armada", "Peer", "Ratio", "Target", ""], *(r.cells() for r in rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    for cells in table:
-        print("|", " | ".join(map(str.ljust, cells, widths)), "|")
-
-
-def describe_machine(scratch: Path) -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    models = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    disk = subprocess.check_output(["df", "--output=fstype", scratch], text=True).split()[-1]
-    return (
-        f"{len(os.sched_getaffinity(0))} cpus ({models[0] if models else platform.machine()}), "
-        f"Linux {platform.release()}, state on {disk}, load {os.getloadavg()[0]:.2f} at the start"
-    )
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
+BENCHMARKS = {
+    each.__name__: each for each in (throughput, latency, submits, backlog, memory, history, arrays)
+}
 
 
 def main() -> int:
@@ -351,7 +318,12 @@ def main() -> int:
     # /tmp is often in memory, where a sync costs nothing.
     add("--folder", default="/var/tmp", help="where to keep state (default: %(default)s)")
     add("--jobs", type=positive, default=10_000, help="jobs in a stream (default: %(default)s)")
-    add("--stored", type=positive, default=100_000, help="jobs in history (default: %(default)s)")
+    add(
+        "--stored",
+        type=positive,
+        default=1_000_000,
+        help="jobs queued or ended (default: %(default)s)",
+    )
     add("--rounds", type=positive, default=5, help="turns at a stream (default: %(default)s)")
     add("--calls", type=positive, default=100, help="turns at a command (default: %(default)s)")
     add("--check", action="store_true", help="exit with 1 if a target is missed")
@@ -361,6 +333,7 @@ def main() -> int:
     if not (args.bin_dir / "armadactl").exists():
         parser.error(f"no armadactl in {args.bin_dir}; run scripts/quickstart, or give --bin-dir")
 
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     rows: list[Row] = []
     with tempfile.TemporaryDirectory(prefix="armada-bench-", dir=args.folder) as folder:
         scratch = Path(folder).resolve()

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import REPO, Footprint, describe_machine, plain_env, positive
+from measuring import REPO, Footprint, describe_machine, plain_env, positive
 
 TARGET_RATE = 10_000
 

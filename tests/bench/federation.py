@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import (
+from measuring import (
     REPO,
     SLOTS,
     compare,

@@ -14,10 +14,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 
-from bench import Row, compare, describe, describe_machine, print_table, race
-
 from harness import BIN_DIR, INVOKER, Sandbox, job, job_file, memory_bytes
 from lookout_client import Page
+from measuring import Row, compare, describe, describe_machine, print_table, race
 
 PR_SET_CHILD_SUBREAPER = 36
 TARGET_SECONDS = 0.2

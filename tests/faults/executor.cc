@@ -113,6 +113,9 @@ void JoinedExecutor::PassTheLease() {
   if (!stops.orders().empty()) referee_.Count("leases passed");
   to_obey_.insert(to_obey_.end(), stops.orders().begin(), stops.orders().end());
   ObeyAll();
+  for (const Id run : std::exchange(stopping_, {})) {
+    if (pods_.contains(run)) End(pods_[run], v1::CAUSE_STOPPED);
+  }
   if (dice_.OneIn(3)) return;
   plane_.Execute({[this](Engine& engine) {
     engine.runs().Disconnect(last_session_);
@@ -129,7 +132,7 @@ void JoinedExecutor::Obey(const linkv1::Order& order) {
   if (order.kind() == linkv1::Order::FORGET) {
     pods_.erase(run);
   } else if (order.kind() == linkv1::Order::STOP) {
-    if (pods_.contains(run)) End(pods_[run], v1::CAUSE_STOPPED);
+    if (pods_.contains(run)) stopping_.insert(run);
   } else {
     const Plane::StoredJob& job = plane_.stored(order.assignment().job());
     referee_.OnPlaced(run, job.origin, name_ + "/" + order.assignment().node(), job.cpus, kCpus);
@@ -144,6 +147,7 @@ void JoinedExecutor::AdvanceAPod() {
   if (!dice_.OneIn(3)) ObeyAll();
   if (pods_.empty()) return;
   auto& [run, pod] = *dice_.AnyOf(pods_);
+  if (stopping_.erase(run) > 0) return End(pod, v1::CAUSE_STOPPED);
   if (pod.has_outcome() || referee_.MustBeStopped(run)) return;
   if (pod.started_us() != 0) return End(pod, v1::CAUSE_EXITED);
   if (dice_.OneIn(8)) return End(pod, v1::CAUSE_RETURNED);

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,7 @@ class JoinedExecutor {
   std::vector<Sent> sent_;
   std::deque<linkv1::Order> to_obey_;
   std::map<Id, linkv1::RunReport> pods_;
+  std::set<Id> stopping_;
 };
 
 }  // namespace armada::faults

@@ -32,11 +32,8 @@ void Machine::TakeOrders(int count) {
     if (order.kind == Order::Kind::kStartWhenFree && !known) waiting_.push_back(order);
     if (order.kind == Order::Kind::kRecall && !known) reports_.push_back({order.run, true});
     if (order.kind == Order::Kind::kForget) records_.erase(order.run);
-    if (order.kind == Order::Kind::kStop && running_.contains(order.run)) {
-      RunReport report = TestCluster::Exited(order.run, 143);
-      report.outcome.emplace().set_cause(v1::CAUSE_STOPPED);
-      End(order.run, report);
-    }
+    if (order.kind == Order::Kind::kStop && running_.contains(order.run))
+      stopping_.insert(order.run);
   }
   if (life_ != plane_.life()) Connect();
 }
@@ -59,6 +56,11 @@ void Machine::Start(const Order& order) {
 void Machine::EndARun() {
   if (running_.empty()) return;
   const Id run = dice_.AnyOf(running_)->first;
+  if (stopping_.erase(run) > 0) {
+    RunReport report{.run = run, .started_us = 1};
+    report.outcome.emplace().set_cause(v1::CAUSE_STOPPED);
+    return End(run, report);
+  }
   if (!referee_.MustBeStopped(run)) End(run, TestCluster::Exited(run, dice_.OneIn(4) ? 1 : 0));
 }
 

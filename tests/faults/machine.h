@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ class Machine {
   std::string epoch_ = "boot";
   std::map<Id, RunReport> records_;
   std::map<Id, Order> running_;
+  std::set<Id> stopping_;  // They take their time.
   std::deque<Order> waiting_;
   std::vector<RunReport> reports_;
 };

@@ -79,7 +79,7 @@ def link_with(stand_in: Path, build: Path) -> Path:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=REPO / "build", help="a build with tests")
-    parser.add_argument("--seeds", type=int, default=2000, help="the most to try for one bug")
+    parser.add_argument("--seeds", type=int, default=20_000, help="the most to try for one bug")
     args = parser.parse_args()
     missed = 0
     for bug in BUGS:

@@ -19,10 +19,9 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "e2e"), str(TESTS / "bench")]
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
-from bench import Row, compare, describe, describe_machine, print_table, race  # noqa: E402
-
 from api_client import message  # noqa: E402
 from harness import BIN_DIR, INVOKER, Sandbox, memory_bytes  # noqa: E402
+from measuring import Row, compare, describe, describe_machine, print_table, race  # noqa: E402
 from replicas import Site, job  # noqa: E402
 from stores import Postgres  # noqa: E402
 
