@@ -40,6 +40,7 @@ class JsonObject {
 
 std::string JsonTexts(const auto& texts) {
   std::vector<std::string> items;
+  items.reserve(texts.size());
   for (const std::string& text : texts) items.push_back(JsonString(text));
   return "[" + Join(items, ",") + "]";
 }

@@ -16,7 +16,7 @@ constexpr int kMostPinsAtOnce = 32;
 
 StatusOr<std::string> AskForRef(const Remote& remote, const std::string& ref) {
   const auto check = [&](int result) {
-    const Status status = GitStatus(result, "cannot read " + Excerpt(remote.public_url, 200));
+    Status status = GitStatus(result, "cannot read " + Excerpt(remote.public_url, 200));
     if (status.ok()) return status;
     // Clients try again after this kind of error alone.
     if (Message(status).find("failed to connect") != std::string_view::npos) {

@@ -204,7 +204,7 @@ class ApplicationReader {
   }
 
   std::string ForPip(const Setting& where) const {
-    const std::string file = ReadLiteral(where);
+    std::string file = ReadLiteral(where);
     if (IsInSource(where, file)) return "./" + file;
     const std::string scheme = SchemeOf(file);
     if (!scheme.empty() && scheme != "http" && scheme != "https" && scheme != "file") {

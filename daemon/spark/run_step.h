@@ -31,7 +31,7 @@ struct SparkStepResult {
   std::optional<Duration> again;  // Besides when one of the run's jobs changes.
 };
 
-StatusOr<SparkStepResult> StepSparkRun(const Backend& backend, std::int64_t run, SparkNotes& notes,
+StatusOr<SparkStepResult> StepSparkRun(const Backend& backend, std::int64_t id, SparkNotes& notes,
                                        const std::stop_token& stop);
 
 // Cancels every task and gives the run this verdict, unless all of them are ending already.

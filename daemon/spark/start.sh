@@ -96,6 +96,7 @@ follow_output() {
   done
 }
 
+# shellcheck disable=SC2317  # The trap calls it.
 finish() {
   trap '' TERM INT
   if ((${#daemons[@]} > 0)); then

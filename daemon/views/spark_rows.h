@@ -24,7 +24,7 @@ struct SparkRunRow {
   bool deleted = false;
 };
 
-Status ApplySparkChange(sqlite::Database& db, const std::string& change);
+Status ApplySparkChange(sqlite::Database& db, const std::string& bytes);
 // Unless the job set is still there.
 Status RemoveSparkRun(sqlite::Database& db, JobSetId job_set);
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import PATIENCE_SECONDS, REPO, until
 
 AIRFLOW = Path(sys.executable).with_name("airflow")
-DAG_FILES = [Path(__file__).with_name("dags.py"), *REPO.glob("examples/**/airflow_dag.py")]
+DAG_FILES = [Path(__file__).with_name("dags.py"), *REPO.glob("examples/**/*_dag.py")]
 DAG_IDS = {
     "waiting",
     "waiting_for_long",
@@ -73,7 +73,7 @@ class Airflow:
     def start(self):
         (self.home / "dags").mkdir()
         for path in DAG_FILES:
-            shutil.copy(path, self.home / "dags" / f"{path.parent.name}.py")
+            shutil.copy(path, self.home / "dags")
         login = {"username": "admin", "password": uuid.uuid4().hex}
         passwords = self.sandbox.write("passwords", json.dumps({"admin": login["password"]}), 0o600)
         host, port = self.sandbox.status()["httpAddress"].split(":")
