@@ -19,10 +19,11 @@ void Fuzz(std::string_view input) {
   if (!target.ok()) return;
   ParseAuthority(target->authority);
   const HttpRequest request{.path = target->path, .query = target->query};
+  // Naming it is what links its messages in.
+  static const std::string service =
+      api::JobSubmitRequest::descriptor()->file()->service(0)->full_name();
   for (const RestEndpoint& endpoint : Endpoints()) {
-    if (!endpoint.rpc.starts_with("/" + api::Queue::descriptor()->file()->package() + ".Submit/")) {
-      continue;
-    }
+    if (!endpoint.rpc.substr(1).starts_with(service + "/")) continue;
     std::vector<std::string> warnings;
     const StatusOr<std::string> bytes =
         ReadRequest(endpoint, request, std::string(input.substr(end)), warnings);
