@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -51,6 +52,13 @@ ProcessStat ReadStat(pid_t pid) {
   return {(fields[kState] != "Z" && fields[kState] != "X") || ParseInt(fields[kThreads]) > 1,
           static_cast<pid_t>(ParseInt(fields[kParent]).value_or(0)),
           static_cast<std::uint64_t>(ParseInt(fields[kStartTime]).value_or(0))};
+}
+
+std::uint64_t TicksSinceBoot() {
+  static const std::int64_t tick_ns = 1'000'000'000 / sysconf(_SC_CLK_TCK);
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return ((now.tv_sec * 1'000'000'000) + now.tv_nsec) / tick_ns;
 }
 
 std::vector<pid_t> ListProcesses() {

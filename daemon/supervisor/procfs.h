@@ -20,6 +20,8 @@ struct ProcessStat {
 };
 
 ProcessStat ReadStat(pid_t pid);
+// The start_ticks of a process that began now.
+std::uint64_t TicksSinceBoot();
 
 std::vector<pid_t> ListProcesses();
 

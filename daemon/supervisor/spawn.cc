@@ -75,12 +75,23 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
   _exit(told ? 0 : kCannotRun);
 }
 
+// Ours, which a child inherits. They are read once, since we wait while it would ask.
+const std::array<rlimit, RLIM_NLIMITS>& OwnLimits() {
+  static const auto limits = [] {
+    std::array<rlimit, RLIM_NLIMITS> read{};
+    for (int resource = 0; resource < RLIM_NLIMITS; ++resource)
+      getrlimit(resource, &read.at(resource));
+    return read;
+  }();
+  return limits;
+}
+
 void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
   setpriority(PRIO_PROCESS, 0, settings.nice());
   for (const auto& wanted : settings.limits()) {
     const auto resource = static_cast<int>(wanted.resource());
-    rlimit limit{};
-    if (resource == RLIMIT_LOCKS || getrlimit(resource, &limit) != 0) continue;
+    if (resource == RLIMIT_LOCKS || resource < 0 || resource >= RLIM_NLIMITS) continue;
+    rlimit limit = OwnLimits().at(resource);
     if (limit.rlim_cur == wanted.soft()) continue;
     limit.rlim_cur = std::min<rlim_t>(wanted.soft(), limit.rlim_max);
     setrlimit(resource, &limit);
@@ -236,6 +247,7 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   }
   launch.environment.push_back(nullptr);
   launch.programs = Candidates(spec.argv(0), path);
+  OwnLimits();  // Not for the first time in the child.
 
   if (pod.has_account()) {
     LetReopen(output, pod.account());

@@ -118,6 +118,7 @@ class Supervisor {
                                     {listener_.get(), POLLIN, 0},
                                     {signals_.get(), POLLIN, 0}}};
       poll(fds.data(), fds.size(), PollTimeoutMs());
+      woke_at_ticks_ = TicksSinceBoot();
       // Orders first, so that a recall that has arrived beats the exit that would start its run.
       if (fds[0].revents != 0) TakeOrders();
       if (fds[1].revents != 0) Accept();
@@ -279,7 +280,9 @@ class Supervisor {
     supervisor::RunRecord record = records_.runs().at(run);
     supervisor::RunRecord::Process& process = *record.add_processes();
     process.set_pid(pid);
-    process.set_start_ticks(ReadStat(pid).start_ticks);
+    // Reading /proc would wait for the process's exec, and the clock has seldom moved on.
+    process.set_start_ticks(TicksSinceBoot() == woke_at_ticks_ ? woke_at_ticks_
+                                                               : ReadStat(pid).start_ticks);
     if (record.report().started_us() == 0) {
       record.mutable_report()->set_started_us(ToMicros(Now()));
       AddReport(record.report().run()) = record.report();
@@ -441,6 +444,7 @@ class Supervisor {
   std::map<Id, Running> running_;
   absl::flat_hash_map<pid_t, Id> run_of_leader_;
   absl::flat_hash_map<Tag, Id> run_of_tag_;
+  std::uint64_t woke_at_ticks_ = 0;
   bool terminating_ = false;
 };
 
