@@ -497,7 +497,7 @@ def test_a_burst_outlasts_crashes_and_a_server_that_sheds_load(fleet, plane, bar
         executor.crash()
         executor.start()
         until(lambda: len(bare.list("pods")) > len(first), "more come")
-        assert 'code="429"' in bare.call("GET", "/metrics")
+        until(lambda: 'code="429"' in bare.call("GET", "/metrics"), "the server has shed load")
     finally:
         bare.start_api()
 
