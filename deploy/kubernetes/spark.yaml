@@ -2,7 +2,8 @@
 #
 #   kubectl apply --namespace NAMESPACE -f spark.yaml
 #
-# The executor reaches a Spark master through the API server.
+# An executor outside the cluster reaches a Spark master through the API server. One inside calls the
+# pod itself, and does not need this role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -56,7 +57,13 @@ spec:
         - port: 16066 # Submissions
         - port: 18088 # The state of workers and drivers
       from:
-        # Add whatever your API server's calls come from, or no run will start:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: armada
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: armada-executor
+        # For an executor outside, add whatever your API server's calls come from:
         # - ipBlock: {cidr: 192.0.2.0/28}
         - namespaceSelector:
             matchLabels:

@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+import yaml
 
 import harness
 from harness import REPO, until
@@ -122,3 +123,15 @@ def test_a_cancel_a_time_out_and_missing_rights_leave_nothing(placement, full_cl
     full_cluster.kubectl("delete", "-n", "team", "-f", MANIFESTS / "spark.yaml")
     message = ends(placement.submit(task("a", "/shared/app.py")))["state_message"]
     assert f"apply {(MANIFESTS / 'spark.yaml').relative_to(REPO)}" in message
+
+
+def test_the_policy_admits_the_shipped_executor_to_masters():
+    deployment = yaml.safe_load((MANIFESTS / "executor/deployment.yaml").read_text())
+    namespace = yaml.safe_load((MANIFESTS / "executor/kustomization.yaml").read_text())["namespace"]
+    *_, policy = yaml.safe_load_all((MANIFESTS / "spark.yaml").read_text())
+    executor = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "podSelector": {"matchLabels": deployment["spec"]["template"]["metadata"]["labels"]},
+    }
+
+    assert executor in policy["spec"]["ingress"][0]["from"]
