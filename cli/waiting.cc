@@ -141,6 +141,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
     if (options_.timeout) deadline = std::chrono::steady_clock::now() + *options_.timeout;
     Status status = StreamEnds(client, jobs_, hear, deadline);
     if (!deadline || !absl::IsDeadlineExceeded(status)) return status;
+    client.GiveUpOnSilence();
     // The limit is on the jobs, not on the time it takes to report those that have ended.
     ASSIGN_OR_RETURN(const std::uint64_t left_out, Survey(client, jobs_, tally_.keeps_all(), hear));
     const std::scoped_lock lock(mutex_);
@@ -179,6 +180,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
   // Leaves a report of what is known, unless the request itself was at fault.
   Status GiveUp(Client& client, Status cause) {
     if (absl::IsAborted(cause)) {
+      client.GiveUpOnSilence();
       ReportAsItStands(client, /*last=*/true);
     } else if (!absl::IsNotFound(cause) && !absl::IsInvalidArgument(cause)) {
       Report(nullptr, tally_, std::string(Message(cause)), /*last=*/true);
@@ -218,6 +220,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
   }
 
   void WindUp(Client& client, bool then_exit) {
+    client.GiveUpOnSilence();
     if (progress_) progress_->Stop();
     if (options_.cancel_on_signal) {
       Note("cancelling; interrupt again to leave at once");

@@ -7,7 +7,9 @@
 function(armada_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${ARMADA_UNITY} UNITY_BUILD_BATCH_SIZE 12)
   # GCC takes a source in a batch for a header, where a private type in a named class is a fault.
-  target_compile_options(${target} PRIVATE $<$<BOOL:${ARMADA_UNITY}>:-Wno-subobject-linkage>)
+  if(ARMADA_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  endif()
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                          $<$<BOOL:${ARMADA_WERROR}>:-Werror>)
 endfunction()

@@ -121,7 +121,7 @@ Status Client::Exchange(const std::string& path, const std::vector<std::string>&
 Status Client::Send(const std::string& path, const std::vector<std::string>& requests,
                     absl::FunctionRef<Status(std::string_view)> on_reply, Deadline deadline) const {
   // A copy, since `on_reply` may make calls that replace ours.
-  const Connection connection = *connection_;
+  const Connection connection = watchful_ ? connection_->Watchful() : *connection_;
   bool answered = false;
   const auto take = [&](std::string_view reply) {
     answered = true;

@@ -25,6 +25,9 @@ class Client {
 
   const Target& target() const { return target_; }
 
+  // From now on, as Connection::Watchful. For a command that has been told to end.
+  void GiveUpOnSilence() { watchful_ = true; }
+
   // Calls do these when they need to. A login may wait for the user, and leaves no thread behind,
   // so it can come before signals are taken over.
   Status LogIn();
@@ -73,6 +76,7 @@ class Client {
   Target target_;
   std::optional<Connection> connection_;
   bool was_connected_ = false;
+  bool watchful_ = false;
 };
 
 }  // namespace armada

@@ -22,6 +22,9 @@ constexpr auto kLookInterval = std::chrono::milliseconds(100);
 constexpr auto kTurn = std::chrono::milliseconds(5);
 constexpr const char* kHealthCheck = "/grpc.health.v1.Health/Check";
 constexpr auto kProbeTimeout = std::chrono::milliseconds(500);
+// How long a watchful call waits before it asks for a sign of life, and then for the answer.
+constexpr auto kQuiet = std::chrono::seconds(1);
+constexpr auto kLongestSilence = std::chrono::seconds(4);
 
 }  // namespace
 
@@ -93,6 +96,19 @@ bool Connection::IsServing() const {
   return !absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status);
 }
 
+Connection Connection::Watchful() const {
+  Connection copy = *this;
+  copy.watchful_ = true;
+  return copy;
+}
+
+bool Connection::IsSilent() const {
+  return absl::IsDeadlineExceeded(Connection(channel_, {})
+                                      .Call(kHealthCheck, std::array{std::string()},
+                                            std::chrono::steady_clock::now() + kLongestSilence,
+                                            [](std::string_view) { return OkStatus(); }));
+}
+
 std::string Connection::Obstacle(bool tls) const {
   // A channel tells its state, but only a call is told the cause.
   const std::string cause = Lower(Message(Call(kHealthCheck, std::array{std::string()},
@@ -125,9 +141,16 @@ Status Connection::Call(const std::string& path, std::span<const std::string> re
   context.set_initial_metadata_corked(true);  // It goes with the first request.
 
   grpc::CompletionQueue queue;
+  bool silent = false;
   const auto completed = [&] {
     void* tag = nullptr;
     bool ok = false;
+    while (watchful_ && !silent) {
+      const auto next = queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kQuiet);
+      if (next != grpc::CompletionQueue::TIMEOUT) return ok;
+      silent = IsSilent();
+      if (silent) context.TryCancel();
+    }
     return queue.Next(&tag, &ok) && ok;
   };
   const auto call = grpc::GenericStub(channel_).PrepareCall(&context, path, &queue);
@@ -155,6 +178,7 @@ Status Connection::Call(const std::string& path, std::span<const std::string> re
   call->Finish(&status, &queue);
   completed();
   if (!handled.ok()) return handled;
+  if (silent) return absl::DeadlineExceededError("the server does not answer");
   return {static_cast<StatusCode>(status.error_code()), status.error_message()};
 }
 

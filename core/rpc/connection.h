@@ -36,6 +36,10 @@ class Connection {
   static StatusOr<Connection> OverNetwork(const RemoteSettings& remote,
                                           const std::stop_token& stop = {});
 
+  // A copy whose calls may take any time, but end with kDeadlineExceeded within seconds of the
+  // server's falling silent, as when it is frozen.
+  Connection Watchful() const;
+
   // Sends the requests, then hands each reply to `on_reply`, whose error ends the call.
   Status Call(const std::string& path, std::span<const std::string> requests, Deadline deadline,
               absl::FunctionRef<Status(std::string_view)> on_reply,
@@ -43,11 +47,13 @@ class Connection {
 
  private:
   bool IsServing() const;
+  bool IsSilent() const;
   // Why the channel has failed, as a clause for a message, or empty.
   std::string Obstacle(bool tls) const;
 
   std::shared_ptr<grpc::Channel> channel_;
   Headers headers_;
+  bool watchful_ = false;
 };
 
 }  // namespace armada

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fleet import Executor, pod_job
-from harness import certify, until
+from harness import certify, freeze, until
 from testbed import url_of
 
 ACCOUNT = "system:serviceaccount:armada:armada-executor"
@@ -305,7 +305,7 @@ def test_what_happened_while_its_version_expired_is_found_by_a_new_list(fleet, a
     await_node(fleet.plane, "gone")
 
     # A server that has just started knows of no change before then.
-    executor.command.process.send_signal(signal.SIGSTOP)
+    freeze(executor.command.process.pid)
     api.start_api()
     api.delete("nodes", "gone")
     api.delete("pods", "gone", "kube-system")

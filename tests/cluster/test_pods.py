@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from fleet import Executor, pod_job
-from harness import REPO, job_file, outcome, until
+from harness import REPO, freeze, job_file, outcome, until
 from testbed import url_of
 
 EAST = "east-1"
@@ -516,7 +516,7 @@ def test_an_outage_gives_jobs_back_and_hides_no_loss(fleet, plane, bare):
     [late] = plane.submit_jobs([pod_job()])
     until(lambda: len(attempts(plane, late)) > 1, "the job is given back")
     # So that its watch misses what follows.
-    executor.command.process.send_signal(signal.SIGSTOP)
+    freeze(executor.command.process.pid)
     try:
         bare.start_api()
         erase_pod(bare, erased)

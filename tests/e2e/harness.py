@@ -94,6 +94,17 @@ def kill(pid, number=signal.SIGKILL):
     until(lambda: not alive(pid), f"process {pid} is gone")
 
 
+def freeze(pid):
+    """Stops a process. Its threads run on for a while after the signal is sent."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def stopped():
+        states = [_stat(f"{pid}/task/{task}") for task in os.listdir(f"/proc/{pid}/task")]
+        return all(fields is None or fields[0] in b"TZX" for fields in states)
+
+    until(stopped, f"process {pid} has stopped")
+
+
 def memory_bytes(pid, field):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) * 1024

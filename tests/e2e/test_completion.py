@@ -13,7 +13,7 @@ import termios
 
 import pytest
 
-from harness import FOREVER, job, require, until
+from harness import FOREVER, freeze, job, require, until
 
 PROMPT = "ready> "
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
@@ -271,7 +271,7 @@ def test_a_stopped_or_crashed_daemon_is_not_started(armada):
 def test_a_frozen_daemon_is_given_up_on(armada_once):
     armada_once.submit("true")
     pid = armada_once.status()["pid"]
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         assert offered(armada_once, "watch ") == []
     finally:

@@ -1,7 +1,6 @@
 """The container runtime, on a real podman (see podman.py)."""
 
 import json
-import os
 import re
 import signal
 from pathlib import Path
@@ -14,6 +13,7 @@ from harness import (
     Sandbox,
     container,
     descendants,
+    freeze,
     job_file,
     kill,
     outcome,
@@ -526,7 +526,7 @@ def test_a_container_goes_when_its_driver_is_killed(armada, podman, supervisor_t
     [driver] = processes_called("armada-driver")
 
     if supervisor_too:
-        os.kill(supervisor, signal.SIGSTOP)
+        freeze(supervisor)
     kill(driver)
     if supervisor_too:
         kill(supervisor)

@@ -10,7 +10,7 @@ import socket
 
 import pytest
 
-from harness import FOREVER, require
+from harness import FOREVER, freeze, require
 
 TOKEN = "a-good-token"
 
@@ -85,7 +85,7 @@ def test_a_crashed_daemon_is_reported_and_left_so(armada):
 def test_a_frozen_daemon_is_an_error(armada_once):
     armada_once.start()
     pid = armada_once.status()["pid"]
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         assert f"error: pid {pid} does not answer" in examine(armada_once, code=1)["daemon"]
     finally:

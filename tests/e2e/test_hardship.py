@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from api_client import Client, Code, refusal
-from harness import FOREVER, MIB, alive, job, kill, memory_bytes, outcome, require, until
+from harness import FOREVER, MIB, alive, freeze, job, kill, memory_bytes, outcome, require, until
 from scripted_executor import ScriptedExecutor
 
 
@@ -159,7 +158,7 @@ def test_clients_that_stall_or_vanish_hold_up_nobody_and_leave_nothing(armada_on
     until(lambda: sockets(pid) >= before + len(clients) - 1, "all have connected")
 
     for client in clients:
-        client.send_signal(signal.SIGSTOP)
+        freeze(client.pid)
     gate.open()
     armada("run", "--array", "1-300", "--", "true")
     for client in clients:

@@ -8,7 +8,7 @@ import stat
 import pytest
 from junitparser import Error, Failure, JUnitXml, Skipped
 
-from harness import FOREVER, MIB, UNKNOWN_ID, job, job_file, until
+from harness import FOREVER, MIB, UNKNOWN_ID, freeze, job, job_file, until
 
 COUNT = "echo x >> tries-$0; try=$(wc -l < tries-$0)"
 NASTY = b']]> <![CDATA[ </system-out> &amp; "q" \x00\x07\xff\xc0\xaf \xef\xbf\xbe\xef\xbf\xbf '
@@ -232,13 +232,30 @@ def test_a_report_that_lacks_jobs_is_not_green(under_way, how):
         under_way("daemon", "stop", "--keep-jobs")
         waiter.finish(code=3)
     else:
-        os.kill(pid, signal.SIGSTOP)
+        freeze(pid)
         waiter.process.terminate()
         waiter.finish(code=143)
         os.kill(pid, signal.SIGCONT)
 
     results = {name: result(case) for name, case in read(under_way).items()}
     assert results == {"done": [], "wait": [(Error, "Incomplete")]}
+
+
+def test_a_server_that_freezes_while_a_signal_is_handled(armada_once):
+    armada = armada_once
+    script = "trap 'touch told' TERM; echo $$ >> pids; while :; do sleep 3600 & wait; done"
+    options = ["--grace-period", "1h", "--junit", "report.xml"]
+    client = armada.spawn("submit", "--wait", *options, "--", "sh", "-c", script)
+    armada.await_pids()
+    pid = armada.status()["pid"]
+    client.process.terminate()
+    until((armada.work / "told").exists, "the job is told to stop")
+
+    freeze(pid)
+
+    assert "the jobs may still run: the server" in client.finish(code=143).stderr
+    os.kill(pid, signal.SIGCONT)
+    assert result(read(armada)["wait"]) == [(Error, "Incomplete")]
 
 
 @pytest.mark.parametrize("command", [["run"], ["submit", "--wait"]], ids=["run", "submit"])

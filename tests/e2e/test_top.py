@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from api_client import Client, Code, refusal
-from harness import FOREVER, job, until
+from harness import FOREVER, freeze, job, until
 from terminal import Terminal, width
 
 WIDE = "漢字e\u0301🙂"
@@ -156,7 +156,7 @@ def test_it_can_be_suspended_and_quits_while_the_server_hangs(armada_once):
     terminal.press("C-z")
     assert "Stopped" in terminal.await_prompt()
     assert terminal.fact("alternate_on") == "0"
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     terminal.start("fg")
     terminal.await_screen("q quits")
     terminal.press("q")

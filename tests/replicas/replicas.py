@@ -19,7 +19,7 @@ import grpc
 import harness
 from api_client import Client
 from cluster import Executor, free_port
-from harness import alive, job_file, kill, until
+from harness import alive, freeze, job_file, kill, until
 
 TOKENS = {"admin": "token-of-the-admin", "guest": "token-of-the-guest"}
 RIGHTS = ["submit_any_jobs", "cancel_any_jobs", "watch_all_events", "create_queue", "execute_jobs"]
@@ -106,7 +106,7 @@ class Replica:
         assert self.process.wait() == 0, self.log()
 
     def pause(self):
-        os.kill(self.process.pid, signal.SIGSTOP)
+        freeze(self.process.pid)
 
     def resume(self):
         os.kill(self.process.pid, signal.SIGCONT)

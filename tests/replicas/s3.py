@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 
 from cluster import free_port
-from harness import PATIENCE_SECONDS, REPO, SPARED, until
+from harness import PATIENCE_SECONDS, REPO, SPARED, freeze, until
 
 BUCKET = "armada"
 KEY_ID = "armada-test"
@@ -102,7 +102,7 @@ class S3:
     @contextlib.contextmanager
     def silent(self):
         """Connections are accepted, and get no answer."""
-        self._server.send_signal(signal.SIGSTOP)
+        freeze(self._server.pid)
         try:
             yield
         finally:

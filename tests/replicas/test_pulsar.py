@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import MIB, until
+from harness import MIB, freeze, until
 from pulsar_shell import PulsarShell
 
 NO_QUOTA = {"limitSize": -1, "limitTime": -1}
@@ -258,10 +258,10 @@ def test_paused_leaders_neither_append_nor_disturb_their_successor(pulsar, shell
     first, second, third = shell(log).lead(), shell(log), shell(log)
     first.send("stream 1000000 5 a")
     until(lambda: second.look()["end"], "appends are under way")
-    first.process.send_signal(signal.SIGSTOP)
+    freeze(first.process.pid)
     old = second.lead().look()["end"]
     second.do("append 1 5 b")
-    second.process.send_signal(signal.SIGSTOP)
+    freeze(second.process.pid)
     term = third.lead().look()["term"]
 
     second.send("append 1 5 x")
@@ -276,7 +276,7 @@ def test_paused_leaders_neither_append_nor_disturb_their_successor(pulsar, shell
 def test_of_the_replicas_that_find_a_leader_silent_one_can_append(shell, log):
     silent = shell(log, failoverTimeout="1s").lead()
     others = [shell(log) for _ in range(3)]
-    silent.process.send_signal(signal.SIGSTOP)
+    freeze(silent.process.pid)
     for other in others:
         until(lambda other=other: not other.look()["led"], "the leader is found silent")
     for other in others:
@@ -303,7 +303,7 @@ def test_pulsar_drops_what_was_trimmed_and_heartbeats_and_no_more(pulsar, shell,
     leader.do("stream 10 5 a")
     first = pulsar.broker.admin("GET", f"{path(log)}/lastMessageId")
     # It is sent no more than it has asked for, and the unload then drops its place in the topic.
-    away.process.send_signal(signal.SIGSTOP)
+    freeze(away.process.pid)
     leader.do("stream 490 5 a")
     leader.do("stream 300 5 b")
     pulsar.broker.admin("PUT", f"{path(log)}/unload")
@@ -341,7 +341,7 @@ def test_a_log_whose_start_was_dropped_is_not_taken_for_a_new_one(pulsar, shell,
 def test_a_broker_that_hangs_holds_nobody_for_long(pulsar, shell, log):
     log["failoverTimeout"] = "1s"
     leader, follower, leaving = shell(log).lead(), shell(log), shell(log)
-    pulsar.broker.process.send_signal(signal.SIGSTOP)
+    freeze(pulsar.broker.process.pid)
     try:
         leader.send("append 1 5 a")
         for replica in follower, leaving:
