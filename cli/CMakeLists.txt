@@ -26,4 +26,9 @@ armada_program(armadactl SOURCES main.cc LIBRARIES cli_commands)
 if(ARMADA_STATIC AND NOT ARMADA_SANITIZE)
   # Both spare the loader thousands of relocations, on every command.
   target_link_options(armadactl PRIVATE -static-libstdc++ -static-libgcc -no-pie)
+  # The constructor of protobuf's AddDescriptorsRunner. Where a version has none, this does nothing.
+  set(eager _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
+  target_sources(armadactl PRIVATE lazy_descriptors.cc)
+  target_compile_definitions(armadactl PRIVATE ARMADA_EAGER_DESCRIPTORS="${eager}")
+  target_link_options(armadactl PRIVATE "LINKER:--wrap=${eager}")
 endif()
