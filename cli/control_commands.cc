@@ -179,7 +179,7 @@ StatusOr<int> CancelJobSet(Client& client, const ControlFlags& flags) {
   api::JobSetCancelRequest request;
   request.set_queue(flags.queue);
   request.set_job_set_id(flags.job_set);
-  request.set_reason(flags.reason);
+  request.set_reason(Printable(flags.reason));
   PrintLine("Requesting cancellation of job set matching queue: {}, job set: {}", flags.queue,
             flags.job_set);
   RETURN_IF_ERROR(client.Call<Empty>("/api.Submit/CancelJobSet", request).status());
