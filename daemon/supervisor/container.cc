@@ -51,7 +51,16 @@ void Container::Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgrou
   if (result.pid == 0) return FailToStart(result, now);
   family_.leader = result.pid;
   late_failure_ = std::move(result.late_failure);
+  launch_ = std::move(result.launch);
   state_ = State::kRunning;
+}
+
+bool Container::ConfirmStart() {
+  if (launch_ == nullptr) return true;
+  if (!AwaitExec(late_failure_)) return false;
+  launch_.reset();
+  late_failure_.Close();
+  return true;
 }
 
 void Container::FailToStart(const SpawnResult& result, Instant now) {
@@ -94,8 +103,11 @@ void Container::OnDriverExit(Instant now) {
 
 void Container::OnExit(int status, Instant now, Instant kill_at) {
   if (driver_) return OnDriverExit(now);
+  launch_.reset();
   if (const Fd late = std::move(late_failure_)) {
-    if (const auto failure = ReadFailure(late, *spec_)) return FailToStart(*failure, now);
+    const std::optional<SpawnResult> failure = ReadFailure(late, *spec_);
+    failed_late_ = failure.has_value();
+    if (failure) return FailToStart(*failure, now);
   }
   if (WIFSIGNALED(status)) {
     signal_ = WTERMSIG(status);

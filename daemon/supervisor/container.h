@@ -53,6 +53,11 @@ class Container {
   // Goes from kWaiting or kEnded to kRunning, or to kEnded if it cannot start.
   void Start(const supervisor::PodSpec& pod, const MemoryCgroups& cgroups, Instant now);
 
+  // Start may return before the first process's exec. False if that has failed, and it is exiting.
+  bool ConfirmStart();
+  // It was kRunning for a while, yet its program never was.
+  bool failed_late() const { return failed_late_; }
+
   // The first process was reaped with this status. If it runs on, it has a new first process.
   void OnExit(int status, Instant now, Instant kill_at);
 
@@ -79,6 +84,8 @@ class Container {
   State state_ = State::kWaiting;
   std::unique_ptr<MemoryCgroup> cgroup_;
   Fd late_failure_;
+  std::unique_ptr<Launch> launch_;
+  bool failed_late_ = false;
   Instant started_at_;
   Instant ended_at_;
   Instant looked_at_;

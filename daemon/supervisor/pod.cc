@@ -105,6 +105,13 @@ void Pod::OnExit(pid_t pid, int status, const rusage& usage, Instant now) {
   peak_bytes_ = std::max(peak_bytes_, usage.ru_maxrss * 1024);
 }
 
+pid_t Pod::ConfirmStart() {
+  for (Container& container : containers_) {
+    if (!container.ConfirmStart()) return container.family().leader;
+  }
+  return 0;
+}
+
 void Pod::SampleMemory(Instant now) {
   std::vector<pid_t> all;
   std::int64_t total = 0;

@@ -32,6 +32,9 @@ class Pod {
   // A process with one of the pod's tags, or a container's first, was reaped.
   void OnExit(pid_t pid, int status, const rusage& usage, Instant now);
 
+  // Waits for its processes' execs. Returns one that has failed instead and is exiting, or 0.
+  pid_t ConfirmStart();
+
   void SampleMemory(Instant now);
   bool needs_sampling() const;
 

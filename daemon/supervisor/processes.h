@@ -23,7 +23,6 @@ using Tag = std::uint64_t;
 Tag TagFor(Id run, std::size_t container);
 std::optional<Tag> TagOf(pid_t pid);
 
-// Safe between fork and exec.
 void TagThisProcess(Tag tag);
 // For a daemon that a job happened to start, and that must not end with the job.
 void UntagThisProcess();

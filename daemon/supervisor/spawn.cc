@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -17,8 +15,6 @@
 
 #include "core/base/files.h"
 #include "core/base/text.h"
-#include "core/os/system.h"
-#include "daemon/supervisor/account.h"
 #include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
@@ -26,37 +22,8 @@ namespace {
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 
-// By the time vfork returns the child has failed or begun its exec, so there is nothing to wait
-// for. ThreadSanitizer makes a plain fork of it.
-#ifdef __SANITIZE_THREAD__
-constexpr int kFailurePipeFlags = O_CLOEXEC;
-#else
-constexpr int kFailurePipeFlags = O_CLOEXEC | O_NONBLOCK;
-#endif
-
 // How long another account's process is given to reach its exec before we turn to other work.
 constexpr int kExecPatienceMs = 100;
-
-struct Failure {
-  enum class Step : std::uint8_t { kCgroup, kAccount, kFolder, kExec };
-  Step step;
-  int error;
-  mode_t program_mode;  // 0 if it does not exist, as far as the job's rights can tell.
-};
-
-// All that the child needs, made beforehand: it shares our memory and must not allocate.
-struct Launch {
-  std::vector<std::string> programs;  // Tried in order.
-  std::vector<char*> argv;
-  std::vector<char*> environment;
-  const char* folder;
-  const supervisor::PodSpec* pod;
-  Tag tag;
-  int cgroup;
-  int output;
-  int error;
-  int failures;
-};
 
 std::vector<std::string> Candidates(const std::string& program, std::string_view path) {
   if (program.empty() || program.find('/') != std::string::npos) return {program};
@@ -67,118 +34,22 @@ std::vector<std::string> Candidates(const std::string& program, std::string_view
   return candidates;
 }
 
-[[noreturn]] void Fail(const Launch& launch, Failure::Step step, int error) {
-  struct stat program{};
-  if (step == Failure::Step::kExec) stat(launch.argv[0], &program);
-  const Failure failure{step, error, program.st_mode};
-  const bool told = write(launch.failures, &failure, sizeof failure) > 0;
-  _exit(told ? 0 : kCannotRun);
-}
-
-// Ours, which a child inherits. They are read once, since we wait while it would ask.
-const std::array<rlimit, RLIM_NLIMITS>& OwnLimits() {
-  static const auto limits = [] {
-    std::array<rlimit, RLIM_NLIMITS> read{};
-    for (int resource = 0; resource < RLIM_NLIMITS; ++resource)
-      getrlimit(resource, &read.at(resource));
-    return read;
-  }();
-  return limits;
-}
-
-void ApplySettings(const ::armadad::v1::ProcessSettings& settings) {
-  setpriority(PRIO_PROCESS, 0, settings.nice());
-  for (const auto& wanted : settings.limits()) {
-    const auto resource = static_cast<int>(wanted.resource());
-    if (resource == RLIMIT_LOCKS || resource < 0 || resource >= RLIM_NLIMITS) continue;
-    rlimit limit = OwnLimits().at(resource);
-    if (limit.rlim_cur == wanted.soft()) continue;
-    limit.rlim_cur = std::min<rlim_t>(wanted.soft(), limit.rlim_max);
-    setrlimit(resource, &limit);
-  }
-}
-
-// The steps that need the supervisor's rights.
-void EnterContainer(const Launch& launch) {
-  setsid();
-  TagThisProcess(launch.tag);
-  if (launch.cgroup >= 0 && write(launch.cgroup, "0", 1) != 1) {
-    Fail(launch, Failure::Step::kCgroup, errno);
-  }
-  dup2(launch.output, STDOUT_FILENO);
-  dup2(launch.error, STDERR_FILENO);
-}
-
-[[noreturn]] void ExecJob(const Launch& launch) {
-  if (chdir(launch.folder) != 0) Fail(launch, Failure::Step::kFolder, errno);
-  umask(launch.pod->umask());
-  if (launch.pod->has_settings()) ApplySettings(launch.pod->settings());
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-
-  int error = ENOENT;
-  for (const std::string& program : launch.programs) {
-    execve(program.c_str(), launch.argv.data(), launch.environment.data());
-    if (errno == ENOENT || errno == ENOTDIR) continue;
-    // A folder on the PATH that we may not search does not make the program exist.
-    if (errno != EACCES) Fail(launch, Failure::Step::kExec, errno);
-    if (launch.programs.size() == 1 || access(program.c_str(), F_OK) == 0) error = EACCES;
-  }
-  Fail(launch, Failure::Step::kExec, error);
-}
-
-// vfork rather than posix_spawn, which can neither join a cgroup nor set a limit before the exec.
-// This is sound because the supervisor has one thread and no signal handlers.
-[[gnu::noinline]] pid_t Fork(const Launch& launch) {
-  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
-  if (pid == 0) {
-    EnterContainer(launch);
-    ExecJob(launch);
-  }
-  return pid;
-}
-
-// A plain fork, since the account may stop or stall the child once that has its user id. Returns
-// when the child has its session, tag and cgroup, and holds no other file of ours.
-pid_t ForkAsAccount(Launch& launch) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return -1;
-  const Fd entered(ends[0]);
-  Fd entering(ends[1]);
-  const pid_t pid = fork();
-  if (pid == 0) {
-    EnterContainer(launch);
-    constexpr int kFailuresFd = STDERR_FILENO + 1;
-    dup3(launch.failures, kFailuresFd, O_CLOEXEC);
-    launch.failures = kFailuresFd;
-    CloseFilesFrom(kFailuresFd + 1);
-    if (!BecomeAccount(launch.pod->account())) Fail(launch, Failure::Step::kAccount, errno);
-    ExecJob(launch);
-  }
-  if (pid < 0) return pid;
-  entering.Close();
-  pollfd closed{entered.get(), POLLIN, 0};
-  TEMP_FAILURE_RETRY(poll(&closed, 1, -1));
-  return pid;
-}
-
 // Opening /dev/stdout checks the rights to the file, but not to the state folder around it. The
 // file stays ours: its owner could take a lease on it, and so block whoever reads it.
 void LetReopen(const Fd& log, const supervisor::Account& account) {
   if (fchown(log.get(), geteuid(), account.gid()) == 0) fchmod(log.get(), 0660);
 }
 
-SpawnResult Explain(const Failure& failure, const supervisor::ContainerSpec& spec) {
+SpawnResult Explain(const LaunchFailure& failure, const supervisor::ContainerSpec& spec) {
   const std::string cause = std::generic_category().message(failure.error);
-  if (failure.step == Failure::Step::kCgroup) return {.cgroup_refused = true};
-  if (failure.step == Failure::Step::kAccount) {
+  if (failure.step == LaunchFailure::Step::kCgroup) return {.cgroup_refused = true};
+  if (failure.step == LaunchFailure::Step::kAccount) {
     return {
         .exit_code = kCannotRun,
         .message = fmt::format(
             "cannot switch to the job's account: {}; `armadad --check` tests the accounts", cause)};
   }
-  if (failure.step == Failure::Step::kFolder) {
+  if (failure.step == LaunchFailure::Step::kFolder) {
     return {.exit_code = kCannotRun,
             .message = fmt::format(
                 "cannot enter the job's working folder{}{}: {}; create it, or change workingDir",
@@ -226,17 +97,19 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   const Fd error(open(spec.error_file().c_str(), kLogFlags, 0600));
   if (!error) return Refused("cannot create the job's log", errno);
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), kFailurePipeFlags) != 0) return Refused("cannot start a process", errno);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return Refused("cannot start a process", errno);
   Fd failures(ends[0]);
   Fd failures_in_child(ends[1]);
 
-  Launch launch{.folder = spec.folder().c_str(),
-                .pod = &pod,
-                .tag = tag,
-                .cgroup = cgroup_fd,
-                .output = output.get(),
-                .error = error.get(),
-                .failures = failures_in_child.get()};
+  auto memory = std::make_unique_for_overwrite<Launch>();
+  Launch& launch = *memory;
+  launch.folder = spec.folder().c_str();
+  launch.pod = &pod;
+  launch.tag = tag;
+  launch.cgroup = cgroup_fd;
+  launch.output = output.get();
+  launch.error = error.get();
+  launch.failures = failures_in_child.get();
   for (const std::string& word : spec.argv())
     launch.argv.push_back(const_cast<char*>(word.c_str()));
   launch.argv.push_back(nullptr);
@@ -247,15 +120,19 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   }
   launch.environment.push_back(nullptr);
   launch.programs = Candidates(spec.argv(0), path);
-  OwnLimits();  // Not for the first time in the child.
 
   if (pod.has_account()) {
     LetReopen(output, pod.account());
     LetReopen(error, pod.account());
   }
-  const pid_t pid = pod.has_account() ? ForkAsAccount(launch) : Fork(launch);
+  // Nothing else hangs on the exec of a pod's only container, unless its cgroup may refuse it.
+  const bool go_on = !pod.has_account() && pod.containers_size() == 1 && cgroup_fd < 0;
+  const pid_t pid = pod.has_account() ? LaunchAsAccount(launch)
+                    : go_on           ? LaunchAndGoOn(launch)
+                                      : LaunchAndWait(launch);
   if (pid < 0) return Refused("cannot start a process", errno);
   failures_in_child.Close();
+  if (go_on) return {.pid = pid, .late_failure = std::move(failures), .launch = std::move(memory)};
   if (pollfd told{failures.get(), POLLIN, 0};
       pod.has_account() && poll(&told, 1, kExecPatienceMs) <= 0) {
     return {.pid = pid, .late_failure = std::move(failures)};
@@ -267,8 +144,13 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
   return *std::move(failure);
 }
 
+bool AwaitExec(const Fd& failures) {
+  pollfd told{failures.get(), POLLIN, 0};
+  return TEMP_FAILURE_RETRY(poll(&told, 1, -1)) > 0 && (told.revents & POLLIN) == 0;
+}
+
 std::optional<SpawnResult> ReadFailure(const Fd& failures, const supervisor::ContainerSpec& spec) {
-  Failure failure{};
+  LaunchFailure failure{};
   if (TEMP_FAILURE_RETRY(read(failures.get(), &failure, sizeof failure)) <= 0) return std::nullopt;
   return Explain(failure, spec);
 }

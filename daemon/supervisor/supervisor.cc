@@ -15,7 +15,6 @@
 #include <csignal>
 #include <deque>
 #include <map>
-#include <thread>
 #include <utility>
 
 #include <absl/container/flat_hash_map.h>
@@ -25,6 +24,7 @@
 #include "core/os/system.h"
 #include "daemon/supervisor/channel.h"
 #include "daemon/supervisor/gpu_table.h"
+#include "daemon/supervisor/inherited_runs.h"
 #include "daemon/supervisor/pod.h"
 #include "daemon/supervisor/procfs.h"
 #include "daemon/supervisor/records.h"
@@ -42,21 +42,17 @@ constexpr milliseconds kObserveInterval(500);
 
 // While runs follow each other from a good supply of leases, their reports are sent together.
 constexpr milliseconds kLongestReportDelay(10);
+// A start is kept back for a moment, so that the shortest jobs cost one disk sync for start and
+// end.
+constexpr milliseconds kStartReportDelay(2);
+
+// Each start holds a file open until its exec is confirmed.
+constexpr std::size_t kMostUnconfirmed = 4;
 
 Instant SteadyNow() { return std::chrono::steady_clock::now(); }
 
 void Earliest(std::optional<Instant>& earliest, std::optional<Instant> time) {
   if (time && (!earliest || *time < *earliest)) earliest = time;
-}
-
-// Drivers remove their containers when a supervisor dies, and an engine is best not killed midway.
-void AwaitDrivers(const supervisor::RunRecord& record, Instant give_up) {
-  for (const supervisor::RunRecord::Process& process : record.processes()) {
-    for (ProcessStat stat; (stat = ReadStat(process.pid())).alive &&
-                           stat.start_ticks == process.start_ticks() && SteadyNow() < give_up;) {
-      std::this_thread::sleep_for(milliseconds(10));
-    }
-  }
 }
 
 void RecordEngine(const supervisor::PodSpec& pod, supervisor::RunRecord& record) {
@@ -66,28 +62,6 @@ void RecordEngine(const supervisor::PodSpec& pod, supervisor::RunRecord& record)
     record.add_engine_containers(container.image().container());
     record.set_sweeper_image(container.image().reference());
   }
-}
-
-void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgroups& cgroups) {
-  std::vector<Family> families;
-  families.reserve(record.containers() + record.processes_size());
-  for (std::size_t i = 0; i < record.containers(); ++i) families.push_back({TagFor(run, i)});
-  for (const supervisor::RunRecord::Process& process : record.processes()) {
-    if (ReadStat(process.pid()).start_ticks == process.start_ticks()) {
-      families.push_back({.leader = process.pid()});
-    }
-  }
-  // They are not our children, so there is nothing to wait on. One that is stuck in the kernel must
-  // not keep every later job from running.
-  const Instant give_up = SteadyNow() + std::chrono::seconds(5);
-  for (Family& family : families) {
-    for (std::vector<pid_t> members; !(members = FindMembers(family)).empty();) {
-      SignalMembers(family, members, SIGKILL);
-      if (SteadyNow() > give_up) break;
-      std::this_thread::sleep_for(milliseconds(2));
-    }
-  }
-  for (const Family& family : families) cgroups.Remove(family.tag);
 }
 
 // A child can make us its tracer, and then each signal stops it and is reported as an exit is.
@@ -110,7 +84,7 @@ class Supervisor {
         cgroups_(OwnCgroup("memory")) {}
 
   void Run(Fd first_daemon) {
-    EndInheritedRuns();
+    EndInheritedRuns(records_, cgroups_);
     Greet(std::move(first_daemon));
     ShrinkThisProcess();
     while (!IsDone()) {
@@ -139,36 +113,13 @@ class Supervisor {
     return running_.empty() && (terminating_ || (!daemon_ && records_.Repair().ok()));
   }
 
-  // A supervisor before us died, and nobody can know how its runs would have ended.
-  void EndInheritedRuns() {
-    std::vector<supervisor::RunRecord> unfinished;
-    const Instant give_up = SteadyNow() + std::chrono::seconds(5);
-    for (const auto& [run, record] : records_.runs()) {
-      if (record.report().has_outcome()) continue;
-      unfinished.push_back(record);
-      if (!records_.from_this_boot()) continue;
-      if (record.has_engine()) AwaitDrivers(record, give_up);
-      KillSurvivors(run, record, cgroups_);
-    }
-    RemoveContainers(unfinished);
-    for (supervisor::RunRecord& record : unfinished) {
-      RemoveScratch(record);
-      v1::Outcome& outcome = *record.mutable_report()->mutable_outcome();
-      outcome.set_cause(v1::CAUSE_LOST);
-      outcome.set_message(records_.from_this_boot()
-                              ? "lost: the job supervisor died, and the job's processes were killed"
-                              : "lost: the machine restarted");
-      outcome.set_ended_us(ToMicros(Now()));
-      records_.Put(record).IgnoreError();
-    }
-  }
-
   void Accept() {
     Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (socket && PeerOf(socket.get()).uid == geteuid()) Greet(std::move(socket));
   }
 
   void Greet(Fd socket) {
+    ConfirmStarts();
     DropDaemon();
     daemon_.emplace(std::move(socket));
     supervisor::Reports greeting;
@@ -287,7 +238,37 @@ class Supervisor {
       record.mutable_report()->set_started_us(ToMicros(Now()));
       AddReport(record.report().run()) = record.report();
     }
+    Earliest(send_by_, SteadyNow() + (waiting_.empty() ? kStartReportDelay : kLongestReportDelay));
     records_.Put(record).IgnoreError();  // The intent is on disk, and that is what matters.
+
+    unconfirmed_.push_back(run);
+    if (unconfirmed_.size() > kMostUnconfirmed) {
+      ConfirmStart(unconfirmed_[unconfirmed_.size() - 1 - kMostUnconfirmed]);
+    }
+  }
+
+  pid_t ConfirmStart(Id run) {
+    const auto found = running_.find(run);
+    return found == running_.end() ? 0 : found->second.pod->ConfirmStart();
+  }
+
+  // So that no daemon hears of the start of a program that could not be run.
+  void ConfirmStarts() {
+    while (!unconfirmed_.empty()) {
+      const Id run = unconfirmed_.front();
+      unconfirmed_.pop_front();
+      if (const pid_t failed = ConfirmStart(run); failed != 0) Reap(failed);
+    }
+  }
+
+  // False if the daemon has heard of the start.
+  bool WithdrawStart(const std::string& run) {
+    auto& reports = *unsent_.mutable_reports();
+    const auto start = std::find_if(reports.begin(), reports.end(),
+                                    [&](const auto& report) { return report.run() == run; });
+    if (start == reports.end()) return false;
+    reports.erase(start);
+    return true;
   }
 
   // Advances the run and, each time one ends, the one that takes its place.
@@ -318,6 +299,11 @@ class Supervisor {
     const Pod& pod = *running_.at(run).pod;
     supervisor::RunRecord record = records_.runs().at(run);
     *record.mutable_report()->mutable_outcome() = pod.outcome();
+    if (record.processes_size() == 1 &&
+        std::ranges::any_of(pod.containers(), &Container::failed_late) &&
+        WithdrawStart(record.report().run())) {
+      record.mutable_report()->clear_started_us();
+    }
     record.clear_processes();
     records_.Put(record).IgnoreError();  // We stay until a write succeeds or the daemon has it.
     AddReport(record.report().run()) = record.report();
@@ -419,10 +405,10 @@ class Supervisor {
 
   void SendReports() {
     // A run makes two reports, so the daemon hears by the time a third of the supply is used.
-    if (!send_by_ ||
-        (SteadyNow() < *send_by_ && std::cmp_less(unsent_.reports_size(), waiting_.size()))) {
-      return;
-    }
+    const bool can_wait = std::cmp_less(unsent_.reports_size(), waiting_.size()) ||
+                          std::ranges::none_of(unsent_.reports(), &supervisor::Report::has_outcome);
+    if (!send_by_ || (can_wait && SteadyNow() < *send_by_)) return;
+    ConfirmStarts();
     if (daemon_ && !unsent_.reports().empty()) daemon_->Send(unsent_);
     unsent_.Clear();
     send_by_.reset();
@@ -437,7 +423,8 @@ class Supervisor {
   supervisor::Reports unsent_;
   std::optional<Instant> send_by_;
   std::optional<Instant> sample_at_;
-  std::deque<Order> waiting_;  // For a run with their slot to end.
+  std::deque<Id> unconfirmed_;  // Started since the last reports were sent.
+  std::deque<Order> waiting_;   // For a run with their slot to end.
   // The scheduler counts the GPUs of a run that waits for other jobs as free, but they are not.
   std::vector<Order> short_of_gpus_;
   GpuTable gpus_;

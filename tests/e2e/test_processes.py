@@ -7,7 +7,18 @@ import socket
 
 import pytest
 
-from harness import FOREVER, MIB, alive, container, hold_memory, job, outcome, pod, require
+from harness import (
+    FOREVER,
+    MIB,
+    alive,
+    container,
+    hold_memory,
+    job,
+    job_file,
+    outcome,
+    pod,
+    require,
+)
 
 # Leaves a child of each kind that could escape a cancel. All write their ids to `pids`.
 FAMILY = """
@@ -147,6 +158,16 @@ def test_ways_to_fail_are_told_apart(armada, command, expected, reason):
     assert item["signal"] == (signal.SIGKILL if item["cause"] == "Signal" else None)
     assert re.search(reason, item["reason"])
     assert item["reason"] in armada("describe", "job", item["id"]).stdout
+
+
+def test_a_program_that_cannot_be_run_never_counts_as_started(armada):
+    commands = [["true"], ["no-such-program"]] * 100
+    jobs = [pod({"name": "main", "command": command}) for command in commands]
+
+    armada("submit", "--wait", armada.write("jobs.json", job_file(jobs)), code=1)
+
+    ends = [(item["cause"], item["started"] is not None) for item in armada.jobs()]
+    assert sorted(ends) == [("Exited", True)] * 100 + [("FailedToStart", False)] * 100
 
 
 def test_a_container_without_a_command_says_so(armada):
