@@ -13,11 +13,6 @@
 namespace armada {
 namespace {
 
-// As many leases are given ahead as there were ends in the last window, within these bounds.
-constexpr Duration kPaceWindow = std::chrono::milliseconds(250);
-constexpr std::size_t kFewestAhead = 8;
-constexpr std::size_t kMostAhead = 64;
-
 constexpr const char* kNeverStarted = "stopped before it started";
 
 void Describe(JobNumber job, Id run, NodeId node, std::uint32_t attempt, logv1::Lease& lease) {
@@ -218,12 +213,7 @@ void Runs::End(JobNumber job, v1::Outcome outcome) {
   } else {
     RetryOrEnd(job, run.node, event.run_ended().outcome());
   }
-
-  const Session* session = pacing_ ? SessionOf(run.node) : nullptr;
-  if (session == nullptr || !session->takes_leases_ahead) return;
-  std::deque<Time>& ends = pipelines_[run.node].recent_ends;
-  ends.push_back(clock_);
-  if (ends.size() > kMostAhead) ends.pop_front();
+  NotePace(run.node);
 }
 
 void Runs::NoteHealth(NodeId node, const v1::Outcome& outcome) {
@@ -361,7 +351,8 @@ void Runs::AddLoansToView() {
 bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   const View current = view();
   may_lease = may_lease && !MayPlaceTwice();
-  const Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
+  Plan plan = may_lease ? scheduler_.Schedule(current) : Plan();
+  if (HasLeasesAhead()) AvoidMovingHeads(plan.placements);
   wake_at_ = plan.wake_at;
   for (const Plan::Preemption& preemption : plan.preemptions) Preempt(preemption);
   for (const Plan::Placement& placement : plan.placements) {
@@ -371,32 +362,8 @@ bool Runs::Schedule(bool may_lease, bool may_lease_ahead) {
   StartAdmitted();
 
   pacing_ = may_lease_ahead;
-  for (auto entry = pipelines_.begin(); entry != pipelines_.end();) {
-    const auto& [node, pipeline] = *entry;
-    if (SessionOf(node) != nullptr) RefillPipeline(current, node, may_lease && may_lease_ahead);
-    const bool idle = pipeline.ahead.empty() && pipeline.recent_ends.empty();
-    entry = idle ? pipelines_.erase(entry) : std::next(entry);
-  }
+  RefillPipelines(current, may_lease && may_lease_ahead);
   return plan.unfinished;
-}
-
-// A job with a lease ahead still stands in line, so a node that has come since must wait until that
-// is recalled.
-bool Runs::MayPlaceTwice() const {
-  return HasLeasesAhead() && std::ranges::any_of(pipelines_, [&](const auto& entry) {
-           const auto& [node, pipeline] = entry;
-           const bool connected = db().nodes()[node].present && SessionOf(node) != nullptr;
-           return !pipeline.ahead.empty() && connected_nodes_ > (connected ? 1U : 0U);
-         });
-}
-
-std::optional<Duration> Runs::NextRoundDelay() const {
-  std::optional<Duration> delay;
-  for (const std::optional<Time>& due : {wake_at_, health_.NextPardon()}) {
-    if (!due) continue;
-    delay = std::min(delay.value_or(Duration::max()), std::max(*due - clock_, Duration::zero()));
-  }
-  return HasLeasesAhead() ? std::min(delay.value_or(kPaceWindow), kPaceWindow) : delay;
 }
 
 void Runs::Preempt(const Plan::Preemption& preemption) {
@@ -415,27 +382,6 @@ void Runs::Preempt(const Plan::Preemption& preemption) {
 
 void Runs::StartAdmitted() {
   for (const JobNumber job : gate_.Admit(db(), foreign_)) Send(Order::Kind::kStart, job);
-}
-
-void Runs::RefillPipeline(const View& view, NodeId node, bool allowed) {
-  Pipeline& pipeline = pipelines_.at(node);
-  std::erase_if(pipeline.recent_ends,
-                [&](Time end) { return std::chrono::abs(clock_ - end) >= kPaceWindow; });
-  if (pipeline.recalling) return;
-
-  std::vector<JobNumber> next;
-  if (allowed && loans_.empty() && pipeline.recent_ends.size() >= kFewestAhead) {
-    next = scheduler_.NextInLine(view, node,
-                                 std::max(pipeline.recent_ends.size(), pipeline.ahead.size()));
-  }
-  const std::size_t held = pipeline.ahead.size();
-  if (next.size() < held ||
-      !std::equal(pipeline.ahead.begin(), pipeline.ahead.end(), next.begin())) {
-    pipeline.recalling = true;
-    for (const JobNumber job : pipeline.ahead) Send(Order::Kind::kRecall, job);
-    return;
-  }
-  for (std::size_t i = held; i < next.size(); ++i) LeaseAhead(next[i], node);
 }
 
 void Runs::Lease(const Plan::Placement& placement) {
@@ -459,20 +405,6 @@ void Runs::LeaseAhead(JobNumber job, NodeId node) {
   pipelines_.at(node).ahead.push_back(job);
   ++leases_ahead_;
   Send(Order::Kind::kStartWhenFree, job);
-}
-
-void Runs::Revoke(JobNumber job) {
-  LeavePipeline(job);
-  logv1::Event event;
-  event.mutable_lease_revoked()->set_job(job);
-  journal_.Emit(event);
-}
-
-void Runs::LeavePipeline(JobNumber job) {
-  Pipeline& pipeline = pipelines_.at(db().runs().at(job).node);
-  pipeline.ahead.erase(std::ranges::find(pipeline.ahead, job));
-  --leases_ahead_;
-  if (pipeline.ahead.empty()) pipeline.recalling = false;
 }
 
 const Runs::Session* Runs::SessionOf(NodeId node) const {

@@ -86,20 +86,26 @@ class Runs {
   std::vector<JobNumber> JobsOn(const std::string& executor) const;
   void EndRunsOf(const std::string& executor, const v1::Outcome& outcome);
 
-  bool MayPlaceTwice() const;
   void RefreshOnline();
   void AddLoansToView();
   void Preempt(const Plan::Preemption& preemption);
   void StartAdmitted();
   void Lease(const Plan::Placement& placement);
   void LeaseAhead(JobNumber job, NodeId node);
-  void Revoke(JobNumber job);
-  void LeavePipeline(JobNumber job);
-  void RefillPipeline(const View& view, NodeId node, bool allowed);
   void Observe(const std::string& executor, SessionId session, const RunReport& report);
   void NoteHealth(NodeId node, const v1::Outcome& outcome);
   void End(JobNumber job, v1::Outcome outcome);
   void RetryOrEnd(JobNumber job, NodeId node, const v1::Outcome& outcome);
+
+  // In leases_ahead.cc.
+  void NotePace(NodeId node);
+  bool MayPlaceTwice() const;
+  void AvoidMovingHeads(std::vector<Plan::Placement>& placements);
+  void RefillPipelines(const View& view, bool allowed);
+  void RefillPipeline(const View& view, NodeId node, bool allowed);
+  void Recall(Pipeline& pipeline);
+  void Revoke(JobNumber job);
+  void LeavePipeline(JobNumber job);
 
   Journal& journal_;
   Scheduler& scheduler_;

@@ -142,6 +142,27 @@ TEST_F(LeasesAhead, TakeOverWithNoFurtherOrder) {
   EXPECT_EQ(cluster.db().jobs().at(10).attempts, 1);
 }
 
+TEST_F(LeasesAhead, StartInOrderWhenNothingRuns) {
+  cluster.Report({cluster.Exited(9)});
+  EXPECT_THAT(JobsOf(cluster.Round(), Kind::kStart), ElementsAre(10));
+}
+
+// Job 10 may have taken job 9's place by now, and an order to start it would then start nothing.
+TEST_F(LeasesAhead, FillMoreRoomFromTheirEnd) {
+  cluster.DeclareNodes({{3}});
+  const std::vector<Order> orders = cluster.Round();
+  EXPECT_THAT(JobsOf(orders, Kind::kStart), testing::UnorderedElementsAre(16, 17));
+  EXPECT_THAT(JobsOf(orders, Kind::kRecall), IsEmpty());
+}
+
+TEST_F(LeasesAhead, AreRecalledWhereTheirEndHasALowerPriority) {
+  cluster.engine().Reprioritize(std::vector<JobNumber>{17}, 5, "user");
+  cluster.DeclareNodes({{2}});
+  const std::vector<Order> orders = cluster.Round();
+  EXPECT_THAT(JobsOf(orders, Kind::kStart), ElementsAre(10));
+  EXPECT_THAT(JobsOf(orders, Kind::kRecall), testing::Contains(17));
+}
+
 TEST_F(LeasesAhead, AreRecalledWhenAnotherQueueContends) {
   cluster.Submit({.queue = "other"});
   ExpectAllRecalled(cluster.Round());
