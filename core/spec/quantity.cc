@@ -86,6 +86,18 @@ std::optional<std::int64_t> RoundUp(std::string digits, std::int64_t power) {
   return *whole == kMax ? std::nullopt : std::optional(*whole + 1);
 }
 
+// As nearly all are: a few digits, times a whole unit. Null for any other, and if it does not fit.
+std::optional<std::int64_t> WholeAmount(std::string_view digits, std::int64_t power_of_10,
+                                        int power_of_1024) {
+  std::optional<std::int64_t> amount = ParseInt(digits);
+  if (!amount || power_of_10 < 0) return std::nullopt;
+  const auto times = [&](std::int64_t factor, std::int64_t count) {
+    while (count > 0 && !__builtin_mul_overflow(*amount, factor, &*amount)) --count;
+    return count == 0;
+  };
+  return times(1024, power_of_1024) && times(10, power_of_10) ? amount : std::nullopt;
+}
+
 std::string Advice(std::string_view resource, std::string_view number, std::string_view suffix) {
   if (suffix.find_first_of("${") != std::string_view::npos) {
     return "variables are not filled in here, so render the template first";
@@ -126,9 +138,10 @@ StatusOr<std::int64_t> ParseAmount(std::string_view resource, std::string_view q
   digits.erase(0, digits.find_first_not_of('0'));
   if (digits.empty()) return 0;
   if (negative) return InvalidArgument("'{}' is negative; use 0 or more", Excerpt(quantity));
-  for (int i = 0; i < suffix->power_of_1024; ++i) MultiplyBy1024(digits);
   const std::int64_t power =
       suffix->power_of_10 - std::ssize(fraction) + (resource == kCpu ? 3 : 0);
+  if (const auto amount = WholeAmount(digits, power, suffix->power_of_1024)) return *amount;
+  for (int i = 0; i < suffix->power_of_1024; ++i) MultiplyBy1024(digits);
   if (const std::optional<std::int64_t> amount = RoundUp(std::move(digits), power)) return *amount;
   return InvalidArgument("'{}' is too large to count; use less than {}", Excerpt(quantity),
                          resource == kCpu ? "9P" : "8Ei");

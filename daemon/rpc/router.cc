@@ -103,7 +103,8 @@ StatusOr<Receiver> Router::OpenHere(const std::string& path, const Peer& peer,
   ASSIGN_OR_RETURN(const Caller caller, guard_.Admit(path, peer));
   return [this, found, caller,
           handler = found->second.method(caller, waker)](std::string_view bytes) -> OpenedStream {
-    const std::unique_ptr<pb::Message> request(found->second.prototype->New());
+    pb::Arena arena;
+    pb::Message* const request = found->second.prototype->New(&arena);
     RETURN_IF_ERROR(ParseRequest(bytes, *request));
     RETURN_IF_ERROR(guard_.Authorize(found->first, caller, *request));
     return handler(*request);

@@ -36,7 +36,9 @@ StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller
                           .from_network = !caller.local,
                           .watches_all = caller.Has(Permission::kWatchAllEvents)});
   for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
-    if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), item)) {
+    ScratchJob scratch;
+    scratch.item() = item;
+    if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), scratch.item())) {
       return Invalid(*refusal);
     }
   }

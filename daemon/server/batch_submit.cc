@@ -76,11 +76,11 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
     if (const auto refusal = submit->AddArrayItems(request.array_items())) return Refuse(*refusal);
   }
   for (const std::string& job : request.jobs()) {
-    api::JobSubmitRequestItem item;
-    if (!item.ParseFromString(job)) {
+    ScratchJob scratch;
+    if (!scratch.item().ParseFromString(job)) {
       return InvalidArgument("a job is not a valid api.JobSubmitRequestItem");
     }
-    if (const auto refusal = submit->Add(request.queue(), request.job_set(), std::move(item))) {
+    if (const auto refusal = submit->Add(request.queue(), request.job_set(), scratch.item())) {
       return Refuse(*refusal);
     }
   }

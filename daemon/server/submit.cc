@@ -98,7 +98,7 @@ Submit::Submit(const Backend& backend, Options options)
 }
 
 std::optional<JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
-                                      api::JobSubmitRequestItem item) {
+                                      api::JobSubmitRequestItem& item) {
   std::optional<Problem> problem = Prepare(queue, job_set, item);
   if (!problem) return std::nullopt;
   return JobProblem{jobs_.size(), *std::move(problem)};

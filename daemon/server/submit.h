@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <google/protobuf/arena.h>
 
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
@@ -18,6 +20,18 @@
 #include "daemon/server/place_choice.h"
 
 namespace armada {
+
+// A job for the length of one Submit::Add. An ordinary one takes next to nothing from the heap.
+class ScratchJob {
+ public:
+  api::JobSubmitRequestItem& item() { return *item_; }
+
+ private:
+  alignas(8) std::array<char, 8 << 10> block_;
+  google::protobuf::Arena arena_{block_.data(), block_.size()};
+  api::JobSubmitRequestItem* item_ =
+      google::protobuf::Arena::CreateMessage<api::JobSubmitRequestItem>(&arena_);
+};
 
 // One submit on its way to the engine: validate, default, de-duplicate, then queue all or nothing.
 class Submit {
@@ -54,7 +68,7 @@ class Submit {
   // After a problem from either of these, the submit must be abandoned.
   std::optional<JobProblem> AddArrayItems(std::string_view text);  // For the next job.
   std::optional<JobProblem> Add(const std::string& queue, const std::string& job_set,
-                                api::JobSubmitRequestItem item);
+                                api::JobSubmitRequestItem& item);  // It is used up.
 
   // Returns once the jobs are durable. Call it once.
   StatusOr<Result> Commit();

@@ -72,7 +72,7 @@ StatusOr<std::vector<std::string>> QueueGangs(const Backend& backend, const Spar
     *plan.add_tasks() = std::move(gang->task);
     for (api::JobSubmitRequestItem& job : gang->jobs) {
       places.push_back(place);
-      if (auto refusal = submit.Add(plan.queue(), plan.job_set(), std::move(job))) {
+      if (auto refusal = submit.Add(plan.queue(), plan.job_set(), job)) {
         return refuse(*refusal);
       }
     }
