@@ -3,7 +3,7 @@
 #include "cli/cluster_init.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/table.h"
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/api/proto/armadad/join.pb.h"
 #include "core/base/text.h"
 #include "core/os/system.h"

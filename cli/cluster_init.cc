@@ -69,9 +69,7 @@ class Configuration {
       const YamlNode* map = std::exchange(found.node, nullptr);
       if (map == nullptr) continue;
       for (const YamlNode::Entry& entry : map->entries) {
-        std::string folded = entry.key;
-        std::erase(folded, '_');
-        if (!EqualsIgnoringCase(folded, key)) continue;
+        if (Folded(entry.key) != Folded(key)) continue;
         found.spelled.back() = entry.key;
         if (entry.value->kind != YamlNode::Kind::kNull) found.node = entry.value.get();
       }

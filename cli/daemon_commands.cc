@@ -16,8 +16,10 @@
 #include "cli/client/launcher.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/table.h"
+#include "core/api/codec/emit.h"
 #include "core/api/proto/armadad/fleet.pb.h"
 #include "core/base/amounts.h"
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/service.h"
 #include "core/os/sockets.h"
@@ -259,7 +261,7 @@ bool RunsJobsItself(const Home& home) {
   StatusOr<Fd> socket = FindDaemon(home);
   if (!socket.ok() || !*socket) return true;
   v1::ListNodesRequest request;
-  request.set_executor("local");
+  request.set_executor(std::string(kLocalExecutor));
   v1::NodePage page;
   const Status status =
       AskDaemon(*std::move(socket), "/armadad.v1.Cluster/ListNodes", request, page);

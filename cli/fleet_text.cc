@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "cli/ui/fleet_states.h"
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/amounts.h"
 #include "core/base/text.h"
 #include "core/os/system.h"

@@ -13,7 +13,7 @@
 #include "cli/ui/command_outline.h"
 #include "cli/ui/job_text.h"
 #include "cli/ui/terminal.h"
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 

@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 #include <google/protobuf/descriptor.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/api/codec/schema.h"
 #include "core/api/proto/armada/submit.pb.h"
 #include "core/base/text.h"

@@ -14,6 +14,7 @@
 #include "cli/attempts.h"
 #include "cli/ui/cause_name.h"
 #include "cli/ui/display.h"
+#include "cli/ui/job_text.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 
@@ -82,12 +83,6 @@ std::string TypeOf(const v1::JobSummary& job) {
   std::string name(VerdictName(verdict));
   name.front() = static_cast<char>(name.front() - 'a' + 'A');
   return name;
-}
-
-std::int64_t MicrosOf(const v1::JobSummary& job) {
-  if (job.started_us() == 0) return 0;
-  const std::int64_t end = job.ended_us() != 0 ? job.ended_us() : ToMicros(Now());
-  return std::max<std::int64_t>(end - job.started_us(), 0);
 }
 
 std::string StreamElement(const v1::AttemptEnding& attempt, bool standard_error) {
@@ -191,7 +186,7 @@ std::string Case(const v1::JobSummary& job, const std::string& name, const Evide
   inside += evidence.elements;
   // Not the job set: its name often changes with each run, and CI compares a case with its past.
   return fmt::format("    <testcase name=\"{}\" classname=\"{}\" time=\"{}\"{}\n", Xml(name),
-                     Xml(Printable(job.queue())), Seconds(MicrosOf(job)),
+                     Xml(Printable(job.queue())), Seconds(RunTimeMicros(job)),
                      inside.empty() ? "/>" : ">\n" + inside + "    </testcase>");
 }
 
@@ -208,7 +203,7 @@ struct Suite {
     const std::string_view result = ResultOf(job);
     if (tests++ == 0) submitted_us = job.submitted_us();
     if (!result.empty()) ++(result == "failure" ? failures : result == "error" ? errors : skipped);
-    micros += MicrosOf(job);
+    micros += RunTimeMicros(job);
   }
 
   std::string Attributes(std::string_view name) const {

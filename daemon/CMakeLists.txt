@@ -36,4 +36,4 @@ armada_library(daemon_app
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
 armada_program(armadad SOURCES main.cc
-  LIBRARIES core_codec daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)
+  LIBRARIES core_codec core_tls daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)

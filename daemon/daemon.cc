@@ -302,10 +302,7 @@ class Daemon {
     blobs_->DropCache();
     // Jobs that were started here before the node was disabled are seen to their end.
     const bool ran_here = runs_here_;
-    runs_here_ = ran_here || settings_.node_enabled ||
-                 std::ranges::any_of(state.db.runs(), [&](const auto& entry) {
-                   return state.db.nodes()[entry.second.node].executor == kLocalExecutor;
-                 });
+    runs_here_ = ran_here || settings_.node_enabled || CountLocalRuns(state.db) > 0;
     join_tokens_->Adopt(state.db);
     engine_->Lead(std::move(state), policy_,
                   [this, term](const Engine& engine) { hub_->Resume(engine.db(), term); });

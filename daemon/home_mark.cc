@@ -6,6 +6,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "daemon/replica/replica.h"
 
@@ -47,6 +48,12 @@ bool IsUsed(const JobDb& db) {
          !db.retry_policies().empty();
 }
 
+std::size_t CountLocalRuns(const JobDb& db) {
+  return std::ranges::count_if(db.runs(), [&](const auto& entry) {
+    return db.nodes()[entry.second.node].executor == kLocalExecutor;
+  });
+}
+
 Status CheckHomeFits(const Home& home, const LogSettings& log) {
   const std::optional<HomeMark> mark = HomeMark::Load(home);
   if (!log.shared() && mark) {
@@ -83,10 +90,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
         "or delete {} to follow that one",
         old.place, mark.place, Printable(PathOfMark(home)));
   }
-  const bool anothers_runs =
-      old.term != mark.term && std::ranges::any_of(db.runs(), [&](const auto& entry) {
-        return db.nodes()[entry.second.node].executor == "local";
-      });
+  const bool anothers_runs = old.term != mark.term && CountLocalRuns(db) > 0;
   if (runs_jobs && anothers_runs) {
     return FailedPrecondition(
         "another daemon of the log in {} is running jobs itself; start that one, or if it is gone "

@@ -3,6 +3,7 @@
 // A state folder's note of the shared log that it follows. It keeps a daemon from beginning an
 // empty history by mistake, and from trusting views of records that the store has since lost.
 
+#include <cstddef>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,9 @@ const std::string& FirstIdOf(const JobDb& db, const EventLog& log);
 
 // Whether anybody has stored anything in it.
 bool IsUsed(const JobDb& db);
+
+// Those on the local executor.
+std::size_t CountLocalRuns(const JobDb& db);
 
 // Before the log is opened: a folder that has followed a shared log is not served from SQLite, nor
 // one with a log of its own from a shared one.

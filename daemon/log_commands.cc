@@ -74,12 +74,7 @@ class HeldLog {
     renewer_ =
         std::jthread([log = shared.get(), text = note.SerializeAsString(),
                       interval = settings.failover_timeout / 5](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          std::condition_variable_any never;
-          while (!never.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-            log->Renew(text).IgnoreError();
-          }
+          while (SleepFor(interval, stop)) log->Renew(text).IgnoreError();
           log->Resign();
         });
     log_ = std::move(shared);
@@ -262,9 +257,7 @@ StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Sett
       return FailedPrecondition("the log in {} was moved to {} before; give that with --from",
                                 old_place, place);
     }
-    const auto here = std::ranges::count_if(state.db.runs(), [&](const auto& entry) {
-      return state.db.nodes()[entry.second.node].executor == "local";
-    });
+    const std::size_t here = CountLocalRuns(state.db);
     if (here > 0 && to.log.shared()) {
       return FailedPrecondition(
           "the daemon was running {} itself; start it as it was, and let "

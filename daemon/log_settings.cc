@@ -34,7 +34,7 @@ void ReadLogUrl(const Setting& section, const Section& fields, const std::string
     const StatusOr<std::string> text = ReadFile(ReadLogPath(file, folder));
     if (!text.ok()) file.Refuse(Message(text.status()));
     log.url = text.value_or("");
-    if (log.url.starts_with("\xef\xbb\xbf")) log.url.erase(0, 3);
+    if (log.url.starts_with(kByteOrderMark)) log.url.erase(0, kByteOrderMark.size());
   } else {
     log.url = url.present() ? url.Text() : GetEnv("DATABASE_URL");
   }

@@ -12,11 +12,12 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/os/launch.h"
 #include "core/os/service.h"
 #include "core/os/system.h"
+#include "core/tls/digest.h"
 #include "daemon/agent/commands.h"
 #include "daemon/auth/password_prompt.h"
 #include "daemon/auth/passwords.h"

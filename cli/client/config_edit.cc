@@ -23,12 +23,10 @@
 #include "core/base/check.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
-#include "core/login/token.h"
 
 namespace armada {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr int kMaxLinks = 40;
 
 // Positions count characters, as libyaml's do.
@@ -131,7 +129,7 @@ std::string Spell(const KeyChange& change, bool flow) {
                      std::ranges::all_of(value, [](char c) {
                        return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
                      });
-  return plain || !change.is_text ? value : JsonQuote(value);
+  return plain || !change.is_text ? value : JsonString(value);
 }
 
 // "a": {"b": value}

@@ -63,11 +63,6 @@ std::string FolderOf(const std::string& path) {
   return slash == std::string::npos ? "" : path.substr(0, std::max<std::size_t>(slash, 1));
 }
 
-std::string Folded(std::string key) {
-  std::erase(key, '_');
-  return Lower(key);
-}
-
 // With absolute paths, and fit to be emitted.
 YamlNode::Ptr Portable(const YamlNode& node, const std::string& key, const std::string& folder) {
   YamlNode copy = node;

@@ -15,11 +15,8 @@ namespace armada {
 namespace {
 
 StatusOr<std::string> FindProgram() {
-  const std::string path = ProgramFolder() + ":" + GetEnv("PATH");
-  for (const std::string_view folder : Split(path, ':')) {
-    std::string program = fmt::format("{}/armadad", folder);
-    if (folder.starts_with('/') && access(program.c_str(), X_OK) == 0) return program;
-  }
+  std::string program = FindProgramIn(ProgramFolder() + ":" + GetEnv("PATH"), "armadad");
+  if (!program.empty()) return program;
   return FailedPrecondition("cannot find armadad; put it beside armadactl, or on the PATH");
 }
 

@@ -12,6 +12,7 @@
 
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/os/system.h"
 
 namespace armada {
 namespace {
@@ -27,14 +28,6 @@ std::string Written(const Fd& file) {
 
 }  // namespace
 
-std::string FindProgramIn(std::string_view folders, std::string_view name) {
-  for (const std::string_view folder : Split(folders, ':')) {
-    std::string program = fmt::format("{}/{}", folder, name);
-    if (folder.starts_with('/') && access(program.c_str(), X_OK) == 0) return program;
-  }
-  return "";
-}
-
 std::string ProgramAnswer::Complaint() const {
   return errors.empty() ? "it gave no reason" : Excerpt(Split(errors, '\n').back(), 300);
 }
@@ -43,8 +36,7 @@ ProgramAnswer AskProgram(const std::vector<std::string>& argv) {
   // Files, since a pipe would stay open for as long as anything that the program leaves behind.
   const Fd output(memfd_create("output", MFD_CLOEXEC));
   const Fd errors(memfd_create("errors", MFD_CLOEXEC));
-  std::vector<char*> pointers(argv.size() + 1);
-  for (std::size_t i = 0; i < argv.size(); ++i) pointers[i] = const_cast<char*>(argv[i].c_str());
+  const std::vector<char*> pointers = Pointers(argv);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

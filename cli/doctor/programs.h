@@ -1,15 +1,11 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/base/status.h"
 
 namespace armada {
-
-// Its path in one of `folders`, which are written as in PATH. Empty if it is in none.
-std::string FindProgramIn(std::string_view folders, std::string_view name);
 
 struct ProgramAnswer {
   bool succeeded = false;

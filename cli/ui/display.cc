@@ -5,6 +5,7 @@
 #include <cwchar>
 
 #include "cli/ui/terminal.h"
+#include "core/api/codec/unicode.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 
@@ -17,18 +18,6 @@ constexpr std::size_t kTabStop = 8;
 
 bool IsAscii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 0x80; });
-}
-
-// Takes the first character off valid UTF-8.
-char32_t TakeCharacter(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const std::size_t length = lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  char32_t character = length == 1 ? lead : lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    character = (character << 6U) | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  text.remove_prefix(std::min(length, text.size()));
-  return character;
 }
 
 // Negative if it has none. The C library's tables serve whatever the user's locale is.
@@ -88,7 +77,7 @@ std::string Displayable(std::string_view text) {
   std::string out;
   for (std::string_view rest = printable; !rest.empty();) {
     const std::string_view before = rest;
-    const char32_t character = TakeCharacter(rest);
+    const char32_t character = TakeCharacter(rest).code;
     const auto number = static_cast<std::uint32_t>(character);
     if (WidthOf(character) >= 0 && !Rearranges(character)) {
       out += before.substr(0, before.size() - rest.size());
@@ -102,7 +91,7 @@ std::string Displayable(std::string_view text) {
 std::size_t DisplayWidth(std::string_view displayable) {
   if (IsAscii(displayable)) return displayable.size();
   std::size_t width = 0;
-  while (!displayable.empty()) width += std::max(WidthOf(TakeCharacter(displayable)), 0);
+  while (!displayable.empty()) width += std::max(WidthOf(TakeCharacter(displayable).code), 0);
   return width;
 }
 
@@ -112,7 +101,7 @@ std::string Shorten(std::string_view displayable, std::size_t width) {
   std::size_t kept = 0;
   std::size_t used = mark.size();
   for (std::string_view rest = displayable; !rest.empty();) {
-    used += std::max(WidthOf(TakeCharacter(rest)), 0);
+    used += std::max(WidthOf(TakeCharacter(rest).code), 0);
     if (used > width) break;
     kept = displayable.size() - rest.size();
   }

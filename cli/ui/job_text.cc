@@ -4,7 +4,8 @@
 #include <ctime>
 
 #include "cli/ui/cause_name.h"
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 
@@ -174,12 +175,18 @@ std::string PlaceText(const std::string& executor, const std::string& node) {
   return IsElsewhere(executor) && executor != node ? node + " of " + executor : node;
 }
 
-bool IsElsewhere(const std::string& executor) { return !executor.empty() && executor != "local"; }
+bool IsElsewhere(const std::string& executor) {
+  return !executor.empty() && executor != kLocalExecutor;
+}
+
+std::int64_t RunTimeMicros(const v1::JobSummary& job) {
+  if (job.started_us() == 0) return 0;
+  const std::int64_t end = job.ended_us() != 0 ? job.ended_us() : ToMicros(Now());
+  return std::max<std::int64_t>(end - job.started_us(), 0);
+}
 
 std::string RunTime(const v1::JobSummary& job) {
-  if (job.started_us() == 0) return "";
-  const std::int64_t end = job.ended_us() != 0 ? job.ended_us() : ToMicros(Now());
-  return HumanDuration(Duration(end - job.started_us()));
+  return job.started_us() == 0 ? "" : HumanDuration(Duration(RunTimeMicros(job)));
 }
 
 std::string DescribeEnd(const v1::JobSummary& job) {

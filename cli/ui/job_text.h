@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "cli/ui/terminal.h"
-#include "core/api/codec/encode.h"
 #include "core/api/proto/armadad/control.pb.h"
 #include "core/base/text.h"
 
@@ -38,13 +37,6 @@ class JsonObject {
   std::string members_;
 };
 
-std::string JsonTexts(const auto& texts) {
-  std::vector<std::string> items;
-  items.reserve(texts.size());
-  for (const std::string& text : texts) items.push_back(JsonString(text));
-  return "[" + Join(items, ",") + "]";
-}
-
 // Prints one JSON array as its items come, each on a line of its own.
 class JsonArrayPrinter {
  public:
@@ -73,7 +65,9 @@ std::string PlaceText(const std::string& executor, const std::string& node);
 // Whether it is an executor that has joined, and not the daemon's own.
 bool IsElsewhere(const std::string& executor);
 
-// How long it ran, or has run so far. Empty if it has not started.
+// How long it ran, or has run so far. Never below 0, though clocks differ.
+std::int64_t RunTimeMicros(const v1::JobSummary& job);
+// The same for people. Empty if it has not started.
 std::string RunTime(const v1::JobSummary& job);
 
 // "Job <id> failed: exited with code 3".

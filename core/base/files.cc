@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -92,6 +93,13 @@ Status MakeFolders(const std::string& path) {
 }
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::optional<DiskSpace> SpaceAt(const std::string& folder) {
+  struct statvfs disk{};
+  if (statvfs(folder.c_str(), &disk) != 0) return std::nullopt;
+  return DiskSpace{.total_bytes = static_cast<std::int64_t>(disk.f_blocks * disk.f_frsize),
+                   .free_bytes = static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize)};
+}
 
 std::string ProgramFolder() {
   std::array<char, PATH_MAX> buffer{};

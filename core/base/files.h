@@ -5,6 +5,8 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,6 +51,13 @@ Status ReplaceFile(const std::string& path, std::string_view content);
 Status MakeFolders(const std::string& path);
 
 bool Exists(const std::string& path);
+
+struct DiskSpace {
+  std::int64_t total_bytes = 0;
+  std::int64_t free_bytes = 0;  // To an ordinary user.
+};
+// Of the file system that holds `folder`, if it can be asked.
+std::optional<DiskSpace> SpaceAt(const std::string& folder);
 
 // The folder that holds this program.
 std::string ProgramFolder();

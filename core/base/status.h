@@ -42,6 +42,11 @@ Status Unavailable(fmt::format_string<Args...> format, Args&&... args) {
   return Error(StatusCode::kUnavailable, format, std::forward<Args>(args)...);
 }
 
+template <typename... Args>
+Status Unauthenticated(fmt::format_string<Args...> format, Args&&... args) {
+  return Error(StatusCode::kUnauthenticated, format, std::forward<Args>(args)...);
+}
+
 // "<action>: <the system's text for `error`>". Pass errno itself, read before any other call.
 Status SystemError(int error, std::string_view action);
 

@@ -63,6 +63,12 @@ bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
       a, b, [](char x, char y) { return absl::ascii_tolower(x) == absl::ascii_tolower(y); });
 }
 
+std::string Folded(std::string_view key) {
+  std::string folded = Lower(key);
+  std::erase(folded, '_');
+  return folded;
+}
+
 std::string_view Trim(std::string_view text) {
   while (!text.empty() && absl::ascii_isspace(text.front())) text.remove_prefix(1);
   while (!text.empty() && absl::ascii_isspace(text.back())) text.remove_suffix(1);

@@ -9,9 +9,14 @@
 
 namespace armada {
 
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 // ASCII only.
 std::string Lower(std::string_view text);
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);
+
+// What all spellings of one key have in common: lower case, with no underscores.
+std::string Folded(std::string_view key);
 
 std::string_view Trim(std::string_view text);
 

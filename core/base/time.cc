@@ -43,6 +43,11 @@ StatusOr<Duration> ParseDuration(std::string_view text) {
   return Duration(std::llround(seconds * 1e6));
 }
 
+Duration BoundedSeconds(std::int64_t count) {
+  constexpr std::int64_t kCentury = std::int64_t{100} * 365 * 24 * 3600;
+  return std::chrono::seconds(std::clamp<std::int64_t>(count, 0, kCentury));
+}
+
 std::string HumanDuration(Duration duration) {
   const std::int64_t ms = std::max<std::int64_t>(duration.count(), 0) / 1000;
   const std::int64_t s = ms / 1000;

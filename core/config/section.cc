@@ -18,13 +18,6 @@ using Kind = YamlNode::Kind;
 constexpr std::size_t kMaxNameBytes = 253;
 constexpr std::size_t kMaxValues = 5'000'000;
 
-// What all spellings of one key have in common.
-std::string Folded(std::string_view key) {
-  std::string folded = Lower(key);
-  std::erase(folded, '_');
-  return folded;
-}
-
 bool Lists(std::span<const std::string_view> keys, const std::string& folded) {
   return std::ranges::any_of(keys, [&](std::string_view key) { return Folded(key) == folded; });
 }

@@ -398,7 +398,7 @@ class WorkTree {
     const std::string rules = ReadAll(file->get(), ".gitignore", kMaxRulesBytes).value_or("");
     for (std::string_view line : Split(rules, '\n')) {
       line = Trim(line);
-      if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+      if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
       if (!line.starts_with('!')) continue;
       line.remove_prefix(1);
       if (line.ends_with('/')) line.remove_suffix(1);

@@ -26,10 +26,7 @@ constexpr std::size_t kComplaintBytes = 600;
 // `files` become its standard input, output and error. Returns 0 or an errno.
 int Launch(const std::vector<std::string>& words, const std::array<int, 3>& files, bool own_session,
            pid_t& pid) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = Pointers(words);
   std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;

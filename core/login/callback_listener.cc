@@ -172,7 +172,7 @@ StatusOr<Query> CallbackListener::Await(const std::string& state, int paste_fd,
       if (visitors.size() > kMaxVisitors) visitors.pop_front();
     }
   }
-  return LoginFailure("nobody finished the login in time; try again");
+  return Unauthenticated("nobody finished the login in time; try again");
 }
 
 }  // namespace armada

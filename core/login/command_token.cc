@@ -31,14 +31,6 @@ std::vector<std::string> Environment(const NamedValues& additions) {
   return entries;
 }
 
-std::vector<char*> Pointers(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 StatusOr<pid_t> Start(const CommandLogin& login, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -90,11 +82,11 @@ StatusOr<std::string> Finish(pid_t pid, Fd pipe, const Patience& patience) {
       kill(pid, SIGKILL);
       TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
     }
-    return too_long ? LoginFailure("it printed over {} bytes, which is no token", kMaxTokenBytes)
-                    : LoginFailure("it did not end in time");
+    return too_long ? Unauthenticated("it printed over {} bytes, which is no token", kMaxTokenBytes)
+                    : Unauthenticated("it did not end in time");
   }
-  if (WIFSIGNALED(status)) return LoginFailure("it was killed by signal {}", WTERMSIG(status));
-  if (WEXITSTATUS(status) != 0) return LoginFailure("it exited with {}", WEXITSTATUS(status));
+  if (WIFSIGNALED(status)) return Unauthenticated("it was killed by signal {}", WTERMSIG(status));
+  if (WEXITSTATUS(status) != 0) return Unauthenticated("it exited with {}", WEXITSTATUS(status));
   return output;
 }
 

@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/login/callback_listener.h"
 #include "core/os/system.h"
+#include "core/tls/digest.h"
 
 namespace armada {
 namespace {
@@ -20,11 +21,7 @@ using Seconds = std::chrono::seconds;
 
 constexpr Seconds kPollStep(5);
 
-std::string RandomText() {
-  std::array<char, 32> bytes{};
-  CHECK(getentropy(bytes.data(), bytes.size()) == 0, "the kernel gives no random bytes");
-  return Base64Url({bytes.data(), bytes.size()});
-}
+std::string RandomText() { return Base64Url(RandomBytes(32)); }
 
 NamedValues WithScopes(NamedValues form, const OpenIdLogin& login) {
   if (!login.scopes.empty()) form.emplace_back("scope", Join(login.scopes, " "));
@@ -42,7 +39,7 @@ StatusOr<Token> ByBrowser(const OpenIdLogin& login, Provider& provider, const Lo
                                {"client_id", login.client_id},
                                {"redirect_uri", listener.RedirectUri()},
                                {"state", state},
-                               {"code_challenge", Base64Url(Sha256Digest(verifier))},
+                               {"code_challenge", Base64Url(Sha256(verifier))},
                                {"code_challenge_method", "S256"}};
   host.visit(fmt::format("{}{}{}", endpoint, endpoint.find('?') == std::string::npos ? '?' : '&',
                          EncodeForm(WithScopes(request, login))),
@@ -51,8 +48,8 @@ StatusOr<Token> ByBrowser(const OpenIdLogin& login, Provider& provider, const Lo
   ASSIGN_OR_RETURN(CallbackListener::Query query,
                    listener.Await(state, host.paste_fd, Patience(kLoginPatience, host.cancelled)));
   if (query.contains("error")) {
-    return LoginFailure("the provider refused ({})",
-                        DescribeOAuthError(query["error"], query["error_description"]));
+    return Unauthenticated("the provider refused ({})",
+                           DescribeOAuthError(query["error"], query["error_description"]));
   }
   return provider.Grant({{"grant_type", "authorization_code"},
                          {"code", query["code"]},
@@ -76,7 +73,7 @@ StatusOr<Token> ByDevice(const OpenIdLogin& login, Provider& provider, const Log
   std::string url = JsonText(offer, "verification_uri_complete");
   if (url.empty()) url = JsonText(offer, "verification_uri");
   if (device_code.empty() || user_code.empty() || !CheckUrl(url).ok()) {
-    return LoginFailure("{} gave no code, or no web address to enter it at", ShowUrl(endpoint));
+    return Unauthenticated("{} gave no code, or no web address to enter it at", ShowUrl(endpoint));
   }
   host.visit(url, user_code);
 
@@ -93,7 +90,7 @@ StatusOr<Token> ByDevice(const OpenIdLogin& login, Provider& provider, const Log
       return token;
     }
   }
-  return LoginFailure("nobody confirmed the code in time; try again");
+  return Unauthenticated("nobody confirmed the code in time; try again");
 }
 
 StatusOr<Token> ByPassword(const OpenIdLogin& login, Provider& provider, const LoginHost& host) {
@@ -127,7 +124,7 @@ bool NeedsPerson(const OpenIdLogin& login) {
 
 StatusOr<Token> GrantToken(const OpenIdLogin& login, Provider& provider, const LoginHost& host) {
   if (NeedsPerson(login) && (login.grant == Grant::kPassword ? !host.ask_password : !host.visit)) {
-    return LoginFailure("this login needs a person; run `armadactl login` on a terminal");
+    return Unauthenticated("this login needs a person; run `armadactl login` on a terminal");
   }
   switch (login.grant) {
     case Grant::kPkce:

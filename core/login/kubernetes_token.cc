@@ -1,5 +1,6 @@
 #include "core/login/kubernetes_token.h"
 
+#include "core/api/codec/emit.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/http/fetch.h"
@@ -50,7 +51,7 @@ StatusOr<Token> KubernetesToken(const KubernetesLogin& login, const std::atomic<
   }
   ASSIGN_OR_RETURN(Token token, MakeToken(JsonText(*status, "token"), Now()));
   token.access = Base64Url(
-      fmt::format(R"({{"token":{},"ca":"{}"}})", JsonQuote(token.access), Base64Url(*authority)));
+      fmt::format(R"({{"token":{},"ca":"{}"}})", JsonString(token.access), Base64Url(*authority)));
   return token;
 }
 

@@ -100,7 +100,7 @@ Provider::Answer Provider::PostOnce(const std::string& url, NamedValues form,
           : DescribeOAuthError(answer.error, JsonText(*answer.fields, "error_description"));
   answer.status = MayPass(reply->status)
                       ? Unavailable("{} cannot answer now ({})", ShowUrl(url), cause)
-                      : LoginFailure("{} refused ({})", ShowUrl(url), cause);
+                      : Unauthenticated("{} refused ({})", ShowUrl(url), cause);
   return answer;
 }
 

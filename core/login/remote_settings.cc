@@ -13,7 +13,6 @@ namespace {
 
 using Grant = OpenIdLogin::Grant;
 
-constexpr std::string_view kServiceAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount";
 constexpr std::int64_t kMaxTokenLifetimeSeconds = std::int64_t{1} << 32U;  // Kubernetes's.
 
 bool IsScalar(const Setting& setting) {
@@ -225,10 +224,9 @@ Section RemoteFields(const Setting& map, std::span<const std::string_view> more_
 }
 
 bool IsLoginKey(std::string_view key) {
-  std::string folded(key);
-  std::erase(folded, '_');
-  return std::ranges::any_of(
-      kSchemes, [&](const Scheme& scheme) { return EqualsIgnoringCase(scheme.key, folded); });
+  const std::string folded = Folded(key);
+  return std::ranges::any_of(kSchemes,
+                             [&](const Scheme& scheme) { return Folded(scheme.key) == folded; });
 }
 
 RemoteSettings ReadRemoteSettings(const Section& fields, const std::string& folder,

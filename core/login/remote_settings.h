@@ -22,6 +22,10 @@ class Setting;
 // This machine's daemon, as a context and as a place to run a job.
 inline constexpr std::string_view kLocalName = "local";
 
+// Where a pod finds its token and its cluster's authority.
+inline constexpr std::string_view kServiceAccountFolder =
+    "/var/run/secrets/kubernetes.io/serviceaccount";
+
 struct BasicLogin {
   std::string username;
   std::string password;

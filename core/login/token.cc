@@ -1,7 +1,5 @@
 #include "core/login/token.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 #include <thread>
 
@@ -10,7 +8,6 @@
 #include "core/api/codec/diagnostics.h"
 #include "core/api/codec/scalars.h"
 #include "core/api/codec/unicode.h"
-#include "core/base/check.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
 
@@ -34,12 +31,12 @@ std::optional<Time> JwtExpiry(std::string_view token) {
 
 StatusOr<Token> MakeToken(std::string_view text, Time now, std::optional<Duration> lifetime) {
   Token token{.access = std::string(Trim(text))};
-  if (token.access.empty()) return LoginFailure("the token is empty");
+  if (token.access.empty()) return Unauthenticated("the token is empty");
   if (token.access.size() > kMaxTokenBytes) {
-    return LoginFailure("the token is over {} bytes", kMaxTokenBytes);
+    return Unauthenticated("the token is over {} bytes", kMaxTokenBytes);
   }
   if (!std::ranges::all_of(token.access, [](char c) { return c > ' ' && c <= '~'; })) {
-    return LoginFailure(
+    return Unauthenticated(
         "the token has a space, a line break or a character that is not ASCII; give the token "
         "alone, with no 'Bearer'");
   }
@@ -81,29 +78,8 @@ std::string JsonText(const YamlNode& object, std::string_view key) {
   return member != nullptr && member->kind == YamlNode::Kind::kScalar ? member->text : "";
 }
 
-std::string JsonQuote(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    if (static_cast<unsigned char>(c) < ' ') {
-      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + '"';
-}
-
 std::string Base64Url(std::string_view bytes) {
   return absl::WebSafeBase64Escape({bytes.data(), bytes.size()});
-}
-
-std::string Sha256Digest(std::string_view bytes) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  CHECK(SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-               reinterpret_cast<unsigned char*>(digest.data())) != nullptr,
-        "OpenSSL cannot compute SHA-256");
-  return digest;
 }
 
 }  // namespace armada

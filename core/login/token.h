@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "core/api/codec/yaml.h"
 #include "core/base/status.h"
@@ -36,11 +35,6 @@ StatusOr<Token> MakeToken(std::string_view text, Time now, std::optional<Duratio
 // Errors are kInvalidArgument.
 StatusOr<std::string> ReadTokenFile(const std::string& path);
 
-template <typename... Args>
-Status LoginFailure(fmt::format_string<Args...> format, Args&&... args) {
-  return Error(StatusCode::kUnauthenticated, format, std::forward<Args>(args)...);
-}
-
 // A wait with an end, to be spent in short steps.
 class Patience {
  public:
@@ -65,10 +59,8 @@ class Patience {
 YamlNode::Ptr ParseJsonObject(std::string_view text);
 // Empty unless the member is a string, a number or a boolean.
 std::string JsonText(const YamlNode& object, std::string_view key);
-std::string JsonQuote(std::string_view text);
 
 // With no padding.
 std::string Base64Url(std::string_view bytes);
-std::string Sha256Digest(std::string_view bytes);
 
 }  // namespace armada

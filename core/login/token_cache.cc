@@ -10,7 +10,9 @@
 
 #include <absl/strings/escaping.h>
 
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
+#include "core/tls/digest.h"
 
 namespace armada {
 namespace {
@@ -30,7 +32,7 @@ std::string NameOf(const OpenIdLogin& login) {
                                            {"user", login.username},
                                            {"scopes", Join(scopes, " ")},
                                            {"extra", EncodeForm(login.extra_parameters)}});
-  return absl::BytesToHexString(Sha256Digest(identity).substr(0, kNameBytes));
+  return absl::BytesToHexString(Sha256(identity).substr(0, kNameBytes));
 }
 
 Time ReadTime(const YamlNode& fields, std::string_view key) {
@@ -85,7 +87,7 @@ Status TokenCache::Store(const Token& token) const {
       stem_ + ".json",
       fmt::format(
           R"({{"accessToken":{},"refreshToken":{},"renewAtMicros":{},"expiresAtMicros":{}}})",
-          JsonQuote(token.access), JsonQuote(token.refresh), ToMicros(token.renew_at),
+          JsonString(token.access), JsonString(token.refresh), ToMicros(token.renew_at),
           ToMicros(token.expires_at)));
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,13 +11,17 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 #include <random>
 #include <vector>
 
+#include "core/base/check.h"
 #include "core/base/files.h"
+#include "core/base/text.h"
 
 namespace armada {
 namespace {
@@ -57,11 +62,24 @@ std::string_view Version() { return ARMADA_VERSION; }
 
 Time Now() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
 
+bool SleepFor(Duration time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
 std::uint64_t RandomSeed() {
   std::uint64_t seed = 0;
   if (getentropy(&seed, sizeof seed) == 0) return seed;
   std::random_device device;
   return std::uint64_t{device()} << 32U | device();
+}
+
+std::string RandomBytes(std::size_t count) {
+  std::string bytes(count, '\0');
+  CHECK(getentropy(bytes.data(), count) == 0, "the kernel gives no random bytes");
+  return bytes;
 }
 
 std::string GetEnv(const char* name) {
@@ -91,6 +109,31 @@ std::string HostName() {
   return buffer[0] == '\0' ? "localhost" : buffer.data();
 }
 
+std::string BootId() {
+  return std::string(Trim(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
+bool IsProgram(const std::string& path) {
+  struct stat info{};
+  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && access(path.c_str(), X_OK) == 0;
+}
+
+std::string FindProgramIn(std::string_view folders, std::string_view name) {
+  for (const std::string_view folder : Split(folders, ':')) {
+    std::string program = fmt::format("{}/{}", folder, name);
+    if (folder.starts_with('/') && IsProgram(program)) return program;
+  }
+  return "";
+}
+
+std::vector<char*> Pointers(std::span<const std::string> words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 void RaiseOpenFileLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -111,9 +154,7 @@ Status SpawnDetached(const std::string& program, std::span<const std::string> ar
                      const std::string& log, int channel) {
   ASSIGN_OR_RETURN(const Fd input, OpenFile("/dev/null", O_RDONLY));
   ASSIGN_OR_RETURN(const Fd output, OpenFile(log, O_WRONLY | O_CREAT | O_APPEND));
-  std::vector<char*> pointers;
-  for (const std::string& argument : argv) pointers.push_back(const_cast<char*>(argument.c_str()));
-  pointers.push_back(nullptr);
+  const std::vector<char*> pointers = Pointers(argv);
 
   const pid_t child = fork();
   if (child < 0) return SystemError(errno, "cannot start a process");

@@ -10,6 +10,7 @@
 #include <absl/strings/escaping.h>
 
 #include "core/base/text.h"
+#include "core/tls/digest.h"
 
 namespace armada {
 namespace {
@@ -21,10 +22,6 @@ std::string DigestWith(const EVP_MD* kind, std::string_view data) {
   unsigned size = 0;
   EVP_Digest(data.data(), data.size(), digest.data(), &size, kind, nullptr);
   return {digest.begin(), digest.begin() + size};
-}
-
-std::string HexSha256(std::string_view data) {
-  return absl::BytesToHexString(DigestWith(EVP_sha256(), data));
 }
 
 std::string HmacSha256(const std::string& key, std::string_view data) {
@@ -59,7 +56,7 @@ SignedRequest SignS3Request(const S3Access& access, const S3Request& request, Ti
   std::ranges::sort(fields);
   const std::string query = EncodeForm(fields);
   const std::string stamp = StampOf(now);
-  const std::string body_digest = HexSha256(request.body);
+  const std::string body_digest = Sha256Hex(request.body);
 
   NamedValues headers = request.headers;
   headers.emplace_back("host", origin.substr(origin.find("//") + 2));
@@ -85,7 +82,7 @@ SignedRequest SignS3Request(const S3Access& access, const S3Request& request, Ti
   std::string key = "AWS4" + access.secret;
   for (const std::string_view step : Split(scope, '/')) key = HmacSha256(key, step);
   const std::string signature = absl::BytesToHexString(HmacSha256(
-      key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", stamp, scope, HexSha256(canonical))));
+      key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", stamp, scope, Sha256Hex(canonical))));
   result.header_lines.push_back(fmt::format(
       "authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
       access.key_id, scope, signed_names, signature));

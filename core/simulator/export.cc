@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/spec/quantity.h"
 

@@ -124,7 +124,6 @@ void Array::Visit(absl::FunctionRef<void(std::uint32_t, std::string_view)> visit
       visit(index, "");
     }
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view rest = lines_;
   if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';

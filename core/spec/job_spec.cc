@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include "core/spec/annotations.h"
 #include "core/spec/gang.h"
@@ -86,6 +87,10 @@ std::string ExpandJobId(std::string_view value, std::string_view job_id) {
     }
   }
   return out;
+}
+
+void Annotate(std::string_view key, std::string value, api::JobSubmitRequestItem& job) {
+  (*job.mutable_annotations())[std::string(key)] = std::move(value);
 }
 
 }  // namespace armada

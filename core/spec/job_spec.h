@@ -57,4 +57,6 @@ std::uint32_t NormalizePriority(double priority);
 // In a label's or annotation's value, {JobId} becomes the id and {{JobId}} the word JobId.
 std::string ExpandJobId(std::string_view value, std::string_view job_id);
 
+void Annotate(std::string_view key, std::string value, api::JobSubmitRequestItem& job);
+
 }  // namespace armada

@@ -45,9 +45,9 @@ Status AgentFiles::WriteState(const AgentState& now) const {
       state(),
       fmt::format("pid: {}\nversion: {}\nname: {}\naddress: {}\nkubernetes: {}\nconnected: {}\n"
                   "code: {}\nproblem: {}\nsince: {}\n",
-                  now.pid, Quote(now.version), Quote(now.name), Quote(now.address), now.kubernetes,
-                  now.connected, static_cast<int>(now.problem.code()), Quote(Message(now.problem)),
-                  ToMicros(now.since)));
+                  now.pid, JsonString(now.version), JsonString(now.name), JsonString(now.address),
+                  now.kubernetes, now.connected, static_cast<int>(now.problem.code()),
+                  JsonString(Message(now.problem)), ToMicros(now.since)));
 }
 
 std::optional<AgentState> AgentFiles::ReadState() const {

@@ -12,7 +12,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/os/launch.h"
 #include "core/os/service.h"
@@ -56,9 +56,8 @@ Status Detach(const AgentFiles& files, const std::string& config) {
 
 // This takes the token out of what `ps` shows.
 Status BecomeExecutor(const AgentFiles& files) {
-  std::vector<std::string> argv = ExecutorCommand(files);
-  std::vector<char*> pointers(argv.size() + 1);
-  for (std::size_t i = 0; i < argv.size(); ++i) pointers[i] = argv[i].data();
+  const std::vector<std::string> argv = ExecutorCommand(files);
+  const std::vector<char*> pointers = Pointers(argv);
   std::fflush(stdout);
   execv(pointers.front(), pointers.data());
   return SystemError(errno, "cannot start the executor");

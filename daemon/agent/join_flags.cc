@@ -65,7 +65,7 @@ Status JoinFlags::Save(const std::string& path) const {
   for (const auto& [key, member] : kTexts) {
     const std::string& value = this->*member;
     if (!IsUtf8(value)) return InvalidArgument("the {} is not UTF-8; give one that is", key);
-    if (!value.empty()) text += fmt::format("{}: {}\n", key, Quote(value));
+    if (!value.empty()) text += fmt::format("{}: {}\n", key, JsonString(value));
   }
   for (const auto& [key, member] : kSwitches) {
     if (this->*member) text += fmt::format("{}: true\n", key);

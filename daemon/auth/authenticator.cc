@@ -8,6 +8,7 @@
 #include <absl/strings/escaping.h>
 
 #include "core/base/text.h"
+#include "core/tls/digest.h"
 #include "daemon/auth/auth_settings.h"
 #include "daemon/auth/identity.h"
 #include "daemon/auth/open_id.h"

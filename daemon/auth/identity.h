@@ -1,10 +1,7 @@
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
-
-#include "core/base/status.h"
 
 namespace armada {
 
@@ -15,10 +12,5 @@ struct Identity {
   std::vector<std::string> scopes;
   std::vector<std::string> claims;  // Their names.
 };
-
-template <typename... Args>
-Status Unauthenticated(fmt::format_string<Args...> format, Args&&... args) {
-  return Error(StatusCode::kUnauthenticated, format, std::forward<Args>(args)...);
-}
 
 }  // namespace armada

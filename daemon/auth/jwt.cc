@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "daemon/auth/identity.h"
 #include "daemon/auth/secrets.h"

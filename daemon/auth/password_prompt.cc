@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/base/files.h"
+#include "core/base/text.h"
 
 namespace armada {
 namespace {
@@ -50,7 +51,6 @@ StatusOr<std::string> ReadNewPassword() {
   if (isatty(STDIN_FILENO) != 0) return AskTwice();
   const StatusOr<std::string> input = ReadAll(STDIN_FILENO, "standard input", kMaxInputBytes);
   if (!input.ok()) return InvalidArgument("{}", Message(input.status()));
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view line = *input;
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   while (line.ends_with('\n') || line.ends_with('\r')) line.remove_suffix(1);

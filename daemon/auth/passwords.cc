@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/os/system.h"
+#include "core/tls/digest.h"
 #include "daemon/auth/secrets.h"
 
 namespace armada {

@@ -1,33 +1,15 @@
 #include "daemon/auth/secrets.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
-#include "core/base/check.h"
+#include "core/os/system.h"
 
 namespace armada {
-
-std::string RandomBytes(std::size_t count) {
-  std::string bytes(count, '\0');
-  CHECK(getentropy(bytes.data(), count) == 0, "the kernel gives no random bytes");
-  return bytes;
-}
-
-std::string Sha256(std::string_view data) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  CHECK(SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(),
-               reinterpret_cast<unsigned char*>(digest.data())) != nullptr,
-        "OpenSSL cannot compute SHA-256");
-  return digest;
-}
-
-std::string Sha256Hex(std::string_view data) { return absl::BytesToHexString(Sha256(data)); }
 
 std::string NewToken() { return "armada_" + absl::BytesToHexString(RandomBytes(32)); }
 

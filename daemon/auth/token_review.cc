@@ -5,11 +5,12 @@
 
 #include <absl/strings/ascii.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/http/fetch.h"
 #include "core/os/system.h"
+#include "core/tls/digest.h"
 #include "daemon/auth/jwt.h"
 #include "daemon/auth/secrets.h"
 
@@ -40,7 +41,6 @@ StatusOr<std::string> FindCluster(const std::string& folder, const std::string& 
         key_id);
   }
   if (!text.ok()) return Unavailable("{}", Message(text.status()));
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view url = Trim(*text);
   if (url.starts_with(kByteOrderMark)) url.remove_prefix(kByteOrderMark.size());
   if (url.ends_with('/')) url.remove_suffix(1);

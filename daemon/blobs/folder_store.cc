@@ -11,6 +11,7 @@
 #include "daemon/blobs/blob_store.h"
 #include "daemon/blobs/folder_watcher.h"
 #include "daemon/blobs/key_locks.h"
+#include "daemon/blobs/keys.h"
 #include "daemon/blobs/store_support.h"
 
 namespace armada {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "daemon/blobs/keys.h"
 #include "daemon/blobs/store_support.h"
 
 namespace armada {

@@ -9,6 +9,7 @@
 
 #include "core/os/system.h"
 #include "daemon/blobs/key_locks.h"
+#include "daemon/blobs/keys.h"
 #include "daemon/blobs/object_cache.h"
 #include "daemon/blobs/s3_index.h"
 #include "daemon/blobs/s3_uploads.h"

@@ -12,11 +12,6 @@ namespace armada {
 
 inline std::string FolderOfBlob(const std::string& key) { return key.substr(0, key.rfind('/')); }
 
-inline std::string OwnerOfBlob(std::string_view key) {
-  key.remove_prefix(key.rfind('/') + 1);
-  return std::string(key.substr(0, key.find('.')));
-}
-
 // What `data`, which begins at `offset`, holds beyond `length`. kOutOfRange if there is a gap.
 inline StatusOr<std::string_view> BytesBeyond(std::uint64_t length, std::uint64_t offset,
                                               std::string_view data) {

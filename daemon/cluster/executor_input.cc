@@ -5,6 +5,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/scheduler/policy.h"
 
@@ -104,9 +105,11 @@ void LabelWithExecutor(const std::string& executor, logv1::Node& node) {
 
 }  // namespace
 
+Status CheckExecutorName(const std::string& name) { return CheckName("an executor", name); }
+
 Status CheckJoiningName(const Principal& caller, const std::string& executor) {
-  RETURN_IF_ERROR(CheckName("an executor", executor));
-  if (executor == "local") {
+  RETURN_IF_ERROR(CheckExecutorName(executor));
+  if (executor == kLocalExecutor) {
     return InvalidArgument("'local' is the control plane's own executor; choose another name");
   }
   if (caller.only_executor.empty() || caller.only_executor == executor) return OkStatus();

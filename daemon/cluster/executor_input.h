@@ -11,6 +11,8 @@
 
 namespace armada {
 
+Status CheckExecutorName(const std::string& name);
+
 // kPermissionDenied if the caller's token is for another name.
 Status CheckJoiningName(const Principal& caller, const std::string& executor);
 

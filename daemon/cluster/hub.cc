@@ -4,6 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/cluster/executor_input.h"
@@ -31,7 +32,7 @@ void ExecutorHub::Resume(const JobDb& db, std::uint64_t term) {
   const std::scoped_lock lock(mutex_);
   term_ = term;
   for (const auto& [executor, epoch] : db.epochs()) {
-    if (executor == "local") continue;
+    if (executor == kLocalExecutor) continue;
     Member& member = members_[executor];
     if (member.session != 0) continue;
     member.presence = {};

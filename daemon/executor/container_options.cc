@@ -1,6 +1,5 @@
 #include "daemon/executor/container_options.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/files.h"
@@ -10,21 +9,11 @@
 namespace armada {
 namespace {
 
-bool IsProgram(const std::string& path) {
-  struct stat info{};
-  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && access(path.c_str(), X_OK) == 0;
-}
-
 // Empty if there is none.
 std::string FindProgram(const std::string& name) {
   if (name.starts_with('/')) return IsProgram(name) ? name : "";
   const std::string path = GetEnv("PATH");
-  for (const std::string_view folder :
-       Split(path.empty() ? "/usr/bin:/bin" : std::string_view(path), ':')) {
-    std::string candidate = fmt::format("{}/{}", folder, name);
-    if (folder.starts_with('/') && IsProgram(candidate)) return candidate;
-  }
-  return "";
+  return FindProgramIn(path.empty() ? "/usr/bin:/bin" : std::string_view(path), name);
 }
 
 // Many machines have only docker's client.

@@ -18,12 +18,6 @@ using Spec = supervisor::ContainerSpec;
 constexpr std::string_view kHolder = "pod";
 constexpr std::string_view kWorkspace = "/armada";
 
-std::int64_t LimitOf(const k8s::ResourceRequirements& resources, std::string_view resource) {
-  const auto limit = resources.limits().find(std::string(resource));
-  if (limit == resources.limits().end()) return 0;
-  return ParseAmount(resource, limit->second.string()).value_or(0);
-}
-
 Image::Pull PullOf(const k8s::Container& container) {
   const std::string& policy = container.imagepullpolicy();
   return policy == "Always"  ? Image::ALWAYS
@@ -84,6 +78,12 @@ void DropEntry(std::string_view name, std::string& environment) {
 }
 
 }  // namespace
+
+std::int64_t LimitOf(const k8s::ResourceRequirements& resources, std::string_view resource) {
+  const auto limit = resources.limits().find(std::string(resource));
+  if (limit == resources.limits().end()) return 0;
+  return ParseAmount(resource, limit->second.string()).value_or(0);
+}
 
 // Containers that run at the same time reach each other on localhost. Neither engine keeps a
 // network that the first of them leaves, so one that only sleeps holds it.

@@ -2,7 +2,9 @@
 
 // A pod as the containers of podman or docker.
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "daemon/executor/container_rules.h"
@@ -12,6 +14,9 @@
 namespace armada {
 
 namespace supervisor = ::armadad::supervisor::v1;
+
+// In ParseAmount's units. 0 if there is none.
+std::int64_t LimitOf(const k8s::ResourceRequirements& resources, std::string_view resource);
 
 // Job text goes only after "--option=" or after "--", and no variable's value goes in an argument.
 class ContainerPlanner {

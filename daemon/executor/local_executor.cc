@@ -6,6 +6,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/executor/machine.h"
@@ -55,8 +56,7 @@ StatusOr<PodOrder> LookUp(const Order& order, ViewReader& views) {
                .outputs_key = OutputsKey(order.job, job.id, order.attempt)};
   if (job.array != 0) pod.array_index = job.array_index;
   ASSIGN_OR_RETURN(pod.context, views.Context(job.submit));
-  ASSIGN_OR_RETURN(const std::string spec, views.Spec(job.spec));
-  if (!pod.spec.ParseFromString(spec)) return absl::DataLossError("the job's spec cannot be read");
+  RETURN_IF_ERROR(views.Spec(job.spec, pod.spec));
   ASSIGN_OR_RETURN(const std::string node, views.NodeDefinition(order.node));
   if (!pod.node.ParseFromString(node)) return absl::DataLossError("a node cannot be read");
   return pod;

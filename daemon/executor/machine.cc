@@ -1,12 +1,14 @@
 #include "daemon/executor/machine.h"
 
 #include <sched.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 
+#include "core/base/files.h"
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/scheduler/policy.h"
@@ -24,9 +26,8 @@ std::int64_t UsableCpus() {
 }
 
 std::int64_t DiskBytes(const std::string& folder) {
-  struct statvfs disk{};
-  if (statvfs(folder.c_str(), &disk) != 0) return 0;
-  return static_cast<std::int64_t>(disk.f_blocks * disk.f_frsize);
+  const std::optional<DiskSpace> space = SpaceAt(folder);
+  return space ? space->total_bytes : 0;
 }
 
 // As Kubernetes names it.

@@ -12,7 +12,6 @@ namespace armada {
 
 namespace logv1 = ::armadad::log::v1;
 
-inline constexpr std::string_view kLocalExecutor = "local";
 inline constexpr std::string_view kDefaultPool = "default";
 
 // What the configuration says of this machine, over what is detected.

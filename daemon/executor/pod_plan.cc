@@ -18,12 +18,6 @@ namespace {
 namespace v1 = ::armadad::v1;
 using Spec = supervisor::ContainerSpec;
 
-std::int64_t MemoryLimit(const k8s::ResourceRequirements& resources) {
-  const auto limit = resources.limits().find(std::string(kMemory));
-  if (limit == resources.limits().end()) return 0;
-  return ParseAmount(kMemory, limit->second.string()).value_or(0);
-}
-
 v1::SubmitterContext CleanContext(const std::string& scratch) {
   v1::SubmitterContext context;
   context.set_folder(scratch);
@@ -62,7 +56,7 @@ void PlanProcess(const v1::SubmitterContext& context, const k8s::Container& cont
   spec.set_name(Printable(container.name()));
   spec.set_environment(Environment(context, command, spec.gpu_count() > 0));
   for (std::string& word : command.argv) spec.add_argv(std::move(word));
-  spec.set_memory_limit_bytes(MemoryLimit(container.resources()));
+  spec.set_memory_limit_bytes(LimitOf(container.resources(), kMemory));
 }
 
 // Containers that run at the same time get different GPUs. `kept` counts those that the earlier
@@ -159,7 +153,7 @@ StatusOr<supervisor::PodSpec> PlanPod(PodOrder order, BlobStore& blobs,
   if (context.has_settings()) *plan.mutable_settings() = context.settings();
   plan.set_deadline_seconds(pod.activedeadlineseconds());
   plan.set_grace_seconds(pod.terminationgraceperiodseconds());
-  plan.set_memory_limit_bytes(MemoryLimit(pod.resources()));
+  plan.set_memory_limit_bytes(LimitOf(pod.resources(), kMemory));
   supervisor::GpuRequest gpu_request;
   gpu_request.set_job(order.job);
   gpu_request.mutable_pool()->Assign(gpus.begin(), gpus.end());

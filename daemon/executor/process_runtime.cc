@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/base/folders.h"
 #include "core/base/text.h"
 #include "core/spec/quantity.h"
 #include "daemon/executor/pod_variables.h"
@@ -11,11 +12,6 @@ namespace armada {
 namespace {
 
 constexpr std::size_t kImagesNamed = 3;
-
-bool LeavesItsFolder(std::string_view path) {
-  const std::vector<std::string_view> parts = Split(path, '/');
-  return path.starts_with('/') || std::ranges::find(parts, "..") != parts.end();
-}
 
 // A host process already sees such a folder where the pod expects it.
 bool IsMountedOnItself(const k8s::PodSpec& pod, const k8s::VolumeMount& mount) {
@@ -95,7 +91,7 @@ std::optional<Problem> ProcessRuntimeCheck::CheckContainer(const k8s::PodSpec& p
                     "`process: {{ignoreVolumeMounts: true}}` in the daemon's config.yaml",
                     Excerpt(mount.mountpath()))};
   }
-  if (!has_context_ && LeavesItsFolder(container.workingdir())) {
+  if (!has_context_ && !StaysInside(container.workingdir())) {
     return Problem{"workingDir",
                    fmt::format("{} would be a folder of the host, which only a job from the local "
                                "armadactl may name; use a relative path, or the container runtime",

@@ -25,12 +25,6 @@ constexpr milliseconds kFirstRetry(10);
 constexpr milliseconds kSlowestRetry(1000);
 constexpr auto kHealthySession = std::chrono::seconds(3);
 
-void Pause(milliseconds delay, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });
-}
-
 Status TooOld(std::string_view lack) {
   return Error(StatusCode::kPermissionDenied,
                "the job supervisor is older than the daemon and {}; once no job runs, `armadactl "
@@ -92,7 +86,7 @@ void SupervisorClient::Run(const std::stop_token& stop) {
       spdlog::error("cannot start the job supervisor: {}", Message(socket.status()));
     }
     if (std::chrono::steady_clock::now() - began > kHealthySession) delay = kFirstRetry;
-    Pause(delay, stop);
+    SleepFor(delay, stop);
     reconnect_ = false;
   }
 }

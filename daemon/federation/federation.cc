@@ -159,9 +159,8 @@ StatusOr<std::unique_ptr<LogCopy>> Federation::CopyLogs(ViewReader& views, const
                          .place = run.detail.remote(),
                          .ended = run.outcome.has_value(),
                          .follow = follow};
-  ASSIGN_OR_RETURN(const std::string bytes, views.Spec(job.spec));
   api::JobSubmitRequestItem spec;
-  if (!spec.ParseFromString(bytes)) return absl::DataLossError("a job's spec cannot be read");
+  RETURN_IF_ERROR(views.Spec(job.spec, spec));
   for (const auto* list : {&spec.pod_spec().initcontainers(), &spec.pod_spec().containers()}) {
     for (const k8s::Container& container : *list) {
       source.containers.push_back(Printable(container.name()));

@@ -19,8 +19,6 @@ using google::protobuf::util::TimeUtil;
 constexpr auto kPollInterval = std::chrono::seconds(1);
 // Binoculars gives 2,000,000 bytes, less a line that is cut within its time stamp.
 constexpr std::size_t kNearlyFullPage = 1'999'900;
-// Of one stream, as for an executor.
-constexpr std::uint64_t kMaxLogBytes = std::uint64_t{10} << 30U;
 
 // A cluster's name is the remote's text, and the address gets our credentials.
 bool IsHostLabel(std::string_view text) {
@@ -211,8 +209,8 @@ std::string LogCopy::KeyOf(std::size_t container, bool standard_error) const {
 // Another reader may be copying the same run, so what the file has already stays as it is.
 Status LogCopy::Extend(std::size_t container, bool standard_error, std::uint64_t offset,
                        std::string_view data) const {
-  if (offset + data.size() > kMaxLogBytes) {
-    return FailedPrecondition("at most {} of a stream is copied", HumanBytes(kMaxLogBytes));
+  if (offset + data.size() > kMaxLogStreamBytes) {
+    return FailedPrecondition("at most {} of a stream is copied", HumanBytes(kMaxLogStreamBytes));
   }
   Status status = blobs_->Append(KeyOf(container, standard_error), offset, data);
   if (!absl::IsOutOfRange(status)) return status;

@@ -7,6 +7,7 @@
 #include "core/spec/annotations.h"
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
+#include "core/spec/job_spec.h"
 #include "core/spec/resources.h"
 #include "core/spec/variables.h"
 #include "daemon/workspace/snapshots.h"
@@ -15,10 +16,6 @@ namespace armada {
 namespace {
 
 using Item = api::JobSubmitRequestItem;
-
-void Annotate(std::string_view key, std::string value, Item& job) {
-  (*job.mutable_annotations())[std::string(key)] = std::move(value);
-}
 
 void PrepareSpec(const std::string& own_id, Item& spec) {
   for (const std::string_view key :
@@ -57,8 +54,7 @@ StatusOr<Item> OutgoingJobs::Write(const ForwardOrder& order) {
     ASSIGN_OR_RETURN(set_, views_.JobSet(row.job_set));
   }
   if (spec_id_ != row.spec) {
-    ASSIGN_OR_RETURN(const std::string bytes, views_.Spec(row.spec));
-    if (!spec_.ParseFromString(bytes)) return absl::DataLossError("a job's spec cannot be read");
+    RETURN_IF_ERROR(views_.Spec(row.spec, spec_));
     PrepareSpec(own_id_, spec_);
     spec_id_ = row.spec;
   }

@@ -4,7 +4,7 @@ armada_dependency(tls libssl libcrypto)
 
 armada_library(daemon_http
   SOURCES
-    browser_guard.cc heads.cc message.cc routes.cc server.cc tls.cc url.cc worker_pool.cc
+    browser_guard.cc heads.cc message.cc routes.cc server.cc tls.cc url.cc
   PUBLIC daemon_rpc
   PRIVATE core_codec core_os Boost::url dep::tls spdlog::spdlog)
 target_compile_definitions(daemon_http PRIVATE BOOST_ASIO_NO_DEPRECATED)

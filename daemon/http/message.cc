@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 
 namespace armada {
 

@@ -31,7 +31,7 @@
 #include "daemon/http/browser_guard.h"
 #include "daemon/http/heads.h"
 #include "daemon/http/tls.h"
-#include "daemon/http/worker_pool.h"
+#include "daemon/notify/workers.h"
 #include "daemon/rpc/gzip.h"
 #include "daemon/rpc/listening.h"
 
@@ -116,8 +116,8 @@ struct Hub {
   asio::io_context io{1};
   asio::steady_timer drain_timer{io};
   // Apart, so that a slow identity provider delays only those who are logging in.
-  WorkerPool logins{kMaxLoginThreads};
-  WorkerPool workers{kMaxWorkThreads};
+  Workers logins{kMaxLoginThreads};
+  Workers workers{kMaxWorkThreads};
 
   std::size_t max_busy() const { return max_connections - max_connections / 8; }
 };
@@ -463,7 +463,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   // The coroutine is suspended until `task` has run, so the task may use what the coroutine owns.
-  awaitable<void> RunOn(WorkerPool& pool, const std::function<void()>& task) {
+  awaitable<void> RunOn(Workers& pool, const std::function<void()>& task) {
     SetDeadline(std::nullopt);
     asio::use_awaitable_t<> token;
     return asio::async_initiate<asio::use_awaitable_t<>, void()>(

@@ -15,10 +15,6 @@ namespace {
 
 constexpr Duration kLongest = std::chrono::years(100);
 
-std::string BootId() {
-  return std::string(Trim(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
-}
-
 }  // namespace
 
 Duration Uptime() {

@@ -5,7 +5,7 @@
 
 #include <google/protobuf/descriptor.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 
 namespace armada {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/api/codec/yaml.h"
 #include "core/base/text.h"
 #include "daemon/lookout/connect.h"

@@ -5,6 +5,7 @@
 #include "core/api/codec/encode.h"
 #include "core/base/text.h"
 #include "core/spec/shapes.h"
+#include "daemon/server/armada_forms.h"
 #include "daemon/server/summary.h"
 
 namespace armada {
@@ -14,13 +15,6 @@ namespace {
 constexpr std::size_t kLongestAnnotation = 1000;
 
 std::string AsUtf8(const std::string& text) { return IsUtf8(text) ? text : Printable(text); }
-
-StatusOr<api::JobSubmitRequestItem> ReadSpec(ViewReader& views, SpecId id) {
-  ASSIGN_OR_RETURN(const std::string bytes, views.Spec(id));
-  api::JobSubmitRequestItem spec;
-  if (!spec.ParseFromString(bytes)) return absl::DataLossError("a job's spec cannot be read");
-  return spec;
-}
 
 // All that jobs of one spec have in common.
 v1::FoundJob FormOfSpec(const api::JobSubmitRequestItem& spec) {

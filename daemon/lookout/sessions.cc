@@ -8,6 +8,7 @@
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "core/tls/digest.h"
 #include "daemon/auth/identity.h"
 #include "daemon/auth/secrets.h"
 

@@ -117,9 +117,8 @@ class MachineRuntime final : public Runtime {
 
   // On a thread of its own.
   void WatchAbilities(const std::stop_token& stop) {
-    std::condition_variable_any never;
-    std::unique_lock lock(declaring_);
-    while (!never.wait_for(lock, stop, kAbilitiesInterval, [&] { return stop.stop_requested(); })) {
+    while (SleepFor(kAbilitiesInterval, stop)) {
+      const std::scoped_lock lock(declaring_);
       const std::uint32_t lacks = AbilitiesLacking(options_);
       if (std::exchange(lacks_, lacks) != lacks) uplink_.DeclareNodes(Nodes(lacks));
     }

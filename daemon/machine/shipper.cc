@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
 namespace {
@@ -16,8 +17,6 @@ constexpr int kThreads = 8;
 constexpr auto kRest = std::chrono::milliseconds(20);
 // As long as the supervisor gives a cancelled run to save its outputs.
 constexpr auto kLongestHurriedShipment = std::chrono::seconds(30);
-// As the supervisor gives when it cannot save them.
-constexpr int kOwnFailure = 125;
 
 }  // namespace
 

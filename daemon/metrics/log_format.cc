@@ -9,7 +9,7 @@
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/spdlog.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/config/section.h"
 
 namespace armada {

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/bytes.h"
 #include "core/base/text.h"
 #include "daemon/postgres/libpq.h"
 
@@ -27,15 +28,11 @@ constexpr int kBinary = 1;
 constexpr int kLookIntervalMs = 50;
 constexpr std::size_t kMaxErrorBytes = 500;
 
-void AppendNumber(std::uint64_t number, unsigned bytes, std::string& out) {
-  while (bytes-- > 0) out.push_back(static_cast<char>(number >> (8 * bytes)));
-}
-
 // One dimension that begins at 1, with no NULL.
 std::string ArrayHead(Oid element, std::size_t size) {
   std::string head;
   for (const std::uint64_t word : std::array<std::uint64_t, 5>{1, 0, element, size, 1}) {
-    AppendNumber(word, 4, head);
+    AppendBigEndian(word, 4, head);
   }
   return head;
 }
@@ -65,7 +62,7 @@ Status Ignore(Row) { return OkStatus(); }
 
 Value Int(std::uint64_t number) {
   Value value{kBigint};
-  AppendNumber(number, 8, value.bytes);
+  AppendBigEndian(number, 8, value.bytes);
   return value;
 }
 
@@ -76,8 +73,8 @@ Value Bytes(std::string_view bytes) { return {kBytea, std::string(bytes)}; }
 Value IntArray(std::span<const std::int64_t> numbers) {
   Value value{kBigintArray, ArrayHead(kBigint, numbers.size())};
   for (const std::int64_t number : numbers) {
-    AppendNumber(8, 4, value.bytes);
-    AppendNumber(number, 8, value.bytes);
+    AppendBigEndian(8, 4, value.bytes);
+    AppendBigEndian(number, 8, value.bytes);
   }
   return value;
 }
@@ -85,17 +82,13 @@ Value IntArray(std::span<const std::int64_t> numbers) {
 Value BytesArray(std::span<const std::string> items) {
   Value value{kByteaArray, ArrayHead(kBytea, items.size())};
   for (const std::string& item : items) {
-    AppendNumber(item.size(), 4, value.bytes);
+    AppendBigEndian(item.size(), 4, value.bytes);
     value.bytes += item;
   }
   return value;
 }
 
-std::int64_t Row::Int() {
-  std::uint64_t number = 0;
-  for (const char byte : Bytes()) number = (number << 8U) | static_cast<unsigned char>(byte);
-  return static_cast<std::int64_t>(number);
-}
+std::int64_t Row::Int() { return static_cast<std::int64_t>(BigEndian(Bytes())); }
 
 std::string_view Row::Bytes() {
   const int column = column_++;

@@ -8,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "core/os/system.h"
 #include "core/tls/certificates.h"
 #include "daemon/auth/secrets.h"
 

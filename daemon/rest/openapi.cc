@@ -26,15 +26,15 @@ using Members = std::vector<std::pair<std::string, Json>>;
 Json Object(const Members& members) {
   std::vector<std::string> pairs;
   pairs.reserve(members.size());
-  for (const auto& [key, value] : members) pairs.push_back(Quote(key) + ":" + value);
+  for (const auto& [key, value] : members) pairs.push_back(JsonString(key) + ":" + value);
   return "{" + Join(pairs, ",") + "}";
 }
 
 Json Array(const std::vector<Json>& items) { return "[" + Join(items, ",") + "]"; }
 
 Members Typed(std::string_view type, std::string_view format = {}) {
-  Members members = {{"type", Quote(type)}};
-  if (!format.empty()) members.emplace_back("format", Quote(format));
+  Members members = {{"type", JsonString(type)}};
+  if (!format.empty()) members.emplace_back("format", JsonString(format));
   return members;
 }
 
@@ -75,8 +75,8 @@ Json EnumSchema(const pb::EnumDescriptor& type) {
   std::vector<std::string> meanings;
   for (int i = 0; i < type.value_count(); ++i) {
     const pb::EnumValueDescriptor& value = *type.value(i);
-    values.push_back(by_name ? Quote(ShortNameOf(value)) : std::to_string(value.number()));
-    names.push_back(Quote(value.name()));
+    values.push_back(by_name ? JsonString(ShortNameOf(value)) : std::to_string(value.number()));
+    names.push_back(JsonString(value.name()));
     meanings.push_back(fmt::format("{} is {}", value.number(), value.name()));
   }
   const std::string description =
@@ -84,7 +84,7 @@ Json EnumSchema(const pb::EnumDescriptor& type) {
   return Object(With(by_name ? Typed("string") : Typed("integer", "int32"),
                      {{"enum", Array(values)},
                       {"x-enum-varnames", Array(names)},
-                      {"description", Quote(description)}}));
+                      {"description", JsonString(description)}}));
 }
 
 // As in Armada's description, so that generated clients keep their names: apiQueue, v1PodSpec.
@@ -110,11 +110,11 @@ class Describer {
     Members paths;
     for (const auto& [path, members] : operations) paths.emplace_back(path, Object(members));
 
-    const Json info =
-        Object({{"title", Quote("Armada")},
-                {"version", Quote(Version())},
-                {"description",
-                 Quote("A field whose value is zero, false or empty is left out of a response.")}});
+    const Json info = Object(
+        {{"title", JsonString("Armada")},
+         {"version", JsonString(Version())},
+         {"description",
+          JsonString("A field whose value is zero, false or empty is left out of a response.")}});
     const Members common = {
         {"info", info}, {"security", R"([{"basic":[]},{"bearer":[]}])"}, {"paths", Object(paths)}};
     const Json definitions = Object({definitions_.begin(), definitions_.end()});
@@ -122,25 +122,25 @@ class Describer {
       const Json schemes = R"({"basic":{"type":"http","scheme":"basic"},)"
                            R"("bearer":{"type":"http","scheme":"bearer"}})";
       return Object(
-          With(With({{"openapi", Quote("3.0.3")}}, common),
+          With(With({{"openapi", JsonString("3.0.3")}}, common),
                {{"components", Object({{"securitySchemes", schemes}, {"schemas", definitions}})}}));
     }
     const Json schemes =
         R"({"basic":{"type":"basic"},"bearer":{"type":"apiKey","in":"header",)"
         R"("name":"Authorization","description":"Bearer, a space and the token."}})";
-    return Object(
-        With(With({{"swagger", Quote("2.0")}}, common), {{"consumes", R"(["application/json"])"},
-                                                         {"produces", R"(["application/json"])"},
-                                                         {"securityDefinitions", schemes},
-                                                         {"definitions", definitions}}));
+    return Object(With(With({{"swagger", JsonString("2.0")}}, common),
+                       {{"consumes", R"(["application/json"])"},
+                        {"produces", R"(["application/json"])"},
+                        {"securityDefinitions", schemes},
+                        {"definitions", definitions}}));
   }
 
  private:
   Json Operation(const RestEndpoint& endpoint) {
     const pb::MethodDescriptor& method = endpoint.method();
-    Members operation = {{"operationId", Quote(method.name())},
-                         {"tags", Array({Quote(method.service()->name())})},
-                         {"summary", Quote(endpoint.summary)}};
+    Members operation = {{"operationId", JsonString(method.name())},
+                         {"tags", Array({JsonString(method.service()->name())})},
+                         {"summary", JsonString(endpoint.summary)}};
     std::vector<Json> parameters;
     for (const std::string& name : ParametersOf(endpoint.pattern)) {
       parameters.push_back(Parameter(name, "path", Typed("string")));
@@ -156,7 +156,8 @@ class Describer {
       if (v3_) {
         operation.emplace_back("requestBody", Object(body));
       } else {
-        parameters.push_back(Object(With({{"name", Quote("body")}, {"in", Quote("body")}}, body)));
+        parameters.push_back(
+            Object(With({{"name", JsonString("body")}, {"in", JsonString("body")}}, body)));
       }
     }
     if (!parameters.empty()) operation.emplace_back("parameters", Array(parameters));
@@ -165,8 +166,8 @@ class Describer {
   }
 
   Json Parameter(std::string_view name, std::string_view place, const Members& schema) const {
-    return Object(With({{"name", Quote(name)},
-                        {"in", Quote(place)},
+    return Object(With({{"name", JsonString(name)},
+                        {"in", JsonString(place)},
                         {"required", place == "path" ? "true" : "false"}},
                        v3_ ? Members{{"schema", Object(schema)}} : schema));
   }
@@ -199,7 +200,7 @@ class Describer {
 
   Json Health() const {
     const Json responses =
-        Object({{"204", Object({{"description", Quote("It is serving.")}})},
+        Object({{"204", Object({{"description", JsonString("It is serving.")}})},
                 {"503", Response("It is not, and why.", Object(Typed("string")), "text/plain")}});
     const Members operation = Public("Health", "Check that the daemon is serving", responses);
     return Object(v3_ ? operation : With(operation, {{"produces", R"(["text/plain"])"}}));
@@ -212,9 +213,9 @@ class Describer {
   }
 
   static Members Public(std::string_view id, std::string_view summary, const Json& responses) {
-    return {{"operationId", Quote(id)},
+    return {{"operationId", JsonString(id)},
             {"tags", R"(["Server"])"},
-            {"summary", Quote(summary)},
+            {"summary", JsonString(summary)},
             {"security", "[]"},
             {"responses", responses}};
   }
@@ -223,7 +224,7 @@ class Describer {
 
   Json Response(std::string_view description, const Json& schema,
                 const std::string& type = "application/json") const {
-    return Object(With({{"description", Quote(description)}}, Content(schema, type)));
+    return Object(With({{"description", JsonString(description)}}, Content(schema, type)));
   }
 
   Members Content(const Json& schema, const std::string& type = "application/json") const {
@@ -243,7 +244,8 @@ class Describer {
   }
 
   Json Reference(const std::string& name) const {
-    return Object({{"$ref", Quote((v3_ ? "#/components/schemas/" : "#/definitions/") + name)}});
+    return Object(
+        {{"$ref", JsonString((v3_ ? "#/components/schemas/" : "#/definitions/") + name)}});
   }
 
   // Defines `type`, a message or an enum, the first time.
@@ -261,9 +263,9 @@ class Describer {
   Json SchemaOf(const pb::Descriptor& type) {
     switch (TextFormOf(type)) {
       case TextForm::kQuantity:
-        return Object(
-            With(Typed("string"),
-                 {{"description", Quote("Such as 250m or 4Gi. A request may give a number.")}}));
+        return Object(With(
+            Typed("string"),
+            {{"description", JsonString("Such as 250m or 4Gi. A request may give a number.")}}));
       case TextForm::kIntOrString:
         if (v3_) return R"({"oneOf":[{"type":"integer","format":"int32"},{"type":"string"}]})";
         return R"({"description":"An integer or a string."})";

@@ -8,6 +8,7 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 
+#include "core/api/codec/emit.h"
 #include "core/api/codec/encode.h"
 #include "core/api/proto/armada/common.pb.h"
 #include "core/base/check.h"

@@ -27,10 +27,7 @@ std::string FolderOf(JobBlobs kind, std::uint64_t folder) {
 }
 
 // Nothing for a file that is not ours.
-std::optional<Id> OwnerOf(std::string_view key) {
-  key.remove_prefix(key.rfind('/') + 1);
-  return Id::FromUlid(key.substr(0, key.find('.')));
-}
+std::optional<Id> OwnerOf(std::string_view key) { return Id::FromUlid(OwnerOfBlob(key)); }
 
 Status ListBlobs(BlobStore& blobs, JobBlobs kind, FilesByJob& files,
                  std::set<std::uint64_t>& folders_in_use, const std::stop_token& stop) {

@@ -1,11 +1,11 @@
 #include "daemon/retention/pruner.h"
 
-#include <sys/statvfs.h>
-
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
+#include "core/base/files.h"
 #include "core/os/system.h"
 #include "daemon/retention/choice.h"
 #include "daemon/retention/compaction.h"
@@ -23,9 +23,8 @@ constexpr std::int64_t kRoomForAnyCommit = std::int64_t{128} << 10U;
 constexpr int kTriesOnAFullDisk = 3;
 
 std::int64_t FreeBytes(const std::string& folder) {
-  struct statvfs disk{};
-  if (statvfs(folder.c_str(), &disk) != 0) return kAmpleRoom;
-  return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
+  const std::optional<DiskSpace> space = SpaceAt(folder);
+  return space ? space->free_bytes : kAmpleRoom;
 }
 
 class Pruner {

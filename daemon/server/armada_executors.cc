@@ -8,6 +8,7 @@
 #include "core/api/proto/armadad/fleet.pb.h"
 #include "core/api/proto/armadad/nodes.pb.h"
 #include "core/base/text.h"
+#include "daemon/cluster/executor_input.h"
 #include "daemon/cluster/hub.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/node_facts.h"
@@ -18,16 +19,8 @@ namespace {
 
 using google::protobuf::Empty;
 
-constexpr std::size_t kMaxExecutorNameBytes = 253;
 constexpr std::size_t kMaxCordonReasonBytes = 1000;
 constexpr std::size_t kMaxCordonedExecutors = 10'000;
-
-Status CheckExecutorName(const std::string& name) {
-  if (!name.empty() && name.size() <= kMaxExecutorNameBytes && Printable(name) == name)
-    return OkStatus();
-  return InvalidArgument("'{}' is not an executor's name; write 1 to {} printable characters",
-                         Excerpt(name), kMaxExecutorNameBytes);
-}
 
 Status CheckCordonReason(const std::string& reason) {
   if (reason.size() <= kMaxCordonReasonBytes) return OkStatus();

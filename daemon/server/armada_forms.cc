@@ -5,10 +5,9 @@
 namespace armada {
 
 StatusOr<api::JobSubmitRequestItem> ReadSpec(ViewReader& views, SpecId id) {
-  ASSIGN_OR_RETURN(const std::string bytes, views.Spec(id));
   api::JobSubmitRequestItem item;
-  if (item.ParseFromString(bytes)) return item;
-  return absl::DataLossError("a job's spec cannot be read");
+  RETURN_IF_ERROR(views.Spec(id, item));
+  return item;
 }
 
 api::Job ToApiJob(const JobRow& job, const api::JobSubmitRequestItem& spec,

@@ -7,6 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "core/tls/digest.h"
 #include "daemon/auth/identity.h"
 #include "daemon/auth/secrets.h"
 

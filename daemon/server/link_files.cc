@@ -19,8 +19,6 @@ namespace {
 namespace linkv1 = ::armadad::link::v1;
 using linkv1::FilePiece;
 
-// Of one stream of one container. By default, retention keeps no more of all logs together.
-constexpr std::uint64_t kMaxLogBytes = std::uint64_t{10} << 30U;
 // Outputs of the largest size, with their list.
 constexpr std::uint64_t kMaxOutputsBytes = std::uint64_t{65} << 30U;
 constexpr std::size_t kPartPieceBytes = std::size_t{256} << 10U;
@@ -83,7 +81,7 @@ Status PutLog(BlobStore& blobs, const LiveRun& live, const FilePiece& piece) {
                            Count(live.containers(), "container"));
   }
   if (!piece.data().empty()) {
-    RETURN_IF_ERROR(CheckPieceBound(piece, kMaxLogBytes));
+    RETURN_IF_ERROR(CheckPieceBound(piece, kMaxLogStreamBytes));
     const std::string key =
         live.LogKey(piece.container(), piece.kind() == FilePiece::STANDARD_ERROR);
     RETURN_IF_ERROR(ExplainStoring(blobs.Append(key, piece.offset(), piece.data())));

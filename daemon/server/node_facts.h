@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/base/names.h"
 #include "core/engine/engine.h"
 #include "daemon/executor/machine.h"
 

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/names.h"
 #include "core/os/system.h"
 #include "daemon/cluster/hub.h"
 #include "daemon/executor/machine.h"

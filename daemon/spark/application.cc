@@ -226,8 +226,7 @@ SparkApplication ReadSparkApplication(const Setting& task, const Section& fields
   ApplicationReader reader(has_source, conf);
   int kinds = 0;
   for (const Setting& entry : task.Entries()) {
-    std::string key = Lower(entry.key());
-    std::erase(key, '_');
+    const std::string key = Folded(entry.key());
     if (!entry.present() || !key.ends_with("task") || key.starts_with("x-")) continue;
     ++kinds;
     if (key == "sparkjartask") {

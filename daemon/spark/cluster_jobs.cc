@@ -8,6 +8,7 @@
 #include "core/scheduler/policy.h"
 #include "core/spec/annotations.h"
 #include "core/spec/expansion.h"
+#include "core/spec/job_spec.h"
 #include "core/spec/quantity.h"
 #include "core/spec/runtimes.h"
 #include "daemon/spark/bundled.h"
@@ -64,10 +65,6 @@ void SetVariable(const std::string& name, std::string_view value, k8s::Container
   k8s::EnvVar& variable = *variables.Add();
   variable.set_name(name);
   if (!value.empty()) variable.set_value(EscapeReferences(value));
-}
-
-void Annotate(std::string_view key, std::string value, Item& job) {
-  (*job.mutable_annotations())[std::string(key)] = std::move(value);
 }
 
 class GangPlanner {

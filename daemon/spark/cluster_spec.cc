@@ -102,15 +102,10 @@ void SetSparkProperty(const Setting& where, const std::string& key, const std::s
 }
 
 Section ReadRequestKeys(const Setting& setting, std::span<const std::string_view> keys) {
-  const auto fold = [](std::string_view key) {
-    std::string folded = Lower(key);
-    std::erase(folded, '_');
-    return folded;
-  };
   const std::vector<std::string> known(keys.begin(), keys.end());
   for (const Setting& entry : setting.Entries()) {
     const std::optional<std::string> meant = Closest(entry.key(), known);
-    if (entry.present() && meant && fold(*meant) != fold(entry.key()) &&
+    if (entry.present() && meant && Folded(*meant) != Folded(entry.key()) &&
         !entry.key().starts_with("x-")) {
       entry.Refuse(fmt::format("unknown key; did you mean {}?", *meant));
     }

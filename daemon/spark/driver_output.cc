@@ -93,9 +93,8 @@ StatusOr<OutputTail> ReadOutputTail(const Backend& backend, JobNumber job, bool 
   RETURN_IF_ERROR(backend.views.Read([&](ViewReader& views) {
     ASSIGN_OR_RETURN(const JobRow row, views.Job(job));
     RETURN_IF_ERROR(RequireKeptLogs(views, backend.blobs, row, row.attempts));
-    ASSIGN_OR_RETURN(const std::string bytes, views.Spec(row.spec));
     api::JobSubmitRequestItem spec;
-    spec.ParseFromString(bytes);
+    RETURN_IF_ERROR(views.Spec(row.spec, spec));
     key =
         JobLogKey(job, row.id, row.attempts, spec.pod_spec().initcontainers_size(), standard_error);
     return OkStatus();

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/http/urls.h"
 #include "daemon/executor/machine.h"

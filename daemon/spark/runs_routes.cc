@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/api/codec/emit.h"
 #include "core/api/codec/encode.h"
 #include "core/api/proto/armadad/spark_runs.pb.h"
 #include "core/base/text.h"
@@ -164,10 +165,8 @@ std::string PlacementFields(const v1::SparkRun& run) {
 StatusOr<std::string> AnswerPlacementSubmit(const Exchange& exchange) {
   ASSIGN_OR_RETURN(const v1::SparkRun run, exchange.Submit());
   // What the submit did, though the run may have moved on.
-  std::vector<std::string> warnings;
-  for (const std::string& warning : run.warnings()) warnings.push_back(JsonString(warning));
-  return fmt::format(R"({{"ident":"{}","state":"Planned","run_id":{},"warnings":[{}]}})",
-                     run.ident(), run.run_id(), Join(warnings, ","));
+  return fmt::format(R"({{"ident":"{}","state":"Planned","run_id":{},"warnings":{}}})", run.ident(),
+                     run.run_id(), JsonTexts(run.warnings()));
 }
 
 StatusOr<std::string> AnswerPlacementGet(const Exchange& exchange) {

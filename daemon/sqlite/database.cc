@@ -1,14 +1,16 @@
 #include "daemon/sqlite/database.h"
 
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <limits>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include <sqlite3.h>
+
+#include "core/base/files.h"
 
 namespace armada::sqlite {
 namespace {
@@ -135,11 +137,8 @@ StatusOr<std::int64_t> Database::FileBytes() {
 }
 
 std::int64_t Database::FreeDiskBytes() const {
-  struct statvfs disk{};
-  if (statvfs(path_.substr(0, path_.rfind('/')).c_str(), &disk) != 0) {
-    return std::numeric_limits<std::int64_t>::max();
-  }
-  return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
+  const std::optional<DiskSpace> space = SpaceAt(path_.substr(0, path_.rfind('/')));
+  return space ? space->free_bytes : std::numeric_limits<std::int64_t>::max();
 }
 
 StatusOr<bool> Database::ReleasePages() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/base/time.h"
 #include "core/os/system.h"
 #include "daemon/supervisor/procfs.h"
 #include "daemon/supervisor/scratch.h"
@@ -13,12 +14,6 @@ namespace {
 
 using Spec = supervisor::ContainerSpec;
 using State = Container::State;
-
-// Further off than this, a time would overflow the clock.
-std::chrono::seconds Seconds(std::int64_t count) {
-  constexpr std::int64_t kCentury = 100LL * 365 * 24 * 3600;
-  return std::chrono::seconds(std::min(count, kCentury));
-}
 
 std::int64_t Micros(const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; }
 
@@ -52,7 +47,7 @@ Pod::Pod(Id run, supervisor::PodSpec spec, const MemoryCgroups& cgroups,
   if (!spec_.refusal().empty()) {
     Stop(v1::CAUSE_FAILED_TO_START, "failed to start: " + spec_.refusal(), now);
   }
-  if (spec_.deadline_seconds() > 0) deadline_ = now + Seconds(spec_.deadline_seconds());
+  if (spec_.deadline_seconds() > 0) deadline_ = now + BoundedSeconds(spec_.deadline_seconds());
 }
 
 void Pod::Advance(Instant now) {
@@ -62,7 +57,7 @@ void Pod::Advance(Instant now) {
   if (!kill_at_ && deadline_ && now >= *deadline_) {
     Stop(v1::CAUSE_DEADLINE_EXCEEDED,
          fmt::format("deadline exceeded: stopped at its time limit of {}",
-                     HumanDuration(Seconds(spec_.deadline_seconds()))),
+                     HumanDuration(BoundedSeconds(spec_.deadline_seconds()))),
          now);
   }
   if (!kill_at_) return;
@@ -219,7 +214,7 @@ void Pod::WindDown() {
 std::optional<Instant> Pod::RestartTime(const Container& container) const {
   if (kill_at_ || !IsSidecar(container) || container.state() != State::kEnded) return std::nullopt;
   constexpr int kMostDoublings = 8;
-  return container.ended_at() + Seconds(1 << std::min(sidecar_restarts_, kMostDoublings));
+  return container.ended_at() + BoundedSeconds(1 << std::min(sidecar_restarts_, kMostDoublings));
 }
 
 const Container* Pod::Culprit() const {
@@ -232,6 +227,6 @@ const Container* Pod::Culprit() const {
   return first;
 }
 
-Instant Pod::AfterGrace(Instant now) const { return now + Seconds(spec_.grace_seconds()); }
+Instant Pod::AfterGrace(Instant now) const { return now + BoundedSeconds(spec_.grace_seconds()); }
 
 }  // namespace armada

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
 namespace {
@@ -13,8 +14,6 @@ using State = Container::State;
 
 constexpr auto kLongestHurriedCollect = std::chrono::seconds(30);
 constexpr std::size_t kMaxMessageBytes = 1000;
-// As docker and env give when it is they that failed, and not the command.
-constexpr int kOwnFailure = 125;
 
 }  // namespace
 

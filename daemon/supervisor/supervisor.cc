@@ -459,8 +459,7 @@ Status Supervise(const Home& home, int first_daemon) {
   ASSIGN_OR_RETURN(Fd lock, OpenFile(home.supervisor_lock(), O_RDWR | O_CREAT));
   if (flock(lock.get(), LOCK_EX) != 0) return SystemError(errno, "cannot lock the state folder");
 
-  const std::string boot_id(Trim(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
-  ASSIGN_OR_RETURN(Records records, Records::Open(home.supervisor_records(), boot_id));
+  ASSIGN_OR_RETURN(Records records, Records::Open(home.supervisor_records(), BootId()));
   ASSIGN_OR_RETURN(Fd listener, ListenAt(home.supervisor_socket()));
   Supervisor(std::move(lock), std::move(records), std::move(listener), std::move(signals))
       .Run(std::move(daemon));

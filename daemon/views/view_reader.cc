@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 
 namespace armada {
@@ -58,7 +59,7 @@ template <typename Place>
 void ReadRemotePlace(const v1::RunDetail& detail, Place& place) {
   if (!detail.has_remote()) return;
   const v1::RunDetail::Remote& remote = detail.remote();
-  const bool has_own_name = !remote.cluster().empty() && remote.cluster() != "local";
+  const bool has_own_name = !remote.cluster().empty() && remote.cluster() != kLocalExecutor;
   place.executor = has_own_name ? remote.cluster() : remote.name();
   place.node = remote.node();
   if constexpr (requires { place.pool; }) place.pool = remote.pool();
@@ -279,6 +280,12 @@ StatusOr<v1::SubmitterContext> ViewReader::Context(JobNumber submit) {
 
 StatusOr<std::string> ViewReader::Spec(SpecId id) {
   return One<std::string>("SELECT item FROM specs WHERE id = ?", ReadString, id);
+}
+
+Status ViewReader::Spec(SpecId id, google::protobuf::MessageLite& into) {
+  ASSIGN_OR_RETURN(const std::string bytes, Spec(id));
+  if (into.ParseFromString(bytes)) return OkStatus();
+  return absl::DataLossError("a job's spec cannot be read");
 }
 
 StatusOr<std::string> ViewReader::NodeDefinition(std::uint32_t id) {

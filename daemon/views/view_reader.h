@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <google/protobuf/message_lite.h>
+
 #include "daemon/sqlite/database.h"
 #include "daemon/views/rows.h"
 
@@ -40,6 +42,8 @@ class ViewReader {
   StatusOr<v1::SubmitterContext> Context(JobNumber submit);
   // A serialised api.JobSubmitRequestItem.
   StatusOr<std::string> Spec(SpecId id);
+  // The same, parsed.
+  Status Spec(SpecId id, google::protobuf::MessageLite& into);
   // A serialised logv1::Node.
   StatusOr<std::string> NodeDefinition(std::uint32_t id);
 

@@ -7,32 +7,13 @@
 #include <fmt/core.h>
 
 #include "core/api/codec/scalars.h"
+#include "core/api/codec/unicode.h"
 #include "core/base/text.h"
 
 namespace armada {
 namespace {
 
 using Kind = YamlNode::Kind;
-
-struct Character {
-  char32_t code = 0;
-  std::string_view bytes;
-};
-
-// A byte that is not UTF-8 gives U+FFFD.
-Character TakeCharacter(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const std::size_t length = lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  const std::string_view bytes = text.substr(0, length);
-  if (length > 1 && !IsUtf8(bytes)) {
-    text.remove_prefix(1);
-    return {.code = U'\uFFFD', .bytes = "\uFFFD"};
-  }
-  char32_t code = length == 1 ? lead : lead & (0x7FU >> length);
-  for (const char c : bytes.substr(1)) code = (code << 6U) | (static_cast<unsigned>(c) & 0x3FU);
-  text.remove_prefix(length);
-  return {.code = code, .bytes = bytes};
-}
 
 // Controls, and what YAML forbids or takes for a line break.
 bool NeedsEscape(char32_t code) {
@@ -76,7 +57,7 @@ bool CanBeLiteral(std::string_view text) {
 }
 
 std::string YamlString(std::string_view text) {
-  return CanBePlain(text) ? std::string(text) : Quote(text);
+  return CanBePlain(text) ? std::string(text) : JsonString(text);
 }
 
 void AppendJson(const YamlNode& node, std::string& out) {
@@ -85,7 +66,7 @@ void AppendJson(const YamlNode& node, std::string& out) {
       out += "null";
       break;
     case Kind::kScalar:
-      out += node.quoted ? Quote(node.text) : node.text;
+      out += node.quoted ? JsonString(node.text) : node.text;
       break;
     case Kind::kList:
       out += '[';
@@ -99,7 +80,7 @@ void AppendJson(const YamlNode& node, std::string& out) {
       out += '{';
       for (const YamlNode::Entry& entry : node.entries) {
         if (&entry != node.entries.data()) out += ',';
-        out += Quote(entry.key) + ':';
+        out += JsonString(entry.key) + ':';
         AppendJson(*entry.value, out);
       }
       out += '}';
@@ -171,7 +152,7 @@ std::string EmitYaml(const YamlNode& node) {
   return out;
 }
 
-std::string Quote(std::string_view text) {
+std::string JsonString(std::string_view text) {
   constexpr std::u32string_view kSpecial = U"\"\\\n\r\t";
   constexpr std::string_view kLetters = "\"\\nrt";
   std::string out = "\"";

@@ -16,6 +16,16 @@ std::string EmitJson(const YamlNode& node);
 std::string EmitYaml(const YamlNode& node);
 
 // `text` in double quotes, escaped so that it means the same in JSON and in YAML.
-std::string Quote(std::string_view text);
+std::string JsonString(std::string_view text);
+
+// A JSON array of strings.
+std::string JsonTexts(const auto& texts) {
+  std::string items;
+  for (const std::string& text : texts) {
+    if (!items.empty()) items += ',';
+    items += JsonString(text);
+  }
+  return "[" + items + "]";
+}
 
 }  // namespace armada

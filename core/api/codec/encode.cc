@@ -147,6 +147,4 @@ std::string ToYaml(const google::protobuf::Message& message) {
   return EmitYaml(FromMessage(message));
 }
 
-std::string JsonString(std::string_view text) { return Quote(text); }
-
 }  // namespace armada

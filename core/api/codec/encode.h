@@ -4,7 +4,6 @@
 // out, enums as numbers, Kubernetes types as in manifests. Bytes that are not UTF-8 become U+FFFD.
 
 #include <string>
-#include <string_view>
 
 namespace google::protobuf {
 class Message;
@@ -17,8 +16,5 @@ std::string ToJson(const google::protobuf::Message& message);
 
 // Block style, keys sorted, ending in a newline.
 std::string ToYaml(const google::protobuf::Message& message);
-
-// `text` as a JSON string, quotes included.
-std::string JsonString(std::string_view text);
 
 }  // namespace armada

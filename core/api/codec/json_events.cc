@@ -64,7 +64,7 @@ class JsonEvents final : public EventSource {
     event.quoted = false;
     SkipSpace();
     if (closers_.empty()) {
-      while (!exact_ && (Take("---") || Take("\xEF\xBB\xBF"))) SkipSpace();
+      while (!exact_ && (Take("---") || Take(kByteOrderMark))) SkipSpace();
       if (exact_ && std::exchange(begun_, true) && !rest_.empty()) return Expected("nothing more");
       event.line = line_;
       event.type = Type::kEndOfText;

@@ -12,7 +12,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kBinary = "this is binary data, not text; expected YAML or JSON";
 
 int LastLine(std::string_view text) { return 1 + static_cast<int>(std::ranges::count(text, '\n')); }
@@ -109,6 +108,20 @@ void AppendUtf8(char32_t code_point, std::string& out) {
   for (unsigned i = trailing; i-- > 0;) {
     out += static_cast<char>(0x80U | ((code_point >> (6 * i)) & 0x3FU));
   }
+}
+
+Character TakeCharacter(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const std::size_t length = lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  const std::string_view bytes = text.substr(0, length);
+  if (length > 1 && !IsUtf8(bytes)) {
+    text.remove_prefix(1);
+    return {.code = U'\uFFFD', .bytes = "\uFFFD"};
+  }
+  char32_t code = length == 1 ? lead : lead & (0x7FU >> length);
+  for (const char c : bytes.substr(1)) code = (code << 6U) | (static_cast<unsigned>(c) & 0x3FU);
+  text.remove_prefix(length);
+  return {.code = code, .bytes = bytes};
 }
 
 }  // namespace armada

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "core/api/codec/diagnostics.h"
 #include "core/base/status.h"
@@ -12,6 +13,14 @@ namespace armada {
 StatusOr<std::string> NormalizeText(std::string bytes, const Diagnostics& diagnostics);
 
 void AppendUtf8(char32_t code_point, std::string& out);
+
+struct Character {
+  char32_t code = 0;
+  std::string_view bytes;
+};
+
+// Takes the first off `text`, which must not be empty. A byte that is not UTF-8 gives U+FFFD.
+Character TakeCharacter(std::string_view& text);
 
 constexpr bool IsHighSurrogate(char32_t unit) { return unit >= 0xD800 && unit < 0xDC00; }
 constexpr bool IsLowSurrogate(char32_t unit) { return unit >= 0xDC00 && unit < 0xE000; }

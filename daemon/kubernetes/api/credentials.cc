@@ -6,6 +6,7 @@
 #include <absl/strings/escaping.h>
 #include <spdlog/spdlog.h>
 
+#include "core/api/codec/emit.h"
 #include "core/api/codec/scalars.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -42,8 +43,8 @@ std::string ExecInfo(const KubeAccess& access, const std::string& authority) {
     cluster = fmt::format(
         R"(,"cluster":{{"server":{},"tls-server-name":{},"insecure-skip-tls-verify":{},)"
         R"("certificate-authority-data":"{}","proxy-url":{}}})",
-        JsonQuote(access.server), JsonQuote(access.tls_server_name), access.insecure,
-        absl::Base64Escape(authority), JsonQuote(access.proxy_url));
+        JsonString(access.server), JsonString(access.tls_server_name), access.insecure,
+        absl::Base64Escape(authority), JsonString(access.proxy_url));
   }
   return fmt::format(
       R"({{"kind":"ExecCredential","apiVersion":"{}","spec":{{"interactive":false{}}}}})",
@@ -70,19 +71,19 @@ StatusOr<Time> RunPlugin(const KubeAccess& access, KubeCredential& credential,
   const YamlNode* status = json->Find("status");
   if (status == nullptr || JsonText(*json, "kind") != "ExecCredential" ||
       JsonText(*json, "apiVersion") != plugin.api_version) {
-    return LoginFailure("it printed no ExecCredential of {}", plugin.api_version);
+    return Unauthenticated("it printed no ExecCredential of {}", plugin.api_version);
   }
   ASSIGN_OR_RETURN(credential.token, ReadToken({.text = JsonText(*status, "token")}));
   credential.certificate = JsonText(*status, "clientCertificateData");
   credential.key = JsonText(*status, "clientKeyData");
   if (credential.certificate.empty() != credential.key.empty() ||
       (credential.token.empty() && credential.key.empty())) {
-    return LoginFailure("it gave neither a token, nor a certificate with its key");
+    return Unauthenticated("it gave neither a token, nor a certificate with its key");
   }
   const std::string expiry = JsonText(*status, "expirationTimestamp");
   if (expiry.empty()) return Time::max();
   const std::optional<UnixTime> time = ParseRfc3339(expiry);
-  if (!time) return LoginFailure("its expirationTimestamp '{}' is no time", Excerpt(expiry));
+  if (!time) return Unauthenticated("its expirationTimestamp '{}' is no time", Excerpt(expiry));
   return Time(std::chrono::seconds(time->seconds));
 }
 

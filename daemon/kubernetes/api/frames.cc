@@ -1,5 +1,6 @@
 #include "daemon/kubernetes/api/frames.h"
 
+#include "core/base/bytes.h"
 #include "core/base/text.h"
 
 namespace armada {
@@ -8,16 +9,6 @@ namespace {
 constexpr std::uint64_t kTwoBytesFollow = 126;
 constexpr std::uint64_t kEightBytesFollow = 127;
 constexpr std::uint64_t kTopBit = 0x80;
-
-std::uint64_t BigEndian(std::string_view bytes) {
-  std::uint64_t number = 0;
-  for (const char byte : bytes) number = (number << 8U) | static_cast<unsigned char>(byte);
-  return number;
-}
-
-void AppendBigEndian(std::uint64_t number, unsigned bytes, std::string& to) {
-  while (bytes-- > 0) to += static_cast<char>(number >> (8 * bytes));
-}
 
 StatusOr<std::optional<std::string_view>> TakePayload(std::string_view& bytes, std::size_t head,
                                                       std::uint64_t size) {

@@ -9,6 +9,7 @@
 #include "core/api/codec/yaml.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/login/remote_settings.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -17,7 +18,6 @@ namespace {
 using Kind = YamlNode::Kind;
 
 constexpr std::size_t kMaxFileBytes = std::size_t{16} << 20U;
-constexpr std::string_view kAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 // A map in one of the files. Reading goes on after a fault, and `fault` keeps the first.
 class Fields {
@@ -306,8 +306,8 @@ StatusOr<KubeAccess> InClusterAccess() {
   }
   if (host.find(':') != std::string::npos) host = fmt::format("[{}]", host);
   KubeAccess access{.server = fmt::format("https://{}:{}", host, port),
-                    .authority = {.file = fmt::format("{}/ca.crt", kAccountFolder)},
-                    .token = {.file = fmt::format("{}/token", kAccountFolder)}};
+                    .authority = {.file = fmt::format("{}/ca.crt", kServiceAccountFolder)},
+                    .token = {.file = fmt::format("{}/token", kServiceAccountFolder)}};
   RETURN_IF_ERROR(CheckUrl(access.server));
   if (!Exists(access.token.file)) {
     return FailedPrecondition("this pod has no {}; set automountServiceAccountToken: true",

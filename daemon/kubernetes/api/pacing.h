@@ -1,16 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <stop_token>
 
 #include "core/base/time.h"
 
 namespace armada {
 
 using Steady = std::chrono::steady_clock;
-
-// False if `stop` was requested first.
-bool SleepFor(Duration time, const std::stop_token& stop);
 
 // Waits that double from 0.1 s to 3 s. Each is drawn out at random, so that clients drift apart.
 class KubeBackoff {

@@ -9,6 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
+#include "core/os/system.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/api/watch.h"
 #include "daemon/kubernetes/cluster/node_forms.h"

@@ -11,6 +11,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "core/os/system.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/log_cursor.h"
 #include "daemon/kubernetes/cluster/pod_source.h"

@@ -11,6 +11,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <spdlog/spdlog.h>
 
+#include "core/os/system.h"
 #include "core/spec/quantity.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/usage.pb.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/time.h"
 #include "daemon/kubernetes/cluster/pod_source.h"
 
 namespace armada {
@@ -13,12 +14,6 @@ using Rule = PendingPodChecks::Rule;
 // A kubelet finishes pulling an image before it ends a pod, and only its word that nothing started
 // allows the lease to be given back.
 constexpr Duration kTimeToPull = std::chrono::minutes(10);
-
-// Kubernetes sets no upper bound, and a larger one would overflow.
-Duration Seconds(std::int64_t count) {
-  constexpr std::int64_t kCentury = std::int64_t{100} * 365 * 24 * 3600;
-  return std::chrono::seconds(std::clamp<std::int64_t>(count, 0, kCentury));
-}
 
 bool Passed(Duration deadline, Duration waited) {
   return deadline > Duration::zero() && waited > deadline;
@@ -141,7 +136,7 @@ std::optional<Halt> CheckPending(const PendingPodChecks& checks, const k8s::Pod&
 }
 
 std::optional<Halt> CheckDeadline(const k8s::Pod& pod, Duration margin, Time now) {
-  const Duration limit = Seconds(pod.spec().activedeadlineseconds());
+  const Duration limit = BoundedSeconds(pod.spec().activedeadlineseconds());
   const std::optional<Time> start = TimeOf(pod.status().starttime());
   if (limit == Duration::zero() || !start) return std::nullopt;
   if (now <= *start + limit + TimeToEnd(pod, std::nullopt, margin)) return std::nullopt;
@@ -152,8 +147,8 @@ std::optional<Halt> CheckDeadline(const k8s::Pod& pod, Duration margin, Time now
 Duration TimeToEnd(const k8s::Pod& pod, const std::optional<Halt>& halt, Duration margin) {
   const metav1::ObjectMeta& metadata = pod.metadata();
   const Duration grace =
-      Seconds(metadata.has_deletiontimestamp() ? metadata.deletiongraceperiodseconds()
-                                               : pod.spec().terminationgraceperiodseconds());
+      BoundedSeconds(metadata.has_deletiontimestamp() ? metadata.deletiongraceperiodseconds()
+                                                      : pod.spec().terminationgraceperiodseconds());
   const bool may_be_pulling = halt && halt->returns() && IsAcknowledged(pod) && !HasStarted(pod);
   return grace + margin + (may_be_pulling ? kTimeToPull : Duration::zero());
 }

@@ -6,7 +6,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "core/api/codec/encode.h"
+#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "daemon/kubernetes/objects/names.h"
 

@@ -3,6 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "core/os/system.h"
+
 namespace armada::pulsar {
 namespace {
 
@@ -27,13 +29,11 @@ Presence::Verdict Presence::Of(Term term) const {
 }
 
 void Presence::Run(const std::stop_token& stop) {
-  std::condition_variable_any never;
   // After an outage the leader too has to reconnect.
   for (Duration grace(0); !stop.stop_requested(); grace = 3 * kOverdue) {
     Listen(stop, grace).IgnoreError();
     Pronounce(0, Verdict::kAbout);
-    std::unique_lock lock(mutex_);
-    never.wait_for(lock, stop, kOverdue / 2, [] { return false; });
+    SleepFor(kOverdue / 2, stop);
   }
 }
 

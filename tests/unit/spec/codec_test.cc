@@ -3,6 +3,7 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <rapidcheck.h>
 
+#include "core/api/codec/emit.h"
 #include "core/api/codec/encode.h"
 #include "core/api/codec/schema.h"
 #include "core/api/codec/unicode.h"
