@@ -16,6 +16,7 @@ armada_library(cli_commands
     signals.cc simulate_command.cc submission.cc submit_commands.cc wait_commands.cc waiting.cc
     rerun_command.cc outputs_command.cc watch_command.cc workspace.cc lookout_command.cc
     runs_commands.cc
+    report_file.cc
   PUBLIC cli_client cli_ui
   PRIVATE cli_completion cli_doctor
           admin_protos core_codec core_git core_simulator core_spec monitor_protos report_protos

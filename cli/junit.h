@@ -9,12 +9,6 @@
 
 namespace armada {
 
-// kInvalidArgument if no report could be written there: better known before a wait than after it.
-Status CheckReportPath(const std::string& path);
-
-// Whether a later report would replace an earlier one, as it would not in a pipe or a device.
-bool CanRewriteReport(const std::string& path);
-
 // Reports every job of a tally that keeps all, with its attempts and output if `client` can fetch
 // them. A `problem` is one more case, an error, so that a report that lacks jobs is not green.
 // Readers of the file see the old content or the new.

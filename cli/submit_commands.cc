@@ -11,7 +11,7 @@
 #include "cli/cli.h"
 #include "cli/input.h"
 #include "cli/job_options.h"
-#include "cli/junit.h"
+#include "cli/report_file.h"
 #include "cli/signals.h"
 #include "cli/submission.h"
 #include "cli/waiting.h"

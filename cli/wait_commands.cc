@@ -7,7 +7,7 @@
 
 #include "cli/cli.h"
 #include "cli/job_output.h"
-#include "cli/junit.h"
+#include "cli/report_file.h"
 #include "cli/selector.h"
 #include "cli/wait_progress.h"
 #include "cli/waiting.h"

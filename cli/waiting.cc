@@ -9,6 +9,7 @@
 
 #include "cli/job_output.h"
 #include "cli/junit.h"
+#include "cli/report_file.h"
 #include "cli/selector.h"
 #include "cli/tally.h"
 #include "cli/ui/command.h"

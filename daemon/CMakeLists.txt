@@ -29,11 +29,12 @@ add_subdirectory(views)
 add_subdirectory(workspace)
 
 armada_library(daemon_app
-  SOURCES account_settings.cc daemon.cc log_commands.cc home_mark.cc log_settings.cc retention_settings.cc
-          runtime_settings.cc server_settings.cc settings.cc stop_conditions.cc
+  SOURCES account_settings.cc daemon.cc log_commands.cc home_lock.cc home_mark.cc log_settings.cc
+          retention_settings.cc runtime_settings.cc server_settings.cc settings.cc
+          stop_conditions.cc
   PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_reload daemon_retention
          daemon_server daemon_spark
   PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
 
-armada_program(armadad SOURCES main.cc
+armada_program(armadad SOURCES describe_flags.cc main.cc
   LIBRARIES core_codec core_tls daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)

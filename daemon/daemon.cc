@@ -1,13 +1,9 @@
 #include "daemon/daemon.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
-#include <thread>
 
 #include <spdlog/spdlog.h>
 
@@ -41,8 +37,6 @@
 
 namespace armada {
 namespace {
-
-using std::chrono::milliseconds;
 
 Status WithRemedy(const Status& status, const LogSettings& log) {
   if (!absl::IsDataLoss(status)) return status;
@@ -79,7 +73,7 @@ void WarnOfLostPolicies(const Engine& engine, std::vector<std::string>& warnings
   }
 }
 
-// The parts, in the order that they start. They stop in the opposite order.
+// The daemon's parts. ~Daemon stops those that call each other before any is destroyed.
 class Daemon {
  public:
   Daemon(const Home& home, const DaemonFlags& flags, const Settings& settings)
@@ -120,7 +114,7 @@ class Daemon {
     ASSIGN_OR_RETURN(Recovered state, AwaitStores());
     ASSIGN_OR_RETURN(blobs_, OpenBlobStore(settings_.blobs, home_.blobs()));
     const std::size_t jobs = state.db.jobs().size();
-    federation_.emplace(first_id_, home_.tokens());
+    federation_.emplace(first_id_, home_.tokens(), *blobs_);
     federation_->Configure(settings_.federation);
     MakeEngine();
     MakeRouter();
@@ -313,7 +307,7 @@ class Daemon {
     }
     // What happened while we were away is in the log before any client can ask.
     engine_->Execute([this](Engine& engine) { DeclareMachine(engine); }).IgnoreError();
-    federation_->Start(*engine_, *views_, *blobs_, *federation_->settings());
+    federation_->Start(*engine_, *views_, *federation_->settings());
     retention_->Start();
     spark_->conductor().Start();
   }
@@ -553,26 +547,6 @@ class Daemon {
 };
 
 }  // namespace
-
-StatusOr<Fd> LockHome(const Home& home) {
-  // A daemon that holds the lock and does not answer is starting or stopping.
-  constexpr milliseconds kLookInterval(10);
-  const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
-  ASSIGN_OR_RETURN(Fd lock, OpenFile(home.daemon_lock(), O_RDWR | O_CREAT));
-  while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) return SystemError(errno, "cannot lock the state folder");
-    if (ConnectTo(home.socket()).ok()) {
-      return Error(StatusCode::kAlreadyExists,
-                   "a daemon already serves {}; `armadactl daemon stop` stops it", home.folder());
-    }
-    if (std::chrono::steady_clock::now() > give_up) {
-      return Unavailable("another armadad holds {} and does not answer; end that process",
-                         home.daemon_lock());
-    }
-    std::this_thread::sleep_for(kLookInterval);
-  }
-  return lock;
-}
 
 Status Serve(const Home& home, const DaemonFlags& flags, const Settings& settings,
              const std::function<void()>& on_ready) {

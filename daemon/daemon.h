@@ -7,13 +7,9 @@
 
 namespace armada {
 
-// Takes the lock that makes this process the only writer of the state folder.
-// kAlreadyExists if a daemon is serving it.
-StatusOr<Fd> LockHome(const Home& home);
-
 // Puts the daemon's parts together and serves until told to stop by a client, SIGTERM or SIGINT, or
 // until the state folder is deleted. `settings` were loaded with `flags`, and SIGHUP loads them
-// again. Call it with the lock held, before any thread is started.
+// again. Call it with LockHome's lock held, before any thread is started.
 Status Serve(const Home& home, const DaemonFlags& flags, const Settings& settings,
              const std::function<void()>& on_ready);
 

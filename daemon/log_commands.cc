@@ -2,11 +2,8 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
-#include <condition_variable>
 #include <filesystem>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -14,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/blobs/copy_blobs.h"
+#include "daemon/home_lock.h"
 #include "daemon/home_mark.h"
 #include "daemon/host/log_copy.h"
 #include "daemon/replica/replica.h"
@@ -185,8 +183,6 @@ std::string JobsOf(const LogSummary& summary) {
                      summary.unfinished);
 }
 
-}  // namespace
-
 StatusOr<std::string> BackUp(const Home& home, const LogSettings& given, const std::string& file) {
   const LogSettings log = LogOf(home, given);
   if (Exists(file)) {
@@ -208,6 +204,7 @@ StatusOr<std::string> BackUp(const Home& home, const LogSettings& given, const s
       PlaceOf(home, log), Printable(file), JobsOf(summary));
 }
 
+// `file` may be empty, to check the daemon's log.
 StatusOr<std::string> Verify(const Home& home, const LogSettings& given, const std::string& file) {
   const LogSettings log = LogOf(home, given);
   const Workbench bench(std::filesystem::temp_directory_path());
@@ -298,6 +295,40 @@ StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& given) {
   RETURN_IF_ERROR(MoveDatabase(path, home.views()));
   return fmt::format("Rebuilt {} from the log in {}, up to record {}.", Printable(home.views()),
                      PlaceOf(home, log), end);
+}
+
+}  // namespace
+
+StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
+                                    const std::string& command, const LogOptions& options) {
+  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
+  if (command == "backup") return BackUp(home, settings.log, options.file);
+  if (command == "verify") return Verify(home, settings.log, options.file);
+  RETURN_IF_ERROR(home.Prepare());
+  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  if (command == "restore")
+    return Restore(home, settings.log, options.file, options.keep_unfinished);
+  if (command == "rebuild-views") return RebuildViews(home, settings.log);
+  Settings old;
+  if (!options.from.empty()) {
+    ASSIGN_OR_RETURN(old, LoadSettings(home, {.config = options.from, .by_armadactl = true}));
+  }
+  return MoveLog(home, old, settings);
+}
+
+Status RunRecover(const Home& home) {
+  if (!Exists(home.event_log())) return NotFound("there is no event log at {}", home.event_log());
+  RETURN_IF_ERROR(home.Prepare());
+  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  ASSIGN_OR_RETURN(const bool mended, MendBase(home.event_log(), home.views()));
+  if (mended) {
+    fmt::print("The history in {} was damaged, and was written anew from {}. Nothing was lost.\n",
+               home.event_log(), home.views());
+    return OkStatus();
+  }
+  ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
+  fmt::print("{}\n", report);
+  return OkStatus();
 }
 
 }  // namespace armada

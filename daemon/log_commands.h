@@ -1,7 +1,8 @@
 #pragma once
 
-// What `armadad` does to a log as a whole. Each returns a report for the user.
+// What `armadad` does to a log as a whole.
 
+#include <array>
 #include <string>
 
 #include "core/os/home.h"
@@ -9,14 +10,22 @@
 
 namespace armada {
 
-// These two may run beside a daemon. `file` may be empty for Verify, to check the daemon's log.
-StatusOr<std::string> BackUp(const Home& home, const LogSettings& given, const std::string& file);
-StatusOr<std::string> Verify(const Home& home, const LogSettings& given, const std::string& file);
+struct LogOptions {
+  std::string file;
+  std::string from;
+  bool keep_unfinished = false;
+};
 
-// These need the state folder's lock, and the first two a log that is empty and has no leader.
-StatusOr<std::string> Restore(const Home& home, const LogSettings& given, const std::string& file,
-                              bool keep_unfinished);
-StatusOr<std::string> MoveLog(const Home& home, const Settings& from, const Settings& to);
-StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& given);
+inline constexpr std::array kLogCommands = {"backup", "verify", "restore", "move-log",
+                                            "rebuild-views"};
+
+// Runs one of those, and returns a report for the user. `backup` and `verify` may run beside a
+// daemon. The others take the state folder's lock, and `restore` and `move-log` need a log that is
+// empty and has no leader.
+StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
+                                    const std::string& command, const LogOptions& options);
+
+// Keeps what can be read of the state folder's own log, under its lock, and prints a report.
+Status RunRecover(const Home& home);
 
 }  // namespace armada

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <exception>
@@ -12,7 +11,6 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/os/launch.h"
 #include "core/os/service.h"
@@ -23,10 +21,10 @@
 #include "daemon/auth/passwords.h"
 #include "daemon/auth/secrets.h"
 #include "daemon/daemon.h"
+#include "daemon/describe_flags.h"
 #include "daemon/executor/gpus.h"
-#include "daemon/host/log_copy.h"
+#include "daemon/home_lock.h"
 #include "daemon/log_commands.h"
-#include "daemon/retention/compaction.h"
 #include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/supervisor.h"
@@ -89,29 +87,6 @@ Status RunCheck(const Home& home, const DaemonFlags& flags) {
   return OkStatus();
 }
 
-Status RunRecover(const Home& home) {
-  if (!Exists(home.event_log())) return NotFound("there is no event log at {}", home.event_log());
-  RETURN_IF_ERROR(home.Prepare());
-  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
-  ASSIGN_OR_RETURN(const bool mended, MendBase(home.event_log(), home.views()));
-  if (mended) {
-    fmt::print("The history in {} was damaged, and was written anew from {}. Nothing was lost.\n",
-               home.event_log(), home.views());
-    return OkStatus();
-  }
-  ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
-  fmt::print("{}\n", report);
-  return OkStatus();
-}
-
-struct LogOptions {
-  std::string file;
-  std::string from;
-  bool keep_unfinished = false;
-};
-
-constexpr std::array kLogCommands = {"backup", "verify", "restore", "move-log", "rebuild-views"};
-
 void AddLogCommands(CLI::App& app, LogOptions& options) {
   const auto add = [&](const char* name, const char* help) {
     return app.add_subcommand(name, help)->fallthrough();
@@ -132,23 +107,6 @@ void AddLogCommands(CLI::App& app, LogOptions& options) {
                    "The configuration that says where they are (default: in the state folder)")
       ->type_name("FILE");
   add("rebuild-views", "Make this state folder's history anew from the event log");
-}
-
-StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
-                                    const std::string& command, const LogOptions& options) {
-  ASSIGN_OR_RETURN(const Settings settings, LoadSettings(home, flags));
-  if (command == "backup") return BackUp(home, settings.log, options.file);
-  if (command == "verify") return Verify(home, settings.log, options.file);
-  RETURN_IF_ERROR(home.Prepare());
-  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
-  if (command == "restore")
-    return Restore(home, settings.log, options.file, options.keep_unfinished);
-  if (command == "rebuild-views") return RebuildViews(home, settings.log);
-  Settings old;
-  if (!options.from.empty()) {
-    ASSIGN_OR_RETURN(old, LoadSettings(home, {.config = options.from, .by_armadactl = true}));
-  }
-  return MoveLog(home, old, settings);
 }
 
 Status RunHashPassword() {
@@ -213,36 +171,6 @@ CLI::App& AddExecutor(CLI::App& app, ExecutorOptions& options, std::string& outp
       ->check(CLI::IsMember({"text", "json"}).description(""));
   executor.add_subcommand("stop", "Stop it, and leave its jobs running");
   return executor;
-}
-
-// In the form of `armadactl __describe`, for scripts/generate to make the manual page from.
-std::string Describe(const CLI::App& app, const std::string& path) {
-  std::vector<std::string> options;
-  std::vector<std::string> arguments;
-  for (const CLI::Option* option : app.get_options()) {
-    if (option->get_group().empty() || option == app.get_help_ptr()) continue;
-    const std::vector<std::string>& letters = option->get_snames();
-    (option->get_positional() ? arguments : options)
-        .push_back(fmt::format(
-            R"({{"name":{},"shortName":{},"type":{},"help":{},"heading":"","repeats":false}})",
-            JsonString(option->get_name()), JsonString(letters.empty() ? "" : "-" + letters[0]),
-            JsonString(option->get_items_expected_max() > 0 ? option->get_type_name() : ""),
-            JsonString(option->get_description())));
-  }
-  std::vector<std::string> commands;
-  for (const CLI::App* sub : app.get_subcommands({})) {
-    commands.push_back(Describe(*sub, path + " " + sub->get_name()));
-  }
-  std::vector<std::string> examples;
-  const std::string footer = app.get_footer();
-  for (const std::string_view line : Split(footer, '\n')) {
-    if (line.starts_with("  ")) examples.push_back(JsonString(Trim(line)));
-  }
-  return fmt::format(
-      R"({{"path":{},"summary":{},"aliases":[],"examples":[{}],"options":[{}],"arguments":[{}],)"
-      R"("takesCommand":false,"runs":true,"commands":[{}]}})",
-      JsonString(path), JsonString(app.get_description()), Join(examples, ","), Join(options, ","),
-      Join(arguments, ","), Join(commands, ","));
 }
 
 int Exit(std::string_view program, const Status& status) {
@@ -333,7 +261,7 @@ int Main(int argc, char** argv) {
   if (new_token->parsed()) return Exit("armadad", RunNewToken());
 
   if (*describe || *print_enforcement) {  // The second is for `armadactl doctor`.
-    fmt::print("{}\n", *describe ? Describe(app, app.get_name())
+    fmt::print("{}\n", *describe ? DescribeCommandLine(app, app.get_name())
                                  : std::string(MemoryCgroups(OwnCgroup("memory")).method()));
     return 0;
   }

@@ -16,6 +16,7 @@
 #include "core/base/text.h"
 #include "core/git/environment.h"
 #include "core/git/packer.h"
+#include "core/git/path_rules.h"
 #include "core/git/programs.h"
 #include "core/os/system.h"
 
@@ -110,7 +111,8 @@ class WorkTree {
         repository_(repository),
         top_(git.repository_workdir(repository)),
         prefix_(std::move(prefix)),
-        depth_(depth) {}
+        depth_(depth),
+        rules_(repository) {}
 
   // `index_file`, if not empty, stands in for the repository's own.
   Status Freeze(const std::string& index_file) {
@@ -123,7 +125,7 @@ class WorkTree {
     RETURN_IF_ERROR(ReadHead(frozen));
     RETURN_IF_ERROR(ReadIndex(index_file));
     RETURN_IF_ERROR(AdoptGitsRuleFiles(repository_, scratch + ".config"));
-    NoteFiltersOutsideTheTree();
+    rules_.NoteFiltersOutsideTheTree();
 
     ASSIGN_OR_RETURN(const Fd top, OpenFile(top_, O_RDONLY | O_DIRECTORY));
     ASSIGN_OR_RETURN(const std::optional<TreeEntry> files, AddFolder(top.get(), "", false));
@@ -205,9 +207,9 @@ class WorkTree {
     }
     const StatusOr<std::vector<std::string>> names = ListFolder(folder);
     RETURN_IF_ERROR(Unreadable(names.status(), path));
-    if (std::ranges::binary_search(*names, ".gitignore")) NoteExceptions(folder);
+    if (std::ranges::binary_search(*names, ".gitignore")) rules_.NoteExceptions(folder);
     if (std::ranges::binary_search(*names, ".gitattributes")) {
-      NoteFilters(JoinPath(top_ + path, ".gitattributes"));
+      rules_.NoteFilters(JoinPath(top_ + path, ".gitattributes"));
     }
 
     GitTreeBuilder builder;
@@ -238,7 +240,10 @@ class WorkTree {
     }
     if (S_ISDIR(item.info.st_mode)) return AddSubfolder(item, in_ignored);
     if (!S_ISREG(item.info.st_mode) && !S_ISLNK(item.info.st_mode)) return std::nullopt;
-    if (item.tracked == nullptr && (in_ignored || IsIgnored(item))) return std::nullopt;
+    if (item.tracked == nullptr &&
+        (in_ignored || rules_.IsIgnored(item.path, /*is_folder=*/false))) {
+      return std::nullopt;
+    }
 
     all_.bytes += item.info.st_size;
     if (++all_.files > kMaxSnapshotFiles || all_.bytes > kMaxSnapshotBytes) {
@@ -256,7 +261,8 @@ class WorkTree {
     const bool submodule = item.tracked != nullptr && item.tracked->mode == GIT_FILEMODE_COMMIT;
     const auto next = tracked_.lower_bound(item.path + "/");
     const bool has_tracked = next != tracked_.end() && next->first.starts_with(item.path + "/");
-    const bool ignored = !submodule && (in_ignored || IsIgnored(item));
+    const bool ignored =
+        !submodule && (in_ignored || rules_.IsIgnored(item.path, /*is_folder=*/true));
     if (ignored && !has_tracked) return std::nullopt;
     if (submodule && !OutsideSparseCheckout(*item.tracked)) --unseen_;
 
@@ -293,7 +299,7 @@ class WorkTree {
     const bool same_size = tracked != nullptr && HoldsBlob(tracked->id, item.info.st_size);
     const bool untouched = tracked != nullptr && LooksAsIndexed(*tracked, item.info);
     // What git stores of such a file is not what is on disk.
-    const bool converted = untouched && (!same_size || HasFilter(item));
+    const bool converted = untouched && (!same_size || rules_.HasFilter(item.path));
     all_.dirty |= tracked == nullptr || tracked->mode != entry.mode;
 
     // A file that was written in the same instant as the index may have changed again unseen.
@@ -311,7 +317,7 @@ class WorkTree {
       if (absl::IsNotFound(content.status())) return std::nullopt;
       RETURN_IF_ERROR(Unreadable(content.status(), item.path));
       if (item.info.st_size <= kMaxLfsPointerBytes && content->starts_with(kLfsPointerStart) &&
-          HasFilter(item)) {
+          rules_.HasFilter(item.path)) {
         all_.lfs_pointers.Add(JoinPath(prefix_, item.path));
       }
       RETURN_IF_ERROR(
@@ -363,67 +369,6 @@ class WorkTree {
            type == GIT_OBJECT_BLOB && std::cmp_equal(stored, size);
   }
 
-  // To ask for each file's attributes would take most of the time, and few trees have filters.
-  void NoteFilters(const std::string& attributes) {
-    if (may_have_filters_ || !Exists(attributes)) return;
-    const StatusOr<std::string> text = ReadFile(attributes);
-    may_have_filters_ = !text.ok() || text->find("filter") != std::string::npos;
-  }
-
-  void NoteFiltersOutsideTheTree() {
-    GitConfig config;
-    git_config_entry* chosen = nullptr;
-    may_have_filters_ = git.repository_config(config.out(), repository_) < 0 ||
-                        git.config_get_entry(&chosen, config.get(), "core.attributesfile") == 0;
-    git.config_entry_free(chosen);
-    NoteFilters(JoinPath(git.repository_commondir(repository_), "info/attributes"));
-    NoteFilters(GetEnv("XDG_CONFIG_HOME") + "/git/attributes");
-    NoteFilters(UserFolder() + "/.config/git/attributes");
-    NoteFilters("/etc/gitattributes");
-  }
-
-  bool HasFilter(const Item& item) const {
-    if (!may_have_filters_) return false;
-    const char* filter = nullptr;
-    return git.attr_get(&filter, repository_, 0, item.path.c_str(), "filter") < 0 ||
-           git.attr_value(filter) == GIT_ATTR_VALUE_STRING;
-  }
-
-  // libgit2 drops a line such as `!keep.log` unless the rule that it overrides is in the same file.
-  // So git is asked about the names that such lines end in.
-  void NoteExceptions(int folder) {
-    constexpr std::size_t kMaxRulesBytes = std::size_t{1} << 20U;
-    const StatusOr<Fd> file = OpenFileIn(folder, ".gitignore");
-    if (!file.ok()) return;
-    const std::string rules = ReadAll(file->get(), ".gitignore", kMaxRulesBytes).value_or("");
-    for (std::string_view line : Split(rules, '\n')) {
-      line = Trim(line);
-      if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-      if (!line.starts_with('!')) continue;
-      line.remove_prefix(1);
-      if (line.ends_with('/')) line.remove_suffix(1);
-      exceptions_.emplace(line.substr(line.rfind('/') + 1));
-    }
-  }
-
-  bool IsIgnored(const Item& item) {
-    int ignored = 0;
-    git.ignore_path_is_ignored(&ignored, repository_, item.path.c_str());
-    const auto is_or_holds_it = [&](const std::string& folder) {
-      return item.path.starts_with(folder);
-    };
-    if (ignored == 0 ||
-        (!exceptions_.contains(item.name) && std::ranges::none_of(excepted_, is_or_holds_it))) {
-      return ignored != 0;
-    }
-    const StatusOr<GitResult> answer =
-        RunGitIn(repository_, {"check-ignore", "--quiet", "--no-index", "--", "./" + item.path});
-    if (!answer.ok() || answer->exit_code != 1) return true;
-    // libgit2 will take all that is in such a folder for ignored, too.
-    if (S_ISDIR(item.info.st_mode)) excepted_.push_back(item.path + "/");
-    return false;
-  }
-
   std::string Shown(const std::string& path) const { return Excerpt(top_ + path, 300); }
 
   Status Unreadable(const Status& status, const std::string& path) const {
@@ -444,9 +389,7 @@ class WorkTree {
   timespec indexed_at_{};
   std::map<std::string_view, const git_index_entry*> tracked_;
   std::size_t unseen_ = 0;  // Tracked, and not yet found on disk.
-  bool may_have_filters_ = false;
-  std::set<std::string> exceptions_;
-  std::vector<std::string> excepted_;
+  PathRules rules_;
 };
 
 std::vector<std::string> WarningsOf(const Freezing& all) {

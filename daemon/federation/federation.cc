@@ -13,13 +13,11 @@ constexpr int kMostLogCopies = 256;
 
 }  // namespace
 
-void Federation::Start(EngineHost& engine, Views& views, BlobStore& blobs,
-                       FederationSettings settings) {
+void Federation::Start(EngineHost& engine, Views& views, FederationSettings settings) {
   {
     const std::scoped_lock lock(mutex_);
     engine_ = &engine;
     views_ = &views;
-    blobs_ = &blobs;
   }
   Configure(std::move(settings));
 }
@@ -61,7 +59,7 @@ void Federation::StartLiaisons() {
   };
   for (const auto& [name, config] : settings_->remotes) {
     remotes_[name] = {
-        std::make_shared<Liaison>(config, Liaison::Surroundings{*engine_, *views_, *blobs_, own_id_,
+        std::make_shared<Liaison>(config, Liaison::Surroundings{*engine_, *views_, blobs_, own_id_,
                                                                 token_folder_, on_health}),
         std::make_shared<RemoteClient>(config, token_folder_)};
   }
@@ -150,7 +148,7 @@ StatusOr<std::unique_ptr<LogCopy>> Federation::CopyLogs(ViewReader& views, const
                                                         Waker waker) {
   const bool ran = run.started_us != 0 || (run.outcome && run.outcome->has_exit_code());
   if (!run.detail.has_remote() || !ran) return nullptr;
-  ASSIGN_OR_RETURN(const bool whole, blobs_->Has(WholeCopyKey(job.number, job.id, run.attempt)));
+  ASSIGN_OR_RETURN(const bool whole, blobs_.Has(WholeCopyKey(job.number, job.id, run.attempt)));
   if (whole) return nullptr;
 
   LogCopy::Source source{.job = job.number,
@@ -183,7 +181,7 @@ StatusOr<std::unique_ptr<LogCopy>> Federation::CopyLogs(ViewReader& views, const
                  "the output of {} remote jobs is being read already; try again later",
                  kMostLogCopies);
   }
-  return std::make_unique<LogCopy>(std::move(client), *blobs_, std::move(source), std::move(waker),
+  return std::make_unique<LogCopy>(std::move(client), blobs_, std::move(source), std::move(waker),
                                    std::move(permit));
 }
 

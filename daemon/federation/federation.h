@@ -23,11 +23,11 @@ class Federation {
   };
 
   // `own_id` tells this daemon from every other.
-  Federation(std::string own_id, std::string token_folder)
-      : own_id_(std::move(own_id)), token_folder_(std::move(token_folder)) {}
+  Federation(std::string own_id, std::string token_folder, BlobStore& blobs)
+      : own_id_(std::move(own_id)), token_folder_(std::move(token_folder)), blobs_(blobs) {}
 
   // The engine's listeners may be called before this.
-  void Start(EngineHost& engine, Views& views, BlobStore& blobs, FederationSettings settings);
+  void Start(EngineHost& engine, Views& views, FederationSettings settings);
   // Calls under way are cut off, and taken up again as after a crash.
   void Configure(FederationSettings settings);
   // It calls the engine no more.
@@ -65,12 +65,14 @@ class Federation {
   // With configure_mutex_ held.
   void StopLiaisons();
   void StartLiaisons();
+  // With mutex_ held.
   void TellEngine(EngineHost& engine) const;
   // Null if there is no such remote.
   std::shared_ptr<RemoteClient> ClientOf(const std::string& remote) const;
 
   const std::string own_id_;
   const std::string token_folder_;
+  BlobStore& blobs_;
   Notifier notifier_;
   std::atomic<std::uint64_t> health_version_ = 1;
   std::atomic<int> log_copies_ = 0;
@@ -79,7 +81,6 @@ class Federation {
   mutable std::mutex mutex_;
   EngineHost* engine_ = nullptr;
   Views* views_ = nullptr;
-  BlobStore* blobs_ = nullptr;
   std::shared_ptr<const FederationSettings> settings_ = std::make_shared<FederationSettings>();
   std::map<std::string, Remote> remotes_;
 };

@@ -57,7 +57,6 @@ struct RunRow {
   Id id;
   JobNumber job = 0;
   std::uint32_t attempt = 0;
-  std::uint32_t node_id = 0;
   // For a run on a remote, these three are as `detail` has them.
   std::string node;
   std::string executor;

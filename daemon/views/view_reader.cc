@@ -133,14 +133,13 @@ JobLinkRow ReadLink(Row row) {
 }
 #define CURRENT_OF_SET "INDEXED BY jobs_by_set WHERE job_set = ?1 AND superseded_by IS NULL "
 
-#define SELECT_RUNS                                                                           \
-  "SELECT runs.id, job, attempt, node, name, executor, pool, leased_us, started_us, outcome," \
+#define SELECT_RUNS                                                                     \
+  "SELECT runs.id, job, attempt, name, executor, pool, leased_us, started_us, outcome," \
   " preempt_user, preempt_reason, detail FROM runs LEFT JOIN nodes ON nodes.id = node "
 RunRow ReadRun(Row row) {
   RunRow run{.id = Id::FromBytes(row.Bytes()),
              .job = static_cast<JobNumber>(row.Int()),
              .attempt = static_cast<std::uint32_t>(row.Int()),
-             .node_id = static_cast<std::uint32_t>(row.Int()),
              .node = row.String(),
              .executor = row.String(),
              .pool = row.String(),

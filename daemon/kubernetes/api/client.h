@@ -72,19 +72,6 @@ KubeReply ListEach(KubeClient& client, const KubeSelection& selection,
                    const std::function<void(const std::string&)>& item,
                    const std::stop_token& stop);
 
-template <typename Object>
-StatusOr<std::vector<Object>> ListAll(KubeClient& client, const KubeSelection& selection,
-                                      const std::stop_token& stop) {
-  std::vector<Object> objects;
-  bool sound = true;
-  const auto add = [&](const std::string& item) {
-    sound = objects.emplace_back().ParseFromString(item) && sound;
-  };
-  RETURN_IF_ERROR(ListEach(client, selection, add, stop).status());
-  if (!sound) return Unavailable("the list of {} is malformed", selection.kind.plural);
-  return objects;
-}
-
 // The items of the reply to one KubeList, for use with Send. Later pages are not fetched.
 StatusOr<std::vector<std::string>> ItemsOfPage(const KubeReply& reply);
 

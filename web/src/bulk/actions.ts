@@ -13,7 +13,7 @@ export interface Batch {
   ids: string[];
 }
 
-export interface Sent {
+interface Sent {
   changed: number;
   /** Why, for each job that was refused. */
   refusals?: string[];

@@ -1,7 +1,7 @@
 import { BASE } from "../paths";
 
 /** The ways to sign in that the daemon offers. */
-export interface SignInConfig {
+interface SignInConfig {
   anonymous: boolean;
   password: boolean;
   token: boolean;

@@ -16,7 +16,7 @@ interface Point {
 /** The number of nodes, and each edge's parent and child. */
 export type Shape = [number, [number, number][]];
 
-export interface Layout {
+interface Layout {
   width: number;
   height: number;
   /** Top left corners. */
