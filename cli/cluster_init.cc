@@ -212,7 +212,7 @@ StatusOr<int> InitCluster(const Home& home, const ClusterInitFlags& flags) {
         "the daemon's configuration comes from a URL, which cannot be edited from here; set "
         "server.grpcListen, server.tls, auth.joinTokenAuth and cluster.advertise there");
   }
-  const StatusOr<std::string> before = ReadFile(path);
+  const StatusOr<std::string> before = ReadFile(path, kMaxConfigBytes);
   if (!before.ok() && !absl::IsNotFound(before.status())) return before.status();
   ASSIGN_OR_RETURN(YamlNode::Ptr root, ParseYaml(before.value_or(""), path));
 

@@ -19,6 +19,7 @@
 #include "core/api/codec/emit.h"
 #include "core/api/proto/armadad/fleet.pb.h"
 #include "core/base/amounts.h"
+#include "core/base/folders.h"
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/service.h"
@@ -31,7 +32,7 @@ namespace {
 using Words = Command::Words;
 
 constexpr auto kAnswerTimeout = std::chrono::seconds(60);
-constexpr std::size_t kMaxLogBytes = std::size_t{256} << 20U;
+constexpr std::size_t kDaemonLogChunkBytes = std::size_t{1} << 20U;
 
 struct DaemonFlags {
   std::string config;
@@ -328,9 +329,14 @@ StatusOr<int> ShowLog(const Home& home, const DaemonFlags&) {
     Note(fmt::format("no daemon has been started in {}", home.folder()));
     return kSuccess;
   }
-  ASSIGN_OR_RETURN(const std::string log, ReadFile(home.daemon_log(), kMaxLogBytes));
-  Print(log);
-  return kSuccess;
+  ASSIGN_OR_RETURN(const Fd log, OpenFile(home.daemon_log(), O_RDONLY));
+  for (std::uint64_t offset = 0;; offset += kDaemonLogChunkBytes) {
+    const StatusOr<std::string> chunk = ReadAt(log.get(), offset, kDaemonLogChunkBytes);
+    RETURN_IF_ERROR(WithContext(chunk.status(), Printable(home.daemon_log())));
+    Print(*chunk);
+    if (chunk->size() < kDaemonLogChunkBytes) return kSuccess;
+    RETURN_IF_ERROR(FlushOutput());
+  }
 }
 
 Command& AddStartFlags(Command& command, DaemonFlags& flags) {

@@ -8,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
+#include "core/engine/retries.h"
 #include "core/os/addresses.h"
 #include "core/os/sockets.h"
 #include "core/os/system.h"
@@ -59,18 +60,6 @@ bool AdmitsExecutors(const AuthSettings& auth) {
   return std::ranges::any_of(auth.mappings->groups, grants) ||
          std::ranges::any_of(auth.mappings->scopes, grants) ||
          std::ranges::any_of(auth.mappings->claims, grants);
-}
-
-void WarnOfLostPolicies(const Engine& engine, std::vector<std::string>& warnings) {
-  for (const Queue& queue : engine.db().queues()) {
-    const auto& names = queue.settings.retry_policies();
-    if (!queue.exists || names.empty() || engine.policy().retries.policies.contains(names[0]))
-      continue;
-    warnings.push_back(
-        fmt::format("queue {} has the retry policy '{}', which is no longer defined; define it, or "
-                    "update the queue",
-                    queue.name, Excerpt(names[0])));
-  }
 }
 
 // The daemon's parts. ~Daemon stops those that call each other before any is destroyed.
@@ -371,7 +360,9 @@ class Daemon {
     Status status = engine_->ExecuteAfterRecall([&](Engine& engine) {
       undo = put_in_force(engine.policy(), machine_, gpus_);
       adopt(engine);
-      WarnOfLostPolicies(engine, settings.warnings);
+      for (std::string& warning : RetryPolicyWarnings(engine.policy().retries, engine.db())) {
+        settings.warnings.push_back(std::move(warning));
+      }
     });
     if (!status.ok() && undo) engine_->Post(std::move(undo));
     return status;

@@ -270,7 +270,8 @@ StatusOr<Settings> LoadSettings(const Home& home, const DaemonFlags& flags) {
 StatusOr<std::optional<std::string>> ReadConfigText(const Home& home, const DaemonFlags& flags,
                                                     const std::stop_token& stop) {
   if (HasScheme(flags.config)) return FetchConfig(flags.config, stop);
-  StatusOr<std::string> text = ReadFile(flags.config.empty() ? home.config() : flags.config);
+  StatusOr<std::string> text =
+      ReadFile(flags.config.empty() ? home.config() : flags.config, kMaxConfigBytes);
   if (text.ok()) return text;
   if (flags.config.empty() && absl::IsNotFound(text.status())) return std::nullopt;
   return InvalidArgument("{}", Message(text.status()));

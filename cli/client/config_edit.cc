@@ -23,6 +23,7 @@
 #include "core/base/check.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "core/os/home.h"
 
 namespace armada {
 namespace {
@@ -250,7 +251,7 @@ Status Set(const std::string& path, std::span<const KeyChange> changes) {
     if (!S_ISREG(info.st_mode)) return FailedPrecondition("it is not a regular file");
     // A rename would pay no heed to the file's own mode.
     if (access(path.c_str(), W_OK) != 0) return SystemError(errno, "cannot write it");
-    ASSIGN_OR_RETURN(text, ReadFile(path));
+    ASSIGN_OR_RETURN(text, ReadFile(path, kMaxConfigBytes));
   }
   if (text.find('\0') != std::string::npos) {
     ASSIGN_OR_RETURN(text, NormalizeText(std::move(text), Diagnostics(path, /*strict=*/true)));

@@ -6,6 +6,7 @@
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/git/libgit2.h"
+#include "core/os/home.h"
 #include "core/os/system.h"
 
 namespace armada {
@@ -14,7 +15,8 @@ namespace {
 // Empty also if the file is at fault, which another check reports.
 std::string ConfiguredEngine(const Home& home) {
   const std::string path = DaemonConfigPath(home);
-  const StatusOr<YamlNode::Ptr> root = ParseYaml(ReadFile(path).value_or(""), path);
+  const StatusOr<YamlNode::Ptr> root =
+      ParseYaml(ReadFile(path, kMaxConfigBytes).value_or(""), path);
   const YamlNode* section = root.ok() ? (*root)->Find("container") : nullptr;
   const YamlNode* engine = section != nullptr ? section->Find("engine") : nullptr;
   if (engine == nullptr || engine->kind != YamlNode::Kind::kScalar) return "";

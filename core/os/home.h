@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <utility>
 
 #include "core/base/status.h"
 
 namespace armada {
+
+// Of the daemon's configuration, in a file or from a URL.
+inline constexpr std::size_t kMaxConfigBytes = std::size_t{4} << 20U;
 
 // The state folder, and the names of what lives in it.
 class Home {

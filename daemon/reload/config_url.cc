@@ -13,13 +13,13 @@
 #include "core/base/text.h"
 #include "core/git/programs.h"
 #include "core/http/fetch.h"
+#include "core/os/home.h"
 #include "core/s3/client.h"
 #include "core/spec/workspace.h"
 
 namespace armada {
 namespace {
 
-constexpr std::size_t kMaxConfigBytes = std::size_t{4} << 20U;
 constexpr auto kFetchPatience = std::chrono::seconds(30);
 
 StatusOr<std::string> FetchOverHttp(const std::string& url, const std::stop_token& stop) {

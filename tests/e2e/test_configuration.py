@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import FOREVER, REPO, container, job, pod, until
+from harness import FOREVER, MIB, REPO, container, job, pod, until
 
 URGENT = "scheduling:\n  priorityClasses:\n    urgent: {priority: 2000}\n"
 ONE_LICENCE = """
@@ -35,6 +35,14 @@ def test_the_documented_examples_load_without_warnings(armada_once, index):
     armada_once.configure(DOCUMENTED[index])
 
     assert armada_once.execute("armadad", "--check").stderr == ""
+
+
+def test_the_file_may_have_four_mebibytes(armada_once):
+    armada_once.configure(URGENT.ljust(4 * MIB, "#"))
+    assert armada_once.execute("armadad", "--check").stderr == ""
+
+    armada_once.configure(URGENT.ljust(4 * MIB + 1, "#"))
+    assert "limit of 4Mi" in armada_once.execute("armadad", "--check", code=2).stderr
 
 
 def test_a_configured_class_preempts(armada):

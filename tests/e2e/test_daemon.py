@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FOREVER, INVOKER, NOBODY, alive, descendants, kill, outcome, require, until
+from harness import FOREVER, INVOKER, MIB, NOBODY, alive, descendants, kill, outcome, require, until
 
 
 def processes_named(name):
@@ -125,6 +125,17 @@ def test_status(armada):
     assert {status["pid"], status["supervisorPid"]} < set(descendants())
     assert str(status["pid"]) in armada("daemon", "status").stdout
     assert str(status["pid"]) in armada("daemon", "logs").stdout
+
+
+def test_a_long_log_is_printed_whole(armada_once):
+    armada_once.configure("")
+    log = armada_once.write(armada_once.home / "armadad.log", "")
+    os.truncate(log, 257 * MIB + 1)
+
+    counted = armada_once.execute("sh", "-c", "armadactl daemon logs | wc -c")
+    log.unlink()  # The sandbox would print it as it closes.
+
+    assert int(counted.stdout) == 257 * MIB + 1
 
 
 def test_stop_with_jobs_running_asks_what_to_do(armada):

@@ -238,6 +238,15 @@ def test_the_engine_that_the_configuration_names(armada_once):
         assert examine(armada_once, code=None)["containers"].startswith(said)
 
 
+def test_a_folder_on_the_path_is_not_taken_for_a_program(armada_once):
+    tool(armada_once, "podman", "exit 1").with_name("other").mkdir()
+    armada_once.configure("container: {engine: other}")
+
+    finding = examine(armada_once, code=None)["containers"]
+
+    assert finding.startswith("warning: other is not on the PATH")
+
+
 def test_a_server_and_its_login(armada_once):
     armada = armada_once
     digest = hashlib.sha256(TOKEN.encode()).hexdigest()

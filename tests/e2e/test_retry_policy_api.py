@@ -134,6 +134,20 @@ def test_the_configuration_wins_a_name_and_is_not_changed_through_the_api(armada
     assert listed(api) == []
 
 
+def test_a_reload_warns_only_of_a_policy_that_is_missing_or_hidden(armada, api):
+    def warnings(config):
+        armada.configure(config)
+        return armada("daemon", "reload").stderr
+
+    call(api, "Create", **POLICY)
+    attach(api, "p")
+
+    assert warnings("") == ""
+    assert "hides one that was created through the API" in warnings(CONFIGURED)
+    unknown = "scheduling: {retryPolicy: {defaultPolicyName: other}}"
+    assert "defaultPolicyName is 'other'" in warnings(unknown)
+
+
 def test_the_default_policy_may_come_through_the_api(armada, api):
     armada.configure("scheduling: {retryPolicy: {defaultPolicyName: p}}")
     armada("daemon", "reload")
