@@ -1,6 +1,5 @@
 """The executor as a client of the API server: credentials, lists, watches and back-off."""
 
-import base64
 import contextlib
 import json
 import select
@@ -13,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fleet import Executor, pod_job
-from harness import certify, freeze, until
+from harness import certify, encoded, freeze, until
 from testbed import url_of
 
 ACCOUNT = "system:serviceaccount:armada:armada-executor"
@@ -88,10 +87,6 @@ def plugin(host, **status):
 def set_credential(host, **status):
     credential = {"apiVersion": EXEC_VERSION, "kind": "ExecCredential", "status": status}
     host.write("credential", json.dumps(credential))
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def certificate_files(host, api):

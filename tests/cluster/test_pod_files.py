@@ -8,7 +8,7 @@ import pytest
 
 from api_client import Client
 from fleet import pod_job
-from harness import MIB, container, job_file, pod, until
+from harness import MIB, container, job_file, numbers, pod, until
 from marks import Marks
 from repositories import Repository, served
 from testbed import MANIFESTS, url_of
@@ -20,10 +20,6 @@ FINGERPRINT = (
     "find . -name .git -prune -o -type l -exec readlink {} ';' | LC_ALL=C sort; "
     "find . -name .git -prune -o -type f -perm -100 -print"
 )
-
-
-def numbers(first, last):
-    return "".join(f"{number}\n" for number in range(first, last + 1))
 
 
 # Logs

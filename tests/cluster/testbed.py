@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import PATIENCE_SECONDS, REPO, Result, until
+from harness import PATIENCE_SECONDS, REPO, Result, ask_common_sh, until
 from network import PATH, Namespace, keep, release
 
 TESTBED = REPO / "tests/tools/k8s-testbed"
@@ -41,8 +41,7 @@ UNNAMESPACED = "nodes", "namespaces", "persistentvolumes", "priorityclasses"
 @functools.cache
 def tools_path():
     """A PATH with what `scripts/install-deps cluster` installs."""
-    script = 'source "$0" && printf %s "$KUBERNETES_ENV/bin:$CONTAINERD_FOLDER/usr/bin"'
-    ours = subprocess.check_output(["bash", "-c", script, REPO / "scripts/common.sh"], text=True)
+    ours = ask_common_sh('printf %s "$KUBERNETES_ENV/bin:$CONTAINERD_FOLDER/usr/bin"')
     return f"{ours}:{PATH}:{os.environ['PATH']}"
 
 

@@ -72,6 +72,15 @@ def armada_unprivileged(bin_dir):
 
 
 @pytest.fixture
+def api(armada):
+    """A client on the socket of a daemon that has been started."""
+    from api_client import Client  # Here, since tests/compat may load this file without gRPC.
+
+    with Client.local(armada) as client:
+        yield client
+
+
+@pytest.fixture
 def small_disk(armada):
     """Puts the state folder on a small file system that only this test's commands can see."""
     disk = armada.folder("disk")

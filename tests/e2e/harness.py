@@ -1,5 +1,6 @@
 """Drives the real armadactl and armadad, the way that a user would."""
 
+import base64
 import contextlib
 import fcntl
 import json
@@ -32,6 +33,20 @@ FOREVER = "exec sleep 3600"
 
 def hold_memory(mebibytes, then="pass"):
     return f"/usr/bin/python3 -c \"import time; held = b'x' * {mebibytes * MIB}; {then}\""
+
+
+def numbers(first, last):
+    return "".join(f"{number}\n" for number in range(first, last + 1))
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def ask_common_sh(command):
+    """What a shell command prints, given the variables and functions of scripts/common.sh."""
+    script = f'source "$0" && {command}'
+    return subprocess.check_output(["bash", "-c", script, REPO / "scripts/common.sh"], text=True)
 
 
 def until(condition, what):
@@ -431,6 +446,10 @@ def edit_database(armada, name, statement):
     ):
         database.execute(statement)
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def describe(armada, job_id):
+    return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)
 
 
 def outcome(item):

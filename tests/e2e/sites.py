@@ -47,10 +47,6 @@ def remotes_of(armada):
     }
 
 
-def describe(armada, job_id):
-    return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)
-
-
 def assert_histories_agree(armada, **sites):
     """Every job that the sites have came from `armada`, and stands there as it does here."""
     facts = "state", "exitCode", "attempts", "priority", "jobSet"

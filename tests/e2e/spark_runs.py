@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import socket
-import subprocess
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster import free_port
-from harness import PATIENCE_SECONDS, REPO, descendants, until
+from harness import PATIENCE_SECONDS, ask_common_sh, descendants, until
 
 STATES = ["Planned", "Provisioning", "Running", "Completed", "Finalized"]
 QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
@@ -35,8 +34,7 @@ print("ended")
 
 @functools.cache
 def spark_home():
-    script = 'source "$0" && venv_of spark'
-    venv = subprocess.check_output(["bash", "-c", script, REPO / "scripts/common.sh"], text=True)
+    venv = ask_common_sh("venv_of spark")
     found = list(Path(venv.strip()).glob("lib/*/site-packages/pyspark"))
     if not found:
         pytest.fail("Spark is missing; run scripts/install-deps clients")

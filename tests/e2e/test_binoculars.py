@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from api_client import Client, Code, refusal
+from api_client import Code, refusal
 from harness import FOREVER, UNKNOWN_ID, container, job, pod, until
 
 
@@ -13,12 +13,6 @@ from harness import FOREVER, UNKNOWN_ID, container, job, pod, until
 def armada(armada_once):
     armada_once.start()
     return armada_once
-
-
-@pytest.fixture
-def api(armada):
-    with Client.local(armada) as client:
-        yield client
 
 
 def read(api, job_id, since="", **options):

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from api_client import STARTED, Client, Code, body, kind, refusal, run_states
+from api_client import STARTED, Code, body, kind, refusal, run_states
 from harness import FOREVER, UNKNOWN_ID, container, gang, job, pod
 
 SCOPE = {"queue": "q", "jobSetId": "s"}
@@ -27,12 +27,6 @@ PREEMPTS = {
 def armada(armada_once):
     armada_once.start(cpus=3)
     return armada_once
-
-
-@pytest.fixture
-def api(armada):
-    with Client.local(armada) as client:
-        yield client
 
 
 def preemptible(script=FOREVER, annotations=None, **fields):

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from api_client import Client, Code, refusal
+from api_client import Code, refusal
 from harness import FOREVER, job
 
 NODE = socket.gethostname()
@@ -16,12 +16,6 @@ CORDON = {"name": "local", "cordoned": True, "cordonReason": "new\ndisks"}
 def armada(armada_once):
     armada_once.start()
     return armada_once
-
-
-@pytest.fixture
-def api(armada):
-    with Client.local(armada) as client:
-        yield client
 
 
 def why_waiting(api, job_id):

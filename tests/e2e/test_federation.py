@@ -6,9 +6,9 @@ import re
 import pytest
 
 from api_client import STARTED, Client, Code, kind, refusal
-from harness import FOREVER, container, gang, job, job_file, outcome, pod, until
+from harness import FOREVER, container, describe, gang, job, job_file, outcome, pod, until
 from repositories import Repository, served
-from sites import assert_histories_agree, describe, federate, remote, remotes_of, site
+from sites import assert_histories_agree, federate, remote, remotes_of, site
 
 OVERFLOW = {"default": {"to": ["local", "team"], "after": "1h"}}
 

@@ -14,8 +14,8 @@ import pytest
 
 from api_client import message
 from cluster import Proxy
-from harness import FOREVER, job, until
-from sites import Relay, assert_histories_agree, describe, federate, remote, remotes_of, site
+from harness import FOREVER, describe, job, until
+from sites import Relay, assert_histories_agree, federate, remote, remotes_of, site
 
 SEEDS = [int(seed) for seed in os.environ.get("ARMADA_FAULT_SEEDS", "1").split(",")]
 

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from api_client import Client, run_states
-from harness import FOREVER, container, job, job_file, outcome, pod, until
+from harness import FOREVER, container, describe, job, job_file, outcome, pod, until
 from scripted_executor import (
     CHECKOUTS,
     CONTAINERS,
@@ -68,10 +68,6 @@ def table(armada, *arguments):
 def await_state(armada, noun, name, state):
     until(lambda: listed(armada, noun)[name]["state"] == state, f"{name} is {state}")
     return listed(armada, noun)[name]
-
-
-def described(armada, job_id):
-    return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)
 
 
 def on(name):
@@ -348,7 +344,7 @@ def test_everything_that_waits_for_a_pending_pod_says_why(armada, join):
     run.pend("", ingress=[{"port": 80, "address": "web.example.com"}]).start()
     armada.await_state("RUNNING", first["id"])
     assert "port 80 at web.example.com" in armada("describe", "job", first["id"]).stdout
-    assert described(armada, first["id"])["waitingReason"] is None
+    assert describe(armada, first["id"])["waitingReason"] is None
     run.exit(0)
     other.exit(0)
     terminal.await_screen("exit=0")
@@ -368,7 +364,7 @@ def test_a_lease_that_is_given_back_is_placed_again_and_costs_no_retry(armada, j
     ran = armada("run", "--image", "busybox", "--", "true")
     assert "attempt 1 was given back: its volume would not mount; the job is queued" in ran.stderr
     [done] = armada.jobs()
-    runs = described(armada, done["id"])["runs"]
+    runs = describe(armada, done["id"])["runs"]
     assert [run["cause"] for run in runs] == ["Returned", "Exited"]
     assert {run["node"] for run in runs} == {"east-1", "east-2"}
     watched = armada("watch", "default", "default", "--exit-if-inactive")
@@ -401,7 +397,7 @@ def test_an_executor_that_is_away_shows_everywhere_and_keeps_its_jobs(armada, jo
     assert (away["runs"], away["readyNodes"]) == (1, 0)
     assert away["lastHeard"] < away["leaseEnds"]
     assert "lease ends in 1h0" in armada("get", "nodes", "--state", "away").stdout
-    assert "executor desk is away" in described(armada, job_id)["waitingReason"]
+    assert "executor desk is away" in describe(armada, job_id)["waitingReason"]
     assert "1 of 2 executors away" in armada("top").stdout
     status = armada("daemon", "status").stdout
     assert "1 of 2 connected; this machine runs no jobs" in status
@@ -467,7 +463,7 @@ def test_a_node_on_which_all_fails_is_set_aside_until_it_is_uncordoned(armada, j
     assert (bad["state"], bad["setAsideUntil"] is None) == ("set-aside", False)
     assert re.search(r"2 failures in a row; back in \d+m", armada("get", "nodes").stdout)
     waiting = armada.submit("true", *on("bad"))
-    assert "set aside" in described(armada, waiting)["waitingReason"]
+    assert "set aside" in describe(armada, waiting)["waitingReason"]
     mended.set()
     armada("uncordon", "node", "bad")
     assert armada.ended(waiting)["state"] == "SUCCEEDED"
@@ -492,7 +488,7 @@ def test_a_cordon_holds_one_executor_or_one_node_and_says_why(armada, join):
     executors = listed(armada, "executors")
     assert (executors["north"]["state"], executors["west"]["cordonReason"]) == ("absent", "upgrade")
     job_id = armada.submit("true", "--image", "busybox")
-    assert "bad fan" in described(armada, job_id)["waitingReason"]
+    assert "bad fan" in describe(armada, job_id)["waitingReason"]
     assert "use kubectl there" in armada("uncordon", "node", "drained", code=1).stderr
 
     armada("uncordon", "executor", "west")

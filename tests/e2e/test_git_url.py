@@ -12,7 +12,7 @@ import pytest
 
 import api_client
 from api_client import Client, Code, refusal
-from harness import job, job_file, require, until
+from harness import encoded, job, job_file, require, until
 from repositories import Repository, await_no_checkout, served, source_of, stored
 from test_accounts import LOGINS, PORT, token_of
 
@@ -267,10 +267,6 @@ def put(api, name, data, **fields):
 
 def describe_snapshot(**fields):
     return api_client.message("armadad.v1.Snapshot", fields).SerializeToString()
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def test_uploads_can_be_repeated_and_are_checked(armada_once):

@@ -8,8 +8,8 @@ import pytest
 
 from cluster import free_port
 from fake_provider import GuardedServer, Provider
-from harness import FOREVER, certify, until
-from sites import describe, federate, remote, remotes_of, site
+from harness import FOREVER, certify, describe, until
+from sites import federate, remote, remotes_of, site
 
 TOKEN = "the-long-test-token-of-the-user-robot"
 RIGHTS = "create_queue", "submit_any_jobs", "watch_all_events"

@@ -1,11 +1,21 @@
 """Jobs that are run again: by their own count, or by their queue's policy."""
 
-import json
 import re
 
 import pytest
 
-from harness import FOREVER, MIB, container, gang, hold_memory, job, job_file, outcome, pod
+from harness import (
+    FOREVER,
+    MIB,
+    container,
+    describe,
+    gang,
+    hold_memory,
+    job,
+    job_file,
+    outcome,
+    pod,
+)
 
 # Sets $try to the number of this attempt.
 COUNT = "echo >> tries; try=$(wc -l < tries)"
@@ -31,10 +41,6 @@ scheduling:
         - {action: Retry, onCategory: bad-node, mutate: {affinity: {avoidSameNode: true}}}
         - {action: Retry, onCategory: oom, mutate: {resources: {memory: {factor: 4}}}}
 """
-
-
-def describe(armada, job_id):
-    return json.loads(armada("describe", "job", job_id, "-o", "json").stdout)
 
 
 def use_policy(armada):

@@ -3,7 +3,7 @@
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from api_client import Client, Code, refusal
+from api_client import Code, refusal
 from harness import MIB, container, job, pod
 
 RETRY, FAIL = "RETRY_ACTION_RETRY", "RETRY_ACTION_FAIL"
@@ -26,12 +26,6 @@ scheduling:
 def armada(armada_once):
     armada_once.start()
     return armada_once
-
-
-@pytest.fixture
-def api(armada):
-    with Client.local(armada) as client:
-        yield client
 
 
 def call(api, verb, **fields):

@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 
 from cluster import free_port
-from harness import PATIENCE_SECONDS, REPO, SPARED, freeze, until
+from harness import PATIENCE_SECONDS, SPARED, ask_common_sh, freeze, until
 
 BUCKET = "armada"
 KEY_ID = "armada-test"
@@ -28,8 +28,7 @@ SECRET = "s3cret/with+signs"
 
 
 def minio_program():
-    script = 'source "$0" && printf %s "$MINIO_ENV/bin/minio"'
-    path = subprocess.check_output(["bash", "-c", script, REPO / "scripts/common.sh"], text=True)
+    path = ask_common_sh('printf %s "$MINIO_ENV/bin/minio"')
     if not os.access(path, os.X_OK):
         pytest.fail("MinIO is missing; run scripts/install-deps s3")
     return path

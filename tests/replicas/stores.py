@@ -18,10 +18,25 @@ from pathlib import Path
 import pytest
 
 from cluster import free_port
-from harness import INVOKER, NOBODY, PATIENCE_SECONDS, SPARED, until
+from harness import BUILD_DIR, INVOKER, NOBODY, PATIENCE_SECONDS, SPARED, until
 
 PASSWORD = "s3cret/pass"
 SERVER = "lib/postgresql/*/bin/postgres"
+
+
+def run_suite(program, flag, env):
+    """Runs a gtest program of tests/unit, which must pass, and returns its output."""
+    suite = subprocess.run(
+        [BUILD_DIR / "tests/unit" / program, flag],
+        env=env,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=600,
+        check=False,
+    )
+    assert suite.returncode == 0, (suite.stdout + suite.stderr)[-8000:]
+    return suite.stdout
 
 
 def postgres_programs(folder):

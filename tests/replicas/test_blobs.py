@@ -7,16 +7,16 @@ import json
 import random
 import re
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from api_client import Client, Code, refusal
 from cluster import Cluster
-from harness import BUILD_DIR, MIB, certify, until
+from harness import MIB, certify, numbers, until
 from repositories import Repository, source_of
 from s3 import KEY_ID, S3, SECRET
+from stores import run_suite
 
 
 @pytest.fixture(params=["s3", "folder"])
@@ -40,22 +40,9 @@ def change_leader(armada):
     armada("daemon", "start")
 
 
-def numbers(first, last):
-    return "".join(f"{number}\n" for number in range(first, last + 1))
-
-
 def test_s3_keeps_the_contract_of_a_store(s3):
-    suite = subprocess.run(
-        [BUILD_DIR / "tests/unit/blobs/blob_contract_test", "--gtest_filter=Bucket/*"],
-        env=s3.environment(),
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=600,
-        check=False,
-    )
-    assert suite.returncode == 0, (suite.stdout + suite.stderr)[-8000:]
-    assert re.search(r"PASSED  \] [1-9]", suite.stdout)
+    output = run_suite("blobs/blob_contract_test", "--gtest_filter=Bucket/*", s3.environment())
+    assert re.search(r"PASSED  \] [1-9]", output)
 
 
 def test_what_was_acknowledged_outlasts_the_leader(armada, blobs):

@@ -19,7 +19,9 @@ def test_the_example_runs(airflow):
     ]
 
 
-@pytest.mark.parametrize(("dag_id", "meanwhile"), zip(MODES, ["running", "deferred"], strict=True))
+@pytest.mark.parametrize(
+    ("dag_id", "meanwhile"), list(zip(MODES, ["running", "deferred"], strict=True))
+)
 def test_a_task_succeeds_with_its_job(airflow, dag_id, meanwhile):
     gate = airflow.sandbox.gate()
     run = airflow.trigger(dag_id, gate.wait)
