@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "cli/ui/job_text.h"
-#include "core/api/codec/encode.h"
 #include "core/api/proto/armadad/retention.pb.h"
 #include "core/base/text.h"
 #include "core/spec/ages_and_sizes.h"

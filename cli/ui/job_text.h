@@ -5,11 +5,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cli/ui/terminal.h"
 #include "core/api/proto/armadad/control.pb.h"
-#include "core/base/text.h"
 
 namespace armada {
 

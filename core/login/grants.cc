@@ -1,11 +1,7 @@
 #include "core/login/grants.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
-#include "core/base/check.h"
 #include "core/base/text.h"
 #include "core/login/callback_listener.h"
 #include "core/os/system.h"

@@ -13,7 +13,6 @@
 #include "daemon/auth/identity.h"
 #include "daemon/auth/open_id.h"
 #include "daemon/auth/passwords.h"
-#include "daemon/auth/secrets.h"
 #include "daemon/auth/token_review.h"
 
 namespace armada {

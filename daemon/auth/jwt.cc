@@ -11,7 +11,6 @@
 
 #include "core/api/codec/emit.h"
 #include "core/base/text.h"
-#include "daemon/auth/identity.h"
 #include "daemon/auth/secrets.h"
 
 namespace armada {

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "daemon/blobs/keys.h"
-#include "daemon/blobs/store_support.h"
 
 namespace armada {
 namespace {

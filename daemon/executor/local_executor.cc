@@ -9,7 +9,6 @@
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
-#include "daemon/executor/machine.h"
 #include "daemon/executor/pod_plan.h"
 #include "daemon/executor/supervisor_client.h"
 #include "daemon/workspace/outputs.h"

@@ -9,8 +9,6 @@
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/tls/digest.h"
-#include "daemon/auth/identity.h"
-#include "daemon/auth/secrets.h"
 
 namespace armada {
 namespace {

@@ -6,7 +6,6 @@
 #include "core/base/names.h"
 #include "core/os/system.h"
 #include "daemon/cluster/hub.h"
-#include "daemon/executor/machine.h"
 
 namespace armada {
 namespace {

@@ -6,7 +6,6 @@
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/http/urls.h"
-#include "daemon/executor/machine.h"
 #include "daemon/link/port_calls.h"
 #include "daemon/spark/cluster_jobs.h"
 

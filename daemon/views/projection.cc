@@ -1,6 +1,5 @@
 #include "daemon/views/projection.h"
 
-#include <array>
 #include <iterator>
 #include <optional>
 #include <utility>

@@ -10,7 +10,6 @@
 #include <absl/container/inlined_vector.h>
 
 #include "core/os/system.h"
-#include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/api/watch.h"
 #include "daemon/kubernetes/cluster/node_forms.h"
 
