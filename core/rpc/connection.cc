@@ -178,7 +178,7 @@ Status Connection::Call(const std::string& path, std::span<const std::string> re
   call->Finish(&status, &queue);
   completed();
   if (!handled.ok()) return handled;
-  if (silent) return absl::DeadlineExceededError("the server does not answer");
+  if (silent) return absl::DeadlineExceededError("the server has fallen silent");
   return {static_cast<StatusCode>(status.error_code()), status.error_message()};
 }
 

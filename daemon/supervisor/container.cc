@@ -151,6 +151,7 @@ void Container::KillForMemory(std::int64_t limit_bytes, Instant now) {
 
 std::int64_t Container::CheckMemory(std::vector<pid_t>& all, Instant now) {
   if (!has_processes() || driver_) return 0;
+  if (launch_ != nullptr) return 0;  // Until its exec, its memory is ours.
   const std::vector<pid_t> members = FindMembers(family_);
   all.insert(all.end(), members.begin(), members.end());
   const std::int64_t resident = ResidentBytes(members);

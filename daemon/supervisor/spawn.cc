@@ -146,7 +146,9 @@ SpawnResult Spawn(const supervisor::PodSpec& pod, const supervisor::ContainerSpe
 
 bool AwaitExec(const Fd& failures) {
   pollfd told{failures.get(), POLLIN, 0};
-  return TEMP_FAILURE_RETRY(poll(&told, 1, -1)) > 0 && (told.revents & POLLIN) == 0;
+  while (poll(&told, 1, -1) <= 0) {
+  }
+  return (told.revents & POLLIN) == 0;
 }
 
 std::optional<SpawnResult> ReadFailure(const Fd& failures, const supervisor::ContainerSpec& spec) {

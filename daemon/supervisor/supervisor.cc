@@ -257,15 +257,19 @@ class Supervisor {
     while (!unconfirmed_.empty()) {
       const Id run = unconfirmed_.front();
       unconfirmed_.pop_front();
-      if (const pid_t failed = ConfirmStart(run); failed != 0) Reap(failed);
+      if (const pid_t failed = ConfirmStart(run); failed != 0) {
+        kill(failed, SIGKILL);  // In case it was stopped on its way out.
+        Reap(failed);
+      }
     }
   }
 
   // False if the daemon has heard of the start.
   bool WithdrawStart(const std::string& run) {
     auto& reports = *unsent_.mutable_reports();
-    const auto start = std::find_if(reports.begin(), reports.end(),
-                                    [&](const auto& report) { return report.run() == run; });
+    const auto start = std::find_if(reports.begin(), reports.end(), [&](const auto& report) {
+      return report.run() == run && report.started_us() != 0;
+    });
     if (start == reports.end()) return false;
     reports.erase(start);
     return true;

@@ -160,14 +160,28 @@ def test_ways_to_fail_are_told_apart(armada, command, expected, reason):
     assert item["reason"] in armada("describe", "job", item["id"]).stdout
 
 
-def test_a_program_that_cannot_be_run_never_counts_as_started(armada):
+@pytest.mark.parametrize("rise", [0, 1], ids=["one priority", "rising priorities"])
+def test_a_program_that_cannot_be_run_never_counts_as_started(armada, rise):
     commands = [["true"], ["no-such-program"]] * 100
-    jobs = [pod({"name": "main", "command": command}) for command in commands]
+    jobs = [
+        {**pod({"name": "main", "command": command}), "priority": place * rise}
+        for place, command in enumerate(commands)
+    ]
 
     armada("submit", "--wait", armada.write("jobs.json", job_file(jobs)), code=1)
 
     ends = [(item["cause"], item["started"] is not None) for item in armada.jobs()]
     assert sorted(ends) == [("Exited", True)] * 100 + [("FailedToStart", False)] * 100
+
+
+def test_a_job_is_not_charged_with_the_supervisors_memory(armada_unprivileged):
+    armada = armada_unprivileged
+    armada.start(cpus=4)
+    options = ["--array", "1-1000", "--memory", "4Mi", "--env", "PADDING=" + "x" * 100_000]
+
+    armada("submit", "--wait", *options, "--", "true", code=None)
+
+    assert {item["cause"] for item in armada.jobs()} == {"Exited"}
 
 
 def test_a_container_without_a_command_says_so(armada):
