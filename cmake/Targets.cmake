@@ -12,6 +12,10 @@ function(armada_sources target)
   endif()
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                          $<$<BOOL:${ARMADA_WERROR}>:-Werror>)
+  if(ARMADA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC's manual warns that sanitisers cause false reports of this kind.
+    target_compile_options(${target} PRIVATE -Wno-maybe-uninitialized)
+  endif()
 endfunction()
 
 # armada_library(<target> SOURCES <file>... [PUBLIC <dependency>...] [PRIVATE <dependency>...])
