@@ -10,6 +10,12 @@
 #include "core/login/remote_settings.h"
 #include "core/os/system.h"
 
+#ifdef __SANITIZE_ADDRESS__
+// Debian 12's c-ares, under gRPC, loses a few bytes each time that it finds a name in /etc/hosts.
+extern "C" const char* __lsan_default_suppressions() { return "leak:ares_strdup"; }
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+#endif
+
 namespace armada {
 namespace {
 
