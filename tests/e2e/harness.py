@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import shutil
@@ -29,6 +30,13 @@ MIB = 1 << 20
 
 # A job that ends only when it is made to.
 FOREVER = "exec sleep 3600"
+
+
+@functools.cache
+def is_sanitised():
+    """Whether the programs carry a sanitiser, whose own memory dwarfs theirs."""
+    program = (BIN_DIR / "armadad").read_bytes()
+    return b"__asan_init" in program or b"__tsan_init" in program
 
 
 def hold_memory(mebibytes, then="pass"):

@@ -13,6 +13,7 @@ from harness import (
     alive,
     container,
     hold_memory,
+    is_sanitised,
     job,
     job_file,
     outcome,
@@ -351,6 +352,8 @@ def test_peak_memory_and_cpu_time_are_recorded(armada):
 
 
 def test_a_small_jobs_peak_memory_is_its_own(armada):
+    if is_sanitised():
+        pytest.skip("a peak is at least the supervisor's size, which a sanitiser multiplies")
     # The kernel starts a new process's peak at that of the process that spawned it.
     item = armada.ended(armada.submit("exec sleep 1"))
 

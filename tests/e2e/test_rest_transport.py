@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, certify, job, memory_bytes, threads, until
+from harness import MIB, certify, is_sanitised, job, memory_bytes, threads, until
 from rest_client import LISTEN, Rest, kind, request, submission
 
 SUBMIT = "/v1/job/submit"
@@ -360,7 +360,7 @@ def test_a_watcher_that_does_not_read_holds_nobody_up(rest):
     with contextlib.ExitStack() as stack:
         stalled = [[stack.enter_context(part) for part in rest.watch()] for _ in range(10)]
         assert len(rest.curl("POST", "/v1/job-set/q/s").lines) == 400
-        if "ASAN_OPTIONS" not in armada.env and "TSAN_OPTIONS" not in armada.env:
+        if not is_sanitised():
             assert memory_bytes(pid, "VmRSS") - before < 100 * MIB  # They are owed 400 MB.
         assert (
             len({json.loads(stalled[0][1].readline())["result"]["id"] for _ in range(400)}) == 400
