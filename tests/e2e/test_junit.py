@@ -246,7 +246,7 @@ def test_a_server_that_freezes_while_a_signal_is_handled(armada_once):
     script = "trap 'touch told' TERM; echo $$ >> pids; while :; do sleep 3600 & wait; done"
     options = ["--grace-period", "1h", "--junit", "report.xml"]
     client = armada.spawn("submit", "--wait", *options, "--", "sh", "-c", script)
-    armada.await_pids()
+    [leader] = armada.await_pids()
     pid = armada.status()["pid"]
     client.process.terminate()
     until((armada.work / "told").exists, "the job is told to stop")
@@ -256,6 +256,7 @@ def test_a_server_that_freezes_while_a_signal_is_handled(armada_once):
     assert "the jobs may still run: the server" in client.finish(code=143).stderr
     os.kill(pid, signal.SIGCONT)
     assert result(read(armada)["wait"]) == [(Error, "Incomplete")]
+    os.killpg(leader, signal.SIGKILL)  # Or the clean-up would wait for its grace period.
 
 
 @pytest.mark.parametrize("command", [["run"], ["submit", "--wait"]], ids=["run", "submit"])
