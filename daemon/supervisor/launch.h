@@ -45,7 +45,7 @@ struct Launch {
 pid_t LaunchAndWait(const Launch& launch);
 
 // May return sooner. The child then uses `launch`, and all that it points to, until it has closed
-// `failures`. Waiting for each exec leaves a third of two cpus idle in a stream of short jobs.
+// `failures`. Meanwhile we can start other jobs.
 pid_t LaunchAndGoOn(Launch& launch);
 
 // For a pod with an account, which may stop or stall the child once that has its user id. So the
