@@ -18,6 +18,7 @@ namespace {
 struct CordonFlags {
   std::string name;
   std::string reason;
+  Command::Words reason_arguments;  // Armada's way to give an executor's reason.
   std::string executor;
   QueueSelection selection;
   bool dry_run = false;
@@ -70,11 +71,28 @@ bool IsAbsent(Client& client, const std::string& name) {
   return listed.ok() && absent;
 }
 
+StatusOr<std::string> ExecutorReason(const CordonFlags& flags) {
+  const Command::Words& words = flags.reason_arguments;
+  if (words.size() > 1) {
+    return InvalidArgument("unexpected argument '{}'; put the whole REASON in quotes",
+                           Excerpt(words[1]));
+  }
+  if (!words.empty() && !flags.reason.empty()) {
+    return InvalidArgument("give the reason as the last argument or with --reason, not both");
+  }
+  const std::string& reason = words.empty() ? flags.reason : words.front();
+  if (reason.empty()) return InvalidArgument("give a REASON after the name, or with --reason");
+  return reason;
+}
+
 StatusOr<int> SetExecutor(bool cordon, Client& client, const CordonFlags& flags) {
   api::ExecutorSettingsUpsertRequest request;
   request.set_name(Printable(flags.name));
   request.set_cordoned(cordon);
-  request.set_cordonreason(Printable(flags.reason));
+  if (cordon) {
+    ASSIGN_OR_RETURN(const std::string reason, ExecutorReason(flags));
+    request.set_cordonreason(Printable(reason));
+  }
   RETURN_IF_ERROR(SendCordon(client, "/api.Executor/UpsertExecutorSettings", request));
   PrintHeading(cordon, "executors");
   PrintDone(cordon, flags.name);
@@ -150,7 +168,10 @@ void AddCordonCommands(Cli& cli) {
                             .Examples({cordon ? "armadactl cordon executor local 'kernel upgrade'"
                                               : "armadactl uncordon executor local"})
                             .Does(cli.WithClient(std::bind_front(SetExecutor, cordon), flags));
-    if (cordon) executor.Argument("REASON", flags.reason, "Why");
+    if (cordon) {
+      executor.Arguments("REASON", flags.reason_arguments, "Why, as one argument")
+          .Option("--reason", "TEXT", flags.reason, "Why, in place of the argument");
+    }
 
     Command& node =
         verb.Sub("node", cordon ? "Start no more jobs on a node"

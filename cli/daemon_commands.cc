@@ -232,7 +232,7 @@ void PrintStatusJson(const Home& home, const v1::DaemonStatus& status) {
   for (const v1::DaemonStatus::Resource& resource : status.resources()) {
     resources.Raw(resource.name(), JsonObject()
                                        .Amount("capacity", resource.name(), resource.capacity())
-                                       .Amount("used", resource.name(), resource.used())
+                                       .Amount("allocated", resource.name(), resource.used())
                                        .str());
   }
   PrintLine("{}", JsonObject()

@@ -203,7 +203,7 @@ JsonObject ToJsonObject(const Executor& executor) {
   json.Raw("pools", JsonTexts(executor.pools()))
       .Value("nodes", executor.nodes())
       .Value("readyNodes", executor.ready_nodes())
-      .Value("runs", executor.runs())
+      .Value("runningJobs", executor.runs())
       .Raw("resources", JsonUses(executor.resources()));
   return json;
 }
@@ -227,7 +227,7 @@ JsonObject ToJsonObject(const Node& node) {
       .Timestamp("leaseEnds", node.lease_ends_us())
       .Timestamp("setAsideUntil", node.set_aside_until_us());
   AddCordon(node, json);
-  json.Value("runs", node.runs())
+  json.Value("runningJobs", node.runs())
       .Raw("resources", JsonUses(node.resources()))
       .Raw("abilities", JsonTexts(AbilitiesOf(node)))
       .Raw("labels", labels.str())

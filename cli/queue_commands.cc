@@ -1,12 +1,18 @@
 // armadactl create, update, delete and get queue, with Armada's calls and lines.
 
+#include <cmath>
 #include <functional>
+#include <map>
 
 #include "cli/cli.h"
 #include "cli/priority.h"
 #include "cli/queue_selection.h"
 #include "cli/resource_file.h"
+#include "cli/ui/job_text.h"
 #include "cli/ui/terminal.h"
+#include "core/api/codec/emit.h"
+#include "core/api/codec/encode.h"
+#include "core/base/text.h"
 
 namespace armada {
 namespace {
@@ -23,6 +29,7 @@ struct QueueFlags {
   Command::Words limits;
   Command::Words retry_policies;
   bool cordon = false;
+  std::string output = "text";
 };
 
 Status AddLimit(const std::string& text, api::Queue& queue) {
@@ -79,17 +86,54 @@ StatusOr<int> Delete(Client& client, const QueueFlags& flags) {
   return kSuccess;
 }
 
+// A protobuf map's own order differs from run to run.
+template <typename Value>
+std::map<std::string, Value> Sorted(const google::protobuf::Map<std::string, Value>& map) {
+  std::map<std::string, Value> sorted;
+  for (const auto& [key, value] : map) sorted.emplace(key, value);
+  return sorted;
+}
+
+// The keys of a queue file. As in the other listings, each is there even if it is empty.
+JsonObject QueueJson(const api::Queue& queue) {
+  JsonObject labels;
+  for (const auto& [key, value] : Sorted(queue.labels())) labels.Text(key, value);
+  Command::Words permissions;
+  for (const api::Queue::Permissions& permission : queue.permissions()) {
+    permissions.push_back(ToJson(permission));
+  }
+  JsonObject limits;
+  for (const auto& [name, limit] : Sorted(queue.resource_limits_by_priority_class_name())) {
+    limits.Raw(name, ToJson(limit));
+  }
+  JsonObject json;
+  json.Text("name", queue.name())
+      .Value("priorityFactor", queue.priority_factor(), std::isfinite(queue.priority_factor()))
+      .Value("cordoned", queue.cordoned())
+      .Raw("labels", labels.str())
+      .Raw("retryPolicies", JsonTexts(queue.retry_policies()))
+      .Raw("permissions", "[" + Join(permissions, ",") + "]")
+      .Raw("resourceLimitsByPriorityClassName", limits.str());
+  return json;
+}
+
 StatusOr<int> Get(Client& client, const QueueFlags& flags) {
   api::QueueGetRequest request;
   request.set_name(flags.name);
   ASSIGN_OR_RETURN(const auto queue, client.Call<api::Queue>("/api.Submit/GetQueue", request));
-  Print(QueueText(queue));
+  Print(flags.output == "json" ? QueueJson(queue).str() + "\n" : QueueText(queue));
   return kSuccess;
 }
 
 StatusOr<int> GetAll(Client& client, const QueueFlags& flags) {
   ASSIGN_OR_RETURN(const std::vector<api::Queue> queues, FindQueues(client, flags.selection));
-  Print(QueuesText(queues));
+  if (flags.output == "json") {
+    JsonArrayPrinter array;
+    for (const api::Queue& queue : queues) array.Add(QueueJson(queue));
+    array.Close();
+  } else {
+    Print(QueuesText(queues));
+  }
   return kSuccess;
 }
 
@@ -124,11 +168,13 @@ void AddQueueCommands(Cli& cli) {
   cli.Verb("get")
       .Sub("queue", "Show a queue's settings")
       .Argument("NAME", flags.name, "The queue")
+      .Choice("-o,--output", {"text", "json"}, flags.output, "What to print")
       .Examples({"armadactl get queue nightly"})
       .Does(cli.WithClient(Get, flags));
   flags.selection.AddTo(cli.Verb("get").Sub("queues", "List queues"), "--match-labels")
       .Flag("--only-cordoned", flags.selection.only_cordoned, "Only those that are cordoned")
-      .Examples({"armadactl get queues", "armadactl get queues -l team=ml --only-cordoned"})
+      .Choice("-o,--output", {"text", "json"}, flags.output, "What to print")
+      .Examples({"armadactl get queues", "armadactl get queues -l team=ml --only-cordoned -o json"})
       .Does(cli.WithClient(GetAll, flags));
 }
 

@@ -229,9 +229,9 @@ void AddRemoteCommands(Cli& cli) {
   group.Sub("add", "Add one, by its address or as a copy of a context")
       .Argument("NAME", remote.name, "What to call it")
       .Arguments("ADDRESS", flags.addresses, "HOST:PORT. Without it, --context or NAME is copied")
-      .Option("--ca-path", "FILE", remote.ca_path, "Trust this authority alone")
+      .Option("--ca-file", "FILE", remote.ca_path, "Trust this authority alone")
       .Flag("--no-tls", remote.no_tls, "Connect without TLS")
-      .Option("--token-path", "FILE", remote.token_path, "Log in with the token in this file")
+      .Option("--token-file", "FILE", remote.token_path, "Log in with the token in this file")
       .Option("--default-queue", "NAME", remote.queue, "Its queue (default: the job's own)")
       .Option("--default-namespace", "NAME", remote.kubernetes_namespace,
               "Its namespace for jobs that name none")
@@ -242,7 +242,7 @@ void AddRemoteCommands(Cli& cli) {
             "It is an armadad that may get git checkouts, and keep outputs")
       .Examples(
           {"armadactl remote add team --context team",
-           "armadactl remote add lab lab.example.com:50051 --ca-path ca.crt --token-path token"})
+           "armadactl remote add lab lab.example.com:50051 --ca-file ca.crt --token-file token"})
       .Does(action(Add));
   group.Sub("list", "Show each one's health and jobs")
       .Choice("-o,--output", {"table", "json", "name"}, flags.output, "What to print")

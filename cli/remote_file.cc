@@ -61,8 +61,8 @@ StatusOr<YamlNode> CopyContext(const RemoteFlags& flags, const TargetFlags& targ
 StatusOr<std::string> DescribeRemote(const RemoteFlags& flags, const TargetFlags& target) {
   RETURN_IF_ERROR(CheckRemoteAddress(target.url));
   ASSIGN_OR_RETURN(YamlNode remote, CopyContext(flags, target));
-  ASSIGN_OR_RETURN(const std::string ca_path, ExistingFile("--ca-path", flags.ca_path));
-  ASSIGN_OR_RETURN(const std::string token_path, ExistingFile("--token-path", flags.token_path));
+  ASSIGN_OR_RETURN(const std::string ca_path, ExistingFile("--ca-file", flags.ca_path));
+  ASSIGN_OR_RETURN(const std::string token_path, ExistingFile("--token-file", flags.token_path));
   SetText(remote, "armadaUrl", target.url);
   SetText(remote, "caPath", ca_path);
   SetText(remote, "binocularsUrl", flags.binoculars_url);

@@ -56,7 +56,7 @@ void ReadLogUrl(const Setting& section, const Section& fields, const std::string
 
 LogSettings ReadLogSettings(const Setting& setting, const std::string& folder) {
   const Section fields = setting.Map(
-      {"url", "urlFile", "failoverTimeout", "schema", "topic", "adminUrl", "tokenFile", "caFile"});
+      {"url", "urlFile", "failoverTimeout", "schema", "topic", "adminUrl", "tokenPath", "caPath"});
   LogSettings log;
   ReadLogUrl(setting, fields, folder, log);
   log.failover_timeout = fields["failoverTimeout"].Period(log.failover_timeout);
@@ -73,8 +73,8 @@ LogSettings ReadLogSettings(const Setting& setting, const std::string& folder) {
   }
   log.topic = fields["topic"].Name(log.topic);
   log.admin_url = fields["adminUrl"].Text();
-  log.token_file = ReadLogPath(fields["tokenFile"], folder);
-  log.ca_file = ReadLogPath(fields["caFile"], folder);
+  log.token_file = ReadLogPath(fields["tokenPath"], folder);
+  log.ca_file = ReadLogPath(fields["caPath"], folder);
 
   const auto only_for = [&](Store store, std::string_view name, Keys keys) {
     for (const std::string_view key : keys) {
@@ -83,7 +83,7 @@ LogSettings ReadLogSettings(const Setting& setting, const std::string& folder) {
     }
   };
   only_for(Store::kPostgres, "PostgreSQL", {"schema"});
-  only_for(Store::kPulsar, "Pulsar", {"topic", "adminUrl", "tokenFile", "caFile"});
+  only_for(Store::kPulsar, "Pulsar", {"topic", "adminUrl", "tokenPath", "caPath"});
   return log;
 }
 

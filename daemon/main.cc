@@ -168,7 +168,7 @@ CLI::App& AddExecutor(CLI::App& app, ExecutorOptions& options, std::string& outp
   executor.add_subcommand("status", "Show whether it is connected; exit 3 if it is not running")
       ->add_option("-o,--output", output, "What to print")
       ->type_name("text|json")
-      ->check(CLI::IsMember({"text", "json"}).description(""));
+      ->check(CLI::IsMember({"text", "table", "json"}).description(""));
   executor.add_subcommand("stop", "Stop it, and leave its jobs running");
   return executor;
 }

@@ -22,6 +22,14 @@ std::string RefuseEmpty(const std::string& given) {
   return given.empty() ? "the value is empty" : "";
 }
 
+// The form for people is "text" in some commands and "table" in others. Each takes both words.
+std::string ListedForm(const Command::Words& forms, const std::string& given) {
+  if (given != "text" && given != "table") return given;
+  const auto listed = std::ranges::find_if(
+      forms, [](const std::string& form) { return form == "text" || form == "table"; });
+  return listed == forms.end() ? given : *listed;
+}
+
 // Appends the fields of one CSV record that are not empty. Returns what is wrong, or "".
 std::string AppendItems(std::string_view list, Command::Words& items) {
   Command::Words fields(1);
@@ -89,6 +97,9 @@ Command& Command::Choice(const std::string& names, const Words& choices, std::st
     app.add_option(names, value, help)
         ->type_name(Join(choices, "|"))
         ->take_last()
+        ->transform([&names, &choices](const std::string& given) {
+          return names.ends_with("--output") ? ListedForm(choices, given) : given;
+        })
         ->check([&choices](const std::string& given) {
           if (std::ranges::find(choices, given) != choices.end()) return std::string();
           return fmt::format("'{}' is not one of {}", Excerpt(given), Join(choices, ", "));

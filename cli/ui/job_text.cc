@@ -103,7 +103,7 @@ JsonObject JobJson(const v1::JobSummary& job) {
       .TextOrNull("node", job.node())
       .TextOrNull("remote", job.remote())
       .TextOrNull("remoteId", job.remote_id())
-      .TextOrNull("waiting", job.waiting())
+      .TextOrNull("podWaiting", job.waiting())
       .Timestamp("submitted", job.submitted_us())
       .Timestamp("started", job.started_us())
       .Timestamp("ended", job.ended_us());

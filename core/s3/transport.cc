@@ -43,11 +43,11 @@ Status ExplainCurl(CURLcode code, const std::string& cause, const S3Access& acce
     case CURLE_OPERATION_TIMEDOUT:
       return Silence(access);
     case CURLE_SSL_CACERT_BADFILE:
-      return FailedPrecondition("cannot load the authorities to check {} by: {}; correct caFile",
+      return FailedPrecondition("cannot load the authorities to check {} by: {}; correct caPath",
                                 access.Origin(), cause);
     case CURLE_PEER_FAILED_VERIFICATION:
       return FailedPrecondition(
-          "the certificate of {} is not trusted: {}; name its authority in caFile", access.Origin(),
+          "the certificate of {} is not trusted: {}; name its authority in caPath", access.Origin(),
           cause);
     case CURLE_WRITE_ERROR:
       return FailedPrecondition("{} sent more than was asked for; check that it is an S3 server",

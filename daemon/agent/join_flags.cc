@@ -22,7 +22,7 @@ constexpr auto kTexts = std::to_array<Field<std::string>>({
     {"name", &JoinFlags::name},
     {"token", &JoinFlags::token},
     {"caSha256", &JoinFlags::ca_sha256},
-    {"caFile", &JoinFlags::ca_file},
+    {"caPath", &JoinFlags::ca_file},
     {"config", &JoinFlags::config},
     {"pool", &JoinFlags::pool},
     {"kubeconfig", &JoinFlags::kubeconfig},

@@ -69,7 +69,7 @@ void CheckS3Access(const Setting& setting, const Section& fields, const S3Access
       check("endpoint", InvalidArgument("{}, or set allowHttp", Message(secure)));
     }
   }
-  if (!access.ca_file.empty()) check("caFile", ReadFile(access.ca_file, 16U << 20U).status());
+  if (!access.ca_file.empty()) check("caPath", ReadFile(access.ca_file, 16U << 20U).status());
   if (access.key_id.empty() || access.secret.empty()) {
     setting.Refuse(
         "there is no whole access key; set accessKeyId and secretAccessKeyFile, or else "
@@ -82,12 +82,12 @@ void CheckS3Access(const Setting& setting, const Section& fields, const S3Access
 
 S3StoreOptions ReadS3Options(const Setting& setting, const std::string& folder) {
   const Section fields =
-      setting.Map({"bucket", "prefix", "endpoint", "region", "pathStyle", "allowHttp", "caFile",
+      setting.Map({"bucket", "prefix", "endpoint", "region", "pathStyle", "allowHttp", "caPath",
                    "accessKeyId", "secretAccessKey", "secretAccessKeyFile", "cacheSize"});
   S3StoreOptions options{.access = {.bucket = fields.Required("bucket").Text(),
                                     .endpoint = fields["endpoint"].Text(),
                                     .region = fields["region"].Text(),
-                                    .ca_file = ReadBlobPath(fields["caFile"], folder),
+                                    .ca_file = ReadBlobPath(fields["caPath"], folder),
                                     .key_id = fields["accessKeyId"].Text(),
                                     .secret = ReadS3Secret(fields, folder)},
                          .prefix = ReadKeyPrefix(fields["prefix"])};

@@ -19,8 +19,8 @@ Status RequireKeptLogs(ViewReader& views, BlobStore& blobs, const JobRow& job,
   if (run->started_us == 0 || run->detail.has_remote()) return OkStatus();
   if (run->outcome && run->outcome->logs() != v1::Outcome::LOGS_KEPT) return OkStatus();
   return NotFound(
-      "the logs of job {} were pruned; to keep logs longer, raise retention.logs in the daemon's "
-      "configuration",
+      "the logs of job {} were pruned or deleted; to keep logs longer, raise retention.logs in the "
+      "daemon's configuration",
       job.id.Ulid());
 }
 

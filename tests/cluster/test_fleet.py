@@ -79,7 +79,7 @@ def test_a_bad_image_says_why_the_job_waits(plane):
     until(lambda: re.search(reason, plane("describe", "job", job_id).stdout), "describe says why")
     until(lambda: re.search(reason, watch.so_far().stderr), "watch says why")
     assert plane.states(job_id) == ["PENDING"]
-    assert "localhost/absent:1" in plane.job(job_id)["waiting"]
+    assert "localhost/absent:1" in plane.job(job_id)["podWaiting"]
 
     malformed = plane.run_job(pod_job(node=WEST, main={"image": "Not/A:Name!"}))
     assert outcome(malformed)[:2] == ("FAILED", "FailedToStart")

@@ -95,7 +95,7 @@ def test_the_guide_to_a_cluster(fleet, full_cluster, administrator):
     server.submit_jobs([marks.job(full_cluster.node, "last", marks.gate("never"))])
     marks.wait_for("last")
     reader.follow_through("cancel executor")
-    until(lambda: not any(item["runs"] for item in server.executors()), "it has no runs")
+    until(lambda: not any(item["runningJobs"] for item in server.executors()), "it has no runs")
     tokens = json.loads(server("get", "join-tokens", "-o", "json").stdout)
     [reader.words["TOKEN_ID"]] = [item["id"] for item in tokens if item["name"] == "east"]
     reader.follow_through("delete executor")

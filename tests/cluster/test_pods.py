@@ -195,7 +195,7 @@ def test_a_pod_that_is_deleted_unseen_is_not_created_again(fleet, plane, cluster
     name = f"armada-{job_id}-0"
     cluster.create("pods", plain_pod(name, labels={"armadactl/owner": "another"}))
     plane("uncordon", "executor", "east")
-    until(lambda: plane.job(job_id)["waiting"], "the executor waits for the name")
+    until(lambda: plane.job(job_id)["podWaiting"], "the executor waits for the name")
     executor.cut()
     cluster.delete("pods", name)
     until(lambda: cluster.await_pod(job_id)["status"]["phase"] == "Running", "it runs")
@@ -220,7 +220,7 @@ def test_the_cluster_s_scheduler_places_what_needs_it(fleet, plane, full_cluster
     waits, placed = plane.submit_jobs([pod_job(spec=claim), pod_job(spec={"affinity": apart})])
 
     assert outcome(plane.ended(placed)) == ("SUCCEEDED", "Exited", 0)
-    until(lambda: '"absent" not found' in (plane.job(waits)["waiting"] or ""), "it says why")
+    until(lambda: '"absent" not found' in (plane.job(waits)["podWaiting"] or ""), "it says why")
     spec = full_cluster.pod_of(waits)["spec"]
     assert "nodeName" not in spec
     assert spec["nodeSelector"] == {"kubernetes.io/hostname": "west-1"}
@@ -393,7 +393,7 @@ def test_a_retry_waits_for_the_earlier_pod_to_go(fleet, plane, bare):
     bare.patch("pods", first["name"], {"metadata": {"finalizers": [FINALIZER, "example.com/slow"]}})
 
     bare.end_pod(job_id, 1)
-    until(lambda: "of an earlier run" in (plane.job(job_id)["waiting"] or ""), "it says why")
+    until(lambda: "of an earlier run" in (plane.job(job_id)["podWaiting"] or ""), "it says why")
     bare.patch("pods", first["name"], {"metadata": {"finalizers": None}})
 
     assert bare.await_pod(job_id)["metadata"]["uid"] != first["uid"]
@@ -474,7 +474,7 @@ def test_a_create_that_keeps_failing_is_tried_until_it_works(fleet, plane, bare)
         )
         ids = kept, cancelled = plane.submit_jobs([pod_job()] * 2)
         for job_id in ids:
-            until(lambda: "webhook" in (plane.job(job_id)["waiting"] or ""), "it says why")  # noqa: B023
+            until(lambda: "webhook" in (plane.job(job_id)["podWaiting"] or ""), "it says why")  # noqa: B023
         plane("cancel", "job", cancelled)
         assert outcome(plane.ended(cancelled))[:2] == ("CANCELLED", "Stopped")
     finally:

@@ -1,5 +1,6 @@
 """The commands that Armada's armadactl has: their lines, their requests and their spellings."""
 
+import json
 import os
 import re
 
@@ -96,6 +97,10 @@ COMMANDS = {
         "Cordoning the following executors:\ne cordoned\n",
         [("UpsertExecutorSettings", {"name": "e", "cordoned": True, "cordonReason": "repair"})],
     ),
+    "cordon executor e --reason repair": (
+        "Cordoning the following executors:\ne cordoned\n",
+        [("UpsertExecutorSettings", {"name": "e", "cordoned": True, "cordonReason": "repair"})],
+    ),
     "uncordon executor e": (
         "Uncordoning the following executors:\ne uncordoned\n",
         [("UpsertExecutorSettings", {"name": "e"})],
@@ -157,6 +162,9 @@ def test_queues_are_selected(armada, server, selection, names):
     assert output.startswith("apiVersion: armadaproject.io/v1beta1\nkind: Queue\n")
     assert re.findall(r"name: (\w)", output) == list(names)
     assert output.endswith("[]\n") == (not names)
+
+    listed = json.loads(armada("get", "queues", *selection.split(), "-o", "json").stdout)
+    assert [queue["name"] for queue in listed] == list(names)
 
 
 def test_one_unknown_name_among_known_ones_is_only_a_warning(armada, server):
@@ -306,7 +314,11 @@ REFUSED = {
     "cordon queues typo": "typo",
     "cordon queues -l =ml": "KEY=VALUE",
     "cordon queues --match-label x": "did you mean --match-labels",
-    "cordon executor e": "REASON",
+    "cordon executor e": "REASON.*--reason",
+    "cordon executor e ''": "REASON",
+    "cordon executor e two words": "'words'.*quotes",
+    "cordon executor e why --reason why": "not both",
+    "uncordon executor e --reason why": "unknown option",
     "create": "create -f",
     "create queue q --dry-run": "--dry-run",
     "create --dry-run queue q": "--dry-run",

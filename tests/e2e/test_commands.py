@@ -306,6 +306,52 @@ def test_queue_commands(armada):
     assert "team" not in armada("get", "queues").stdout
 
 
+def test_queues_as_json(armada):
+    armada("create", "queue", "plain")
+    armada(
+        *("create", "queue", "team", "--priority-factor", "2.5", "--cordon", "-l", "floor=3"),
+        *("--group-owners", "ops", "--limit", "armada-default:cpu=0.5"),
+    )
+
+    listed = json.loads(armada("get", "queues", "team", "plain", "-o", "json").stdout)
+
+    assert json.loads(armada("get", "queue", "team", "-o", "json").stdout) == listed[1]
+    permissions = [queue.pop("permissions") for queue in listed]
+    assert any({"kind": "Group", "name": "ops"} in each["subjects"] for each in permissions[1])
+    assert listed == [
+        {
+            "name": "plain",
+            "priorityFactor": 1,
+            "cordoned": False,
+            "labels": {},
+            "retryPolicies": [],
+            "resourceLimitsByPriorityClassName": {},
+        },
+        {
+            "name": "team",
+            "priorityFactor": 2.5,
+            "cordoned": True,
+            "labels": {"floor": "3"},
+            "retryPolicies": [],
+            "resourceLimitsByPriorityClassName": {
+                "armada-default": {"maximumResourceFraction": {"cpu": 0.5}}
+            },
+        },
+    ]
+
+
+def test_text_and_table_both_name_the_form_for_people(armada):
+    job_id = armada.submit("true")
+    armada("wait", job_id)
+
+    for form in ("text", "table"):
+        assert "STATE" in armada("get", "jobs", "-o", form).stdout.splitlines()[0]
+        described = armada("describe", "job", job_id, "-o", form).stdout
+        assert job_id in described
+        assert not described.startswith("{")
+        assert armada("get", "queues", "-o", form).stdout == armada("get", "queues").stdout
+
+
 BAD_USAGE = {
     "frobnicate": "frobnicate",
     "sumbit": "submit",

@@ -116,7 +116,7 @@ def test_status_lists_pods_only_if_the_node_states_them(armada):
 
     reload(armada, "node: {resources: {pods: 3}}")
 
-    assert armada.status()["resources"]["pods"] == {"capacity": 3, "used": 1}
+    assert armada.status()["resources"]["pods"] == {"capacity": 3, "allocated": 1}
 
 
 def test_a_reload_changes_the_policy_and_leaves_jobs_running(armada):

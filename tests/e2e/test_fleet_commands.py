@@ -90,7 +90,7 @@ def test_a_daemon_that_stands_alone_lists_itself(armada):
     armada.await_state("RUNNING", armada.submit(FOREVER))
 
     [local] = listed(armada, "executors").values()
-    assert [local[key] for key in ("name", "kind", "state", "runs")] == [
+    assert [local[key] for key in ("name", "kind", "state", "runningJobs")] == [
         *("local", "local", "connected", 1)
     ]
     [own] = listed(armada, "nodes").values()
@@ -321,7 +321,7 @@ def test_everything_that_waits_for_a_pending_pod_says_why(armada, join):
     terminal.start("armadactl run --image absent:1 -- true")
     terminal.await_screen(f"pending on east-1: {PULL}")
     [first] = armada.jobs("--state", "pending")
-    assert first["waiting"] == PULL
+    assert first["podWaiting"] == PULL
     assert re.search(f"Waiting: +{PULL}", armada("describe", "job", first["id"]).stdout)
     with Client.local(armada) as api:
         assert run_states(api, first["id"]) == ["RUN_STATE_PENDING"]
@@ -394,7 +394,7 @@ def test_an_executor_that_is_away_shows_everywhere_and_keeps_its_jobs(armada, jo
     desk.disconnect()
 
     away = await_state(armada, "executors", "desk", "away")
-    assert (away["runs"], away["readyNodes"]) == (1, 0)
+    assert (away["runningJobs"], away["readyNodes"]) == (1, 0)
     assert away["lastHeard"] < away["leaseEnds"]
     assert "lease ends in 1h0" in armada("get", "nodes", "--state", "away").stdout
     assert "executor desk is away" in describe(armada, job_id)["waitingReason"]
@@ -541,7 +541,7 @@ def test_a_node_that_is_gone_is_listed_for_as_long_as_it_has_runs(armada, join):
     armada.await_state("RUNNING", job_id)
 
     east.declare([])
-    assert await_state(armada, "nodes", "a", "removed")["runs"] == 1
+    assert await_state(armada, "nodes", "a", "removed")["runningJobs"] == 1
     armada("cancel", "node", "a", "-e", "east", "-a")
     armada.ended(job_id)
     assert names(armada, "nodes", "-e", "east") == []

@@ -181,7 +181,11 @@ def test_a_certificate_of_the_users_own_is_kept_and_pinned(armada_once):
     assert invitation["caSha256"] == fingerprint.replace(":", "").lower()
     assert not cluster.ca_file.exists()
     cluster.join("pinned", invitation={**invitation, "caSha256": fingerprint})
-    cluster.join("filed", "--ca-file", certificate, invitation={**invitation, "caSha256": None})
+    filed = cluster.join(
+        "filed", "--ca-file", certificate, invitation={**invitation, "caSha256": None}
+    )
+    filed.stop()
+    filed.start()
 
 
 # Joining
@@ -344,7 +348,8 @@ def test_an_executor_can_log_in_as_a_user_from_its_file_alone(armada_once):
 
     assert "execute_jobs" in one("join", cluster.address, *config("other"), code=1).stderr
     one("executor", "--check", *config("fleet"))
-    assert one("executor", "status", code=3).stdout == "The executor is not running\n"
+    for form in ([], ["-o", "text"], ["-o", "table"]):
+        assert one("executor", "status", *form, code=3).stdout == "The executor is not running\n"
     one("executor", "--detach", *config("fleet"))
     armada("run", "--", "true")
 

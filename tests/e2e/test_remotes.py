@@ -79,7 +79,8 @@ def test_a_context_is_copied_with_its_tls_and_login(armada):
         (["../x", "localhost:1"], "is not a name for a remote"),
         (["x", "https://localhost:1"], "is not a gRPC address"),
         (["x", "localhost:1", "localhost:2"], "one address"),
-        (["x", "localhost:1", "--ca-path", "nothing"], "--ca-path: there is no file nothing"),
+        (["x", "localhost:1", "--ca-file", "nothing"], "--ca-file: there is no file nothing"),
+        (["x", "localhost:1", "--token-file", "nothing"], "--token-file: there is no file nothing"),
         (["x", "localhost:1", "--default-queue", "a\nb"], "nothing was added"),
     ],
 )

@@ -170,6 +170,15 @@ def test_logs_that_were_dropped_say_so(armada):
     assert armada.job(dropped)["exitCode"] == 1
 
 
+def test_logs_that_were_deleted_are_not_blamed_on_pruning_alone(armada):
+    job_id = finished(armada)
+
+    for path in list(armada.home.glob("blobs/logs/*/*")):
+        path.unlink()
+
+    assert "were pruned or deleted" in armada("logs", job_id, code=2).stderr
+
+
 def test_a_run_that_ended_before_its_containers_has_not_lost_its_logs(armada_once):
     unreachable = {"armadactl/git": f"http://127.0.0.1:1/none.git@{'a' * 40}"}
     armada_once.start()

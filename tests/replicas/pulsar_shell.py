@@ -12,7 +12,7 @@ class PulsarShell:
     def __init__(self, log, env):
         """`log` is as in the configuration. `opened` is the code and text of opening it."""
         settings = [log["url"], log["adminUrl"], log["topic"], log.get("failoverTimeout", "30s")]
-        settings += [log.get("tokenFile", ""), log.get("caFile", "")]
+        settings += [log.get("tokenPath", ""), log.get("caPath", "")]
         self._errors = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [BUILD_DIR / "tests/unit/log/pulsar_shell", *settings],

@@ -210,14 +210,14 @@ def test_tls_with_an_authority_of_ones_own_and_the_key_from_a_file_or_the_enviro
     try:
         secret = str(armada.write("secret", SECRET + "\r\n"))
         armada.configure(config(server.new_blobs(secretAccessKey=None, secretAccessKeyFile=secret)))
-        assert "name its authority in caFile" in armada("daemon", "start", code=None).stderr
+        assert "name its authority in caPath" in armada("daemon", "start", code=None).stderr
 
         armada.env.update(server.environment())
         for keys in (
             {"secretAccessKey": None, "secretAccessKeyFile": secret},
             {"secretAccessKey": None, "accessKeyId": None},
         ):
-            armada.configure(config(server.new_blobs(caFile=str(tls[0]), **keys)))
+            armada.configure(config(server.new_blobs(caPath=str(tls[0]), **keys)))
             armada("daemon", "start")
             assert armada("prune", "--all").stdout == "Nothing to prune\n"
             armada("daemon", "stop")

@@ -128,7 +128,7 @@ def test_the_brokers_expiry_of_subscriptions_must_be_known(pulsar, shell, tmp_pa
     log = pulsar.new_log(namespace)
     assert "cannot tell whether" in shell(log, refused="FAILED_PRECONDITION")
     (tmp_path / "token").write_text(pulsar.broker.token("root"))
-    shell(log, tokenFile=tmp_path / "token")
+    shell(log, tokenPath=tmp_path / "token")
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
@@ -145,7 +145,7 @@ def test_a_partitioned_topic_is_refused(pulsar, shell, log, partitions):
         ("topic", "persistent://public/none/a", "FAILED_PRECONDITION", "create public/none"),
         ("adminUrl", "", "INVALID_ARGUMENT", "set log.adminUrl"),
         ("url", "pulsar://127.0.0.1:port", "INVALID_ARGUMENT", "pulsar://HOST:6650"),
-        ("tokenFile", "/nonexistent", "FAILED_PRECONDITION", "log.tokenFile"),
+        ("tokenPath", "/nonexistent", "FAILED_PRECONDITION", "log.tokenPath"),
     ],
 )
 def test_a_wrong_setting_is_refused_with_its_fix(shell, log, setting, value, code, fix):
@@ -178,27 +178,27 @@ def test_a_topic_with_other_messages_is_left_alone(pulsar, shell, log):
 def test_a_token_and_tls(pulsar, shell, tmp_path):
     broker = pulsar.broker
     log = pulsar.new_log(broker.new_namespace("locked"))
-    log |= {"url": broker.tls_url, "adminUrl": broker.tls_admin_url, "caFile": broker.ca_file}
-    assert "log.tokenFile" in shell(log, refused="PERMISSION_DENIED")
+    log |= {"url": broker.tls_url, "adminUrl": broker.tls_admin_url, "caPath": broker.ca_file}
+    assert "log.tokenPath" in shell(log, refused="PERMISSION_DENIED")
 
-    log["tokenFile"] = tmp_path / "token"
-    log["tokenFile"].write_text(broker.token("armada") + "\n")
+    log["tokenPath"] = tmp_path / "token"
+    log["tokenPath"].write_text(broker.token("armada") + "\n")
     leader = shell(log).lead()
     leader.do("append 1 5 a")
     assert shell(log).do("read 0 1") == "1*5a"
     assert broker.token("armada") not in leader.errors()
-    assert "not trusted" in shell(log, refused="UNAVAILABLE", caFile="")
+    assert "not trusted" in shell(log, refused="UNAVAILABLE", caPath="")
 
 
 def test_a_broker_with_an_unknown_certificate_is_not_used(pulsar, shell, log, tmp_path):
     request = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=other"]
     files = ["-keyout", tmp_path / "key", "-out", tmp_path / "ca"]
     subprocess.run([*request, *files], check=True, capture_output=True)
-    log |= {"url": pulsar.broker.tls_url, "caFile": tmp_path / "ca", "failoverTimeout": "1s"}
+    log |= {"url": pulsar.broker.tls_url, "caPath": tmp_path / "ca", "failoverTimeout": "1s"}
     attempt = PulsarShell(log, pulsar.env)
     assert attempt.opened[0] == "UNAVAILABLE"
     assert attempt.close() == 0
-    assert attempt.errors().count("check log.url and log.caFile") == 1
+    assert attempt.errors().count("check log.url and log.caPath") == 1
 
 
 def test_a_call_is_sent_on_to_the_broker_that_owns_the_topic(pulsar, shell, tmp_path):
@@ -216,7 +216,7 @@ def test_a_call_is_sent_on_to_the_broker_that_owns_the_topic(pulsar, shell, tmp_
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Redirect) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         admin_url = f"http://127.0.0.1:{server.server_port}"
-        leader = shell(log, adminUrl=admin_url, tokenFile=tmp_path / "token").lead()
+        leader = shell(log, adminUrl=admin_url, tokenPath=tmp_path / "token").lead()
         for command in ["append 1 5 a", "snapshot 1 5 s", "snapshot 1 5 t"]:
             leader.do(command)
         server.shutdown()

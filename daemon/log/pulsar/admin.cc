@@ -36,7 +36,7 @@ Status ExplainReply(const FetchRequest& request, const FetchReply& reply) {
     case 401:
     case 403:
       return Error(StatusCode::kPermissionDenied,
-                   "{}; put a token of the tenant's admin in log.tokenFile", text);
+                   "{}; put a token of the tenant's admin in log.tokenPath", text);
     case 404:
       return NotFound("{}", text);
     case 409:

@@ -39,7 +39,7 @@ Status Explain(pulsar_result result, std::string_view topic) {
     case pulsar_result_AuthorizationError:
       return Error(StatusCode::kPermissionDenied,
                    "Pulsar denies the use of {} ({}); put a token of its tenant's admin in "
-                   "log.tokenFile",
+                   "log.tokenPath",
                    topic, name);
     case pulsar_result_MessageTooBig:
       return FailedPrecondition(
@@ -281,7 +281,7 @@ void OnLibraryLog(pulsar_logger_level_t /*level*/, const char* /*file*/, int /*l
   static std::atomic<Clock::time_point> quiet_until{};
   if (std::strstr(text, "andshake") == nullptr || Clock::now() < quiet_until.load()) return;
   quiet_until = Clock::now() + std::chrono::minutes(1);
-  spdlog::warn("Pulsar's client: {}; check log.url and log.caFile", Excerpt(text, 300));
+  spdlog::warn("Pulsar's client: {}; check log.url and log.caPath", Excerpt(text, 300));
 }
 
 // The library asks at each connection and challenge, and frees the answer.
@@ -304,7 +304,7 @@ Status CheckTokenIsSafe(const LogSettings& settings) {
   for (const std::string_view host : Split(hosts, ',')) {
     if (IsLoopbackUrl(fmt::format("http://{}", host))) continue;
     return InvalidArgument(
-        "log.tokenFile would be sent in the clear; use pulsar+ssl:// in log.url");
+        "log.tokenPath would be sent in the clear; use pulsar+ssl:// in log.url");
   }
   return OkStatus();
 }
@@ -328,7 +328,7 @@ StatusOr<std::unique_ptr<Client>> Client::Make(const LogSettings& settings,
                                                            static_cast<int>(patience.count()));
   Api().client_configuration_set_validate_hostname(options.get(), 1);
   if (!settings.ca_file.empty()) {
-    RETURN_IF_ERROR(WithContext(ReadFile(settings.ca_file).status(), "log.caFile"));
+    RETURN_IF_ERROR(WithContext(ReadFile(settings.ca_file).status(), "log.caPath"));
     Api().client_configuration_set_tls_trust_certs_file_path(options.get(),
                                                              settings.ca_file.c_str());
   }
@@ -361,7 +361,7 @@ StatusOr<std::optional<Received>> NextStored(const Client& client, TopicReader& 
 
 StatusOr<std::string> ReadToken(const std::string& path) {
   const StatusOr<std::string> text = ReadFile(path);
-  if (!text.ok()) return FailedPrecondition("log.tokenFile: {}", Message(text.status()));
+  if (!text.ok()) return FailedPrecondition("log.tokenPath: {}", Message(text.status()));
   return std::string(Trim(*text));
 }
 

@@ -87,7 +87,7 @@ class Client {
 // The next message, or none at the end of the topic.
 StatusOr<std::optional<Received>> NextStored(const Client& client, TopicReader& reader);
 
-// What is in log.tokenFile now.
+// What is in log.tokenPath now.
 StatusOr<std::string> ReadToken(const std::string& path);
 
 }  // namespace armada::pulsar
