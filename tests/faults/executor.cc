@@ -117,8 +117,8 @@ void JoinedExecutor::PassTheLease() {
     if (pods_.contains(run)) End(pods_[run], v1::CAUSE_STOPPED);
   }
   if (dice_.OneIn(3)) return;
-  plane_.Execute({[this](Engine& engine) {
-    engine.runs().Disconnect(last_session_);
+  plane_.Execute({[this, session = last_session_](Engine& engine) {
+    engine.runs().Disconnect(session);
     engine.runs().Expire(name_, kLease);
   }});
 }

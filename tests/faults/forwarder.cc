@@ -13,6 +13,7 @@ constexpr const char* kRemoteName = "remote";
 }  // namespace
 
 void Forwarder::Step() {
+  if (asking_) return;
   if (std::exchange(life_, plane_.life()) != plane_.life()) return Resume();
   if (waiting_) return;
   const int choice = dice_.Below(3);
@@ -21,23 +22,33 @@ void Forwarder::Step() {
   if (choice == 2) Read();
 }
 
+// A failure comes with a new life, and so the next step resumes.
+void Forwarder::Ask(std::function<void(Engine&)> run, std::function<void()> on_reply) {
+  asking_ = true;
+  plane_.Execute({.run = std::move(run),
+                  .on_reply =
+                      [this, then = std::move(on_reply)] {
+                        asking_ = false;
+                        then();
+                      },
+                  .on_failure = [this] { asking_ = false; }});
+}
+
 void Forwarder::Resume() {
   ++calls_;
   on_time_out_ = nullptr;
   reading_.reset();
-  waiting_ = true;
+  waiting_ = false;
   const auto work = std::make_shared<RemoteWork>();
-  plane_.Execute({.run = [work](Engine& engine) { *work = engine.forwards().Resume(kRemoteName); },
-                  .on_reply =
-                      [this, work] {
-                        ledger_ = std::make_unique<Ledger>(kRemoteName, std::chrono::minutes(5),
-                                                           work->sets, dice_.steady());
-                        Adopt(*work, /*resumed=*/true);
-                      }});
+  Ask([work](Engine& engine) { *work = engine.forwards().Resume(kRemoteName); },
+      [this, work] {
+        ledger_ = std::make_unique<Ledger>(kRemoteName, std::chrono::minutes(5), work->sets,
+                                           dice_.steady());
+        Adopt(*work, /*resumed=*/true);
+      });
 }
 
 void Forwarder::Exchange() {
-  waiting_ = true;
   const auto work = std::make_shared<RemoteWork>();
   const auto run = [work, update = ledger_->TakeUpdate(dice_.steady()),
                     room = dice_.Below(8)](Engine& engine) {
@@ -45,11 +56,10 @@ void Forwarder::Exchange() {
     for (const logv1::RemoteSetSaved& set : update.sets) engine.forwards().SaveSet(set);
     *work = engine.forwards().TakeWork(kRemoteName, room);
   };
-  plane_.Execute({.run = run, .on_reply = [this, work] { Adopt(*work, /*resumed=*/false); }});
+  Ask(run, [this, work] { Adopt(*work, /*resumed=*/false); });
 }
 
 void Forwarder::Adopt(const RemoteWork& work, bool resumed) {
-  waiting_ = false;
   for (const ForwardOrder& order : work.orders) {
     ledger_->Knows(order) ? ledger_->Change(order)
                           : ledger_->Add(order, "set", resumed, dice_.steady());
@@ -83,6 +93,9 @@ void Forwarder::Call() {
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       ledger_->OnAccepted(jobs[i].job, ids[i], dice_.steady());
     }
+  };
+  call.on_failure = [this, number = calls_] {
+    if (number == calls_) GiveUpTheCall();
   };
   remote_.Send(std::move(call));
 }

@@ -20,9 +20,12 @@ class Forwarder {
   void Step();
   void GiveUpTheCall();
   void LoseTheEventStream() { reading_.reset(); }
-  bool IsAtRest() const { return ledger_ && !waiting_ && !ledger_->IsBusy(dice_.steady()); }
+  bool IsAtRest() const {
+    return ledger_ && !asking_ && !waiting_ && !ledger_->IsBusy(dice_.steady());
+  }
 
  private:
+  void Ask(std::function<void(Engine&)> run, std::function<void()> on_reply);
   void Resume();
   void Exchange();
   void Adopt(const RemoteWork& work, bool resumed);
@@ -35,8 +38,9 @@ class Forwarder {
   Referee& referee_;
   int life_ = 0;
   std::unique_ptr<Ledger> ledger_;
-  bool waiting_ = false;
-  int calls_ = 0;  // An answer to any but the last finds nobody.
+  bool asking_ = false;   // Its own engine, which always answers, if only with a failure.
+  bool waiting_ = false;  // For the remote.
+  int calls_ = 0;         // An answer to any but the last finds nobody.
   std::function<void()> on_time_out_;
   std::optional<Ledger::Reading> reading_;
   std::size_t read_ = 0;

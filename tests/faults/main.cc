@@ -16,8 +16,10 @@ constexpr std::int64_t kUsualCount = 400;
 // With this many worlds or more, each of these must have happened.
 constexpr std::int64_t kCountToCover = 100;
 constexpr auto kCovered = std::to_array<const char*>(
-    {"commits lost", "commits stored with no reply", "jobs forwarded again", "leases ahead taken",
-     "leases passed", "preemptions", "recalls", "replays", "reports repeated", "submits in doubt"});
+    {"commands that outlast their engine", "commits lost", "commits stored with no reply",
+     "failed commits that were not", "failed commits that were stored", "jobs forwarded again",
+     "leases ahead taken", "leases passed", "preemptions", "recalls", "replays", "reports repeated",
+     "resent submits that were not", "resent submits that were stored", "submits in doubt"});
 
 std::string& LastWords() {
   static std::string words;

@@ -1,5 +1,8 @@
 #include "plane.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -14,6 +17,16 @@ void Apply(std::span<const logv1::Record> records, JobDb& db) {
   }
 }
 
+Id IdBefore(Id id, std::uint64_t places) {
+  const auto [high, low] = id;
+  return {low < places ? high - 1 : high, low - places};
+}
+
+void MoveAll(auto& from, std::vector<Plane::Command>& to) {
+  std::ranges::move(from, std::back_inserter(to));
+  from.clear();
+}
+
 }  // namespace
 
 Plane::Plane(std::string name, Dice& dice, Referee& referee)
@@ -24,11 +37,19 @@ Plane::Plane(std::string name, Dice& dice, Referee& referee)
 void Plane::Begin(JobDb db) {
   engine_ = std::make_unique<Engine>(std::move(db), MakeFairScheduler(TestPolicy()),
                                      dice_.Below(1U << 30U));
-  engine_->forwards().SetRemotes({"remote"});
   ++life_;
+  failed_ = false;
+  // These were ahead of whatever the daemon tells a new engine, and may be of sessions that are
+  // over.
+  for (Command& command : std::exchange(awaiting_engine_, {})) {
+    referee_.Count("commands that outlast their engine");
+    Execute(std::move(command));
+  }
+  engine_->forwards().SetRemotes({"remote"});
 }
 
 void Plane::Execute(Command command) {
+  if (failed_) return awaiting_engine_.push_back(std::move(command));
   if (command.after_recall && engine_->runs().HasLeasesAhead()) {
     referee_.Count("recalls");
     return awaiting_recall_.push_back(std::move(command));
@@ -38,13 +59,18 @@ void Plane::Execute(Command command) {
   open_.commands.push_back(std::move(command));
 }
 
-std::vector<JobNumber> Plane::Submit(const TestJobs& jobs, JobNumber origin) {
-  std::vector<JobNumber> numbers = SubmitTo(*engine_, jobs);
-  for (const JobNumber job : numbers) open_.jobs[job] = {origin == 0 ? job : origin, jobs.cpus};
-  return numbers;
+JobIds Plane::Submit(const TestJobs& jobs, JobNumber origin) {
+  JobIds given;
+  for (const JobNumber job : SubmitTo(*engine_, jobs)) {
+    open_.jobs[job] = {origin == 0 ? job : origin, jobs.cpus};
+    // Ids are consecutive. A job that is rejected has one too, though JobDb no longer holds it.
+    given[job] = IdBefore(db().last_id(), db().last_job() - job);
+  }
+  return given;
 }
 
 void Plane::Round() {
+  if (failed_) Recover();
   if (!engine_->runs().HasLeasesAhead()) {
     for (Command& command : std::exchange(awaiting_recall_, {})) Execute(std::move(command));
   }
@@ -90,16 +116,56 @@ void Plane::Sync() {
 }
 
 void Plane::Crash() {
-  Round();
+  if (!failed_) Round();
   for (int kept = dice_.Below(unsynced_.size() + 1); kept > 0; --kept) {
-    if (!Store().output.records.empty()) referee_.Count("commits stored with no reply");
+    Batch batch = Store();
+    if (!batch.output.records.empty()) referee_.Count("commits stored with no reply");
+    MoveAll(batch.commands, unanswered_);
   }
-  for (const Batch& batch : std::exchange(unsynced_, {})) {
-    if (!batch.output.records.empty()) referee_.Count("commits lost");
-  }
-  open_ = {};
-  awaiting_recall_.clear();
+  LoseUnsynced();
+  MoveAll(awaiting_engine_, unanswered_);
+  MoveAll(awaiting_recall_, unanswered_);
+  Recover();
+}
 
+void Plane::FailACommit() {
+  if (failed_) return;
+  Round();
+  if (unsynced_.empty()) return;
+  const int batches = 1 + dice_.Below(unsynced_.size());
+  const auto is_empty = [](const Batch& batch) { return batch.output.records.empty(); };
+  if (std::all_of(unsynced_.begin(), unsynced_.begin() + batches, is_empty)) return;
+
+  const bool stored = dice_.OneIn(2);
+  referee_.Count(stored ? "failed commits that were stored" : "failed commits that were not");
+  for (int left = stored ? batches : 0; left > 0; --left) {
+    Batch batch = Store();
+    MoveAll(batch.commands, unanswered_);
+  }
+  LoseUnsynced();
+  failed_ = true;
+}
+
+void Plane::LoseUnsynced() {
+  for (Batch& batch : std::exchange(unsynced_, {})) {
+    if (!batch.output.records.empty()) referee_.Count("commits lost");
+    MoveAll(batch.commands, unanswered_);
+  }
+}
+
+void Plane::Recover() {
+  JobDb db = ReadDisk();
+  if (on_recovery) on_recovery(FindJobs(db));
+  if (dice_.OneIn(4)) {
+    CHECK(db.Snapshot() == Replay().Snapshot(), "{}: a snapshot and the log differ", name_);
+  }
+  Begin(std::move(db));
+  for (const Command& command : std::exchange(unanswered_, {})) {
+    if (command.on_failure) command.on_failure();
+  }
+}
+
+JobDb Plane::ReadDisk() const {
   JobDb db;
   for (const std::string& bytes : snapshot_) {
     logv1::SnapshotPart part;
@@ -107,10 +173,23 @@ void Plane::Crash() {
     db.Restore(part);
   }
   Apply(std::span(log_).subspan(snapshot_records_), db);
-  if (dice_.OneIn(4)) {
-    CHECK(db.Snapshot() == Replay().Snapshot(), "{}: a snapshot and the log differ", name_);
+  return db;
+}
+
+JobIds Plane::FindJobs(const JobDb& recovered) const {
+  JobIds submitted;
+  JobIds found;
+  for (const logv1::Record& record : log_) {
+    for (const logv1::Event& event : record.events()) {
+      const logv1::JobsSubmitted& group = event.jobs_submitted();
+      for (int i = 0; i < group.jobs_size(); ++i) {
+        submitted[group.first_job() + i] = Id::FromBytes(group.first_id()) + i;
+      }
+      for (const JobNumber job : event.jobs_ended().jobs()) found.insert(submitted.extract(job));
+    }
   }
-  Begin(std::move(db));
+  for (const auto& [number, job] : recovered.jobs()) found[number] = job.id;
+  return found;
 }
 
 JobDb Plane::Replay() const {
@@ -119,8 +198,10 @@ JobDb Plane::Replay() const {
   return db;
 }
 
+bool Plane::IsIdle() const { return !failed_ && unsynced_.empty() && open_.commands.empty(); }
+
 void Plane::CheckReplay() const {
-  if (!unsynced_.empty() || !open_.commands.empty()) return;
+  if (!IsIdle()) return;
   CHECK(Replay().Snapshot() == db().Snapshot(), "{}: replay does not give the live state", name_);
   referee_.Count("replays");
 }
@@ -136,7 +217,7 @@ std::string Plane::DescribeJobs() {
 }
 
 bool Plane::IsAtRest() const {
-  if (!db().jobs().empty() || !unsynced_.empty() || !open_.commands.empty()) return false;
+  if (!db().jobs().empty() || !IsIdle() || !awaiting_recall_.empty()) return false;
   for (const Node& node : db().nodes()) {
     CHECK(node.allocated[kCpuId] == 0, "{}: room is held by no job", name_);
   }

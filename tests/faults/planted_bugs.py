@@ -20,10 +20,12 @@ class Bug:
     file: str
     sound: str
     broken: str
+    fault: str = ""  # Words of the check that must be the one to find it.
 
 
 RUNS, TABLE = "core/engine/runs.cc", "daemon/link/run_table.cc"
 LEDGER, FORWARDS = "daemon/federation/ledger.cc", "core/engine/forwards.cc"
+SNAPSHOT = "core/jobdb/snapshot.cc"
 BUGS = [
     Bug("A lease is ordered again after a reboot", RUNS, "!same_epoch || run", "run"),
     Bug("A stop is not repeated on reconnecting", RUNS, "if (unwanted) Stop(job);", ""),
@@ -41,9 +43,16 @@ BUGS = [
     Bug("A remote is not told of a cancel", FORWARDS, "remote->second.changed.insert(job);", ""),
     Bug(
         "A snapshot takes a lease ahead for a firm one",
-        "core/jobdb/snapshot.cc",
+        SNAPSHOT,
         "const bool ahead = run.phase == Run::Phase::kAhead;",
         "const bool ahead = false;",
+    ),
+    Bug(
+        "A snapshot loses a job's id",
+        SNAPSHOT,
+        "saved.set_id(job.id.Bytes());",
+        "saved.set_id(db.last_id().Bytes());",
+        fault="was acknowledged, and is lost",
     ),
 ]
 
@@ -80,9 +89,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=REPO / "build", help="a build with tests")
     parser.add_argument("--seeds", type=int, default=20_000, help="the most to try for one bug")
+    parser.add_argument("--only", default="", help="plant the bugs whose names have this text")
     args = parser.parse_args()
+    bugs = [bug for bug in BUGS if args.only in bug.name]
+    if not bugs:
+        parser.error(f"no bug's name has `{args.only}`")
     missed = 0
-    for bug in BUGS:
+    for bug in bugs:
         with tempfile.TemporaryDirectory() as scratch:
             program = link_with(compile_with(bug, args.build, Path(scratch)), args.build)
             command = [str(program), "1", str(args.seeds)]
@@ -90,6 +103,9 @@ def main() -> int:
         if " fails; " in said:
             fault = said.splitlines()[0].partition("internal error: ")[2].partition(" (")[0]
             print(f"{bug.name}: {said.splitlines()[-1].partition(' fails; ')[0]}: {fault}")
+            if bug.fault not in fault:
+                print(f"{bug.name}: NOT FOUND by the check that says `{bug.fault}`")
+                missed += 1
         else:
             print(f"{bug.name}: NOT FOUND")
             missed += 1

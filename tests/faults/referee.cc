@@ -6,6 +6,12 @@
 
 namespace armada::faults {
 
+void Referee::OnSubmitAcknowledged(const JobIds& jobs) {
+  for (const auto& [job, id] : jobs) {
+    CHECK(acknowledged_.emplace(job, id).second, "two jobs are acknowledged as job {}", job);
+  }
+}
+
 void Referee::OnCancelAcknowledged(JobNumber job, bool was_queued_here) {
   jobs_.at(job).cancelled = true;
   jobs_.at(job).forbidden |= was_queued_here;
@@ -41,8 +47,15 @@ void Referee::OnGone(Id run, bool succeeded) {
   jobs_.at(placed.job).succeeded |= succeeded;
 }
 
+void Referee::CheckNoneIsLost(const JobIds& on_disk) const {
+  for (const auto& [job, id] : acknowledged_) {
+    const auto found = on_disk.find(job);
+    CHECK(found != on_disk.end() && found->second == id, "job {} was acknowledged, and is lost",
+          job);
+  }
+}
+
 void Referee::CheckAtRest() const {
-  for (const JobNumber job : acknowledged_) CHECK(jobs_.contains(job), "job {} is lost", job);
   for (const auto& [number, job] : jobs_) CHECK(job.ended, "job {} never ends", number);
 }
 

@@ -12,6 +12,9 @@ namespace armada::faults {
 // How often each thing has happened, over all worlds. It shows that they reach what they are for.
 using Tally = std::map<std::string, std::int64_t>;
 
+// The number of a job that is lost goes to another, so it takes the id to tell them apart.
+using JobIds = std::map<JobNumber, Id>;
+
 // Sees what really happens to the user's jobs, wherever that is, and stops the process at the first
 // thing that must not.
 class Referee {
@@ -21,7 +24,7 @@ class Referee {
   void Count(const char* what) { ++tally_[what]; }
 
   // What the user is told.
-  void OnSubmitAcknowledged(JobNumber job) { acknowledged_.insert(job); }
+  void OnSubmitAcknowledged(const JobIds& jobs);
   void OnCancelAcknowledged(JobNumber job, bool was_queued_here);
 
   // What the user's control plane has stored.
@@ -35,6 +38,7 @@ class Referee {
   // Such a run never ends by itself, so a cancel that is lost shows.
   bool MustBeStopped(Id run) const { return jobs_.at(live_.at(run).job).cancelled; }
 
+  void CheckNoneIsLost(const JobIds& on_disk) const;
   void CheckAtRest() const;
 
  private:
@@ -54,7 +58,7 @@ class Referee {
   };
 
   Tally& tally_;
-  std::set<JobNumber> acknowledged_;
+  JobIds acknowledged_;
   std::map<JobNumber, Job> jobs_;
   std::set<Id> ever_placed_;
   std::map<Id, Placed> live_;

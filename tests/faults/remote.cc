@@ -15,16 +15,16 @@ RemoteSite::RemoteSite(Dice& dice, Referee& referee)
 
 void RemoteSite::ServeACall() {
   if (in_flight_.empty()) return;
-  if (std::exchange(life_, plane_.life()) != plane_.life()) applied_ = stored_;
   const auto chosen = dice_.AnyOf(in_flight_);
   const Call call = served_.emplace_back(std::move(*chosen));
   in_flight_.erase(chosen);
 
   const auto ids = std::make_shared<std::vector<std::string>>();
   const auto run = [this, call, ids](Engine& engine) {
+    if (std::exchange(life_, plane_.life()) != plane_.life()) applied_ = stored_;
     for (const ForwardOrder& order : call.submits) {
       const auto [entry, is_new] = applied_.try_emplace(order.key);
-      if (is_new) entry->second = plane_.Submit({}, order.job).front();
+      if (is_new) entry->second = plane_.Submit({}, order.job).begin()->first;
       referee_.Count(is_new ? "jobs forwarded" : "jobs forwarded again");
       ids->push_back(std::to_string(entry->second));
     }
@@ -43,7 +43,8 @@ void RemoteSite::ServeACall() {
       event.mutable_job()->set_client_id(call.submits[i].key.Ulid());
     }
   };
-  plane_.Execute({run, on_stored, [call, ids] { call.on_reply(*ids); }, !call.cancels.empty()});
+  plane_.Execute({run, on_stored, [call, ids] { call.on_reply(*ids); }, call.on_failure,
+                  !call.cancels.empty()});
 }
 
 void RemoteSite::DropACall() {

@@ -20,6 +20,7 @@ class RemoteSite {
     std::vector<ForwardOrder> submits;
     std::vector<std::string> cancels;
     std::function<void(const std::vector<std::string>& ids)> on_reply;
+    std::function<void()> on_failure;
   };
 
   RemoteSite(Dice& dice, Referee& referee);

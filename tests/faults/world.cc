@@ -36,6 +36,7 @@ class World {
         referee_.OnEndStored(job, event.jobs_ended().state());
       }
     };
+    plane_.on_recovery = [this](const JobIds& found) { referee_.CheckNoneIsLost(found); };
     AddSite(plane_, machine_);
     for (int count = dice_.Below(3); count > 0; --count) {
       AddExecutor(executors_.emplace_back(fmt::format("e{}", count), plane_, dice_, referee_));
@@ -43,8 +44,9 @@ class World {
     if (forwards_) AddRemote();
     AddFault(1, [this] { dice_.SetWallClockBy(std::chrono::minutes(dice_.Below(121) - 60)); });
     AddFault(2, [this] { dice_.Pass(milliseconds(dice_.Below(20'000))); });
-    Add(actions_, 8, [this] { Submit(); });
-    AddFault(6, [this] { Cancel(); });
+    Add(actions_, 8, [this] { Submit(std::make_shared<Request>(Request{.jobs = AnyJobs()})); });
+    AddWork(10, [this] { Resend(); });
+    AddFault(6, [this] { Cancel(AnyJob()); });
     AddFault(2, [this] { Reprioritize(); });
     AddFault(2, [this] { Preempt(); });
   }
@@ -62,6 +64,7 @@ class World {
       for (const Action& action : work_) action();
       for (Plane* plane : {&plane_, &remote_.plane()}) plane->Flush();
     }
+    referee_.CheckNoneIsLost(plane_.FindJobsOnDisk());
     referee_.CheckAtRest();
     plane_.CheckReplay();
     remote_.plane().CheckReplay();
@@ -69,6 +72,13 @@ class World {
 
  private:
   using Action = std::function<void()>;
+
+  // A submit, however often it is sent.
+  struct Request {
+    TestJobs jobs;
+    JobIds given;  // By the last engine to take it.
+    bool stored = false;
+  };
 
   static void Add(std::vector<Action>& list, int weight, const Action& action) {
     list.insert(list.end(), weight, action);
@@ -90,6 +100,7 @@ class World {
     AddWork(30, [&machine] { machine.SendReports(); });
     AddWork(50, [&machine] { machine.EndARun(); });
     AddFault(2, [&plane] { plane.Crash(); });
+    AddFault(2, [&plane] { plane.FailACommit(); });
     AddFault(1, [&plane] { plane.CheckReplay(); });
     AddFault(1, [&plane, &machine] {
       plane.Crash();
@@ -118,7 +129,7 @@ class World {
   }
 
   bool IsAtRest() const {
-    return plane_.IsAtRest() && machine_.IsAtRest() &&
+    return resends_.empty() && plane_.IsAtRest() && machine_.IsAtRest() &&
            std::ranges::all_of(executors_, &JoinedExecutor::IsAtRest) &&
            (!forwards_ || (remote_.IsAtRest() && forwarder_.IsAtRest()));
   }
@@ -155,20 +166,41 @@ class World {
     return last - std::min<JobNumber>(last, dice_.Below(24));
   }
 
-  void Submit() {
-    const TestJobs jobs = AnyJobs();
-    const auto numbers = std::make_shared<std::vector<JobNumber>>();
-    plane_.Execute({[this, jobs, numbers](Engine&) { *numbers = plane_.Submit(jobs); },
-                    [this, numbers, retried = jobs.retries > 0] {
-                      for (const JobNumber job : *numbers) referee_.OnStored(job, retried);
-                    },
-                    [this, numbers] {
-                      for (const JobNumber job : *numbers) referee_.OnSubmitAcknowledged(job);
-                    }});
+  // The user has heard of a failure, and may give up.
+  void MayResend(Action again) {
+    if (!dice_.OneIn(3)) resends_.push_back(std::move(again));
   }
 
-  void Cancel() {
-    const JobNumber job = AnyJob();
+  void Resend() {
+    if (resends_.empty()) return;
+    const Action again = std::move(resends_.front());
+    resends_.pop_front();
+    again();
+  }
+
+  // As the server, which finds an earlier try in the views, and reads the parents' states there.
+  void Admit(Request& request, const Engine& engine) {
+    if (request.stored) return referee_.Count("resent submits that were stored");
+    if (!request.given.empty()) referee_.Count("resent submits that were not");
+    std::erase_if(request.jobs.after,
+                  [&](JobNumber parent) { return engine.db().FindJob(parent) == nullptr; });
+    request.given = plane_.Submit(request.jobs);
+  }
+
+  void Submit(const std::shared_ptr<Request>& request) {
+    const auto on_stored = [this, request] {
+      request->stored = true;
+      for (const auto& [job, id] : request->given)
+        referee_.OnStored(job, request->jobs.retries > 0);
+    };
+    plane_.Execute(
+        {.run = [this, request](Engine& engine) { Admit(*request, engine); },
+         .on_stored = on_stored,
+         .on_reply = [this, request] { referee_.OnSubmitAcknowledged(request->given); },
+         .on_failure = [this, request] { MayResend([this, request] { Submit(request); }); }});
+  }
+
+  void Cancel(JobNumber job) {
     const auto seen = std::make_shared<std::pair<bool, bool>>();  // Live, and queued here.
     const auto run = [job, seen](Engine& engine) {
       seen->second = engine.db().IsQueued(job) && engine.db().FindForward(job) == nullptr;
@@ -177,7 +209,10 @@ class World {
     const auto on_reply = [this, job, seen] {
       if (seen->first) referee_.OnCancelAcknowledged(job, seen->second);
     };
-    plane_.Execute({.run = run, .on_reply = on_reply, .after_recall = true});
+    plane_.Execute({.run = run,
+                    .on_reply = on_reply,
+                    .on_failure = [this, job] { MayResend([this, job] { Cancel(job); }); },
+                    .after_recall = true});
   }
 
   void Reprioritize() {
@@ -202,6 +237,7 @@ class World {
   const bool varied_;            // Or else its jobs are all alike, and so are leased ahead.
   std::vector<Action> actions_;  // Each as often as it is likely.
   std::vector<Action> work_;
+  std::deque<Action> resends_;
 };
 
 }  // namespace
