@@ -1,7 +1,11 @@
 # With the preset `fuzz` these are libFuzzer's programs. Otherwise each only replays its seeds.
 add_library(fuzz_entry OBJECT libfuzzer.cc)
 add_library(fuzz_replay OBJECT replay.cc)
-target_link_libraries(fuzz_replay PUBLIC core_base)
+add_library(fuzz_sandbox STATIC sandbox.cc)
+armada_sources(fuzz_sandbox)
+foreach(part IN ITEMS fuzz_entry fuzz_replay fuzz_sandbox)
+  target_link_libraries(${part} PUBLIC core_base)
+endforeach()
 add_custom_target(fuzzers)
 
 # armada_fuzzer(<name> <library>...)
@@ -18,12 +22,15 @@ function(armada_fuzzer name)
     target_link_libraries(fuzz_${name} PRIVATE fuzz_replay ${ARGN})
     target_compile_options(fuzz_${name} PRIVATE -O0)
     add_test(NAME fuzz_${name} COMMAND fuzz_${name} "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}")
+    set_tests_properties(fuzz_${name} PROPERTIES SKIP_RETURN_CODE 77)  # See sandbox.h.
   endif()
 endfunction()
 
 armada_fuzzer(array_range core_spec)
-armada_fuzzer(config daemon_app)
+armada_fuzzer(config daemon_app fuzz_sandbox)
+armada_fuzzer(executor_config
+  core_config daemon_agent daemon_app daemon_kubernetes_runtime daemon_link fuzz_sandbox)
 armada_fuzzer(job_file core_codec core_spec)
 armada_fuzzer(quantity core_spec)
-armada_fuzzer(rest_json core_codec core_spec daemon_rest)
+armada_fuzzer(rest_json admin_protos core_codec daemon_rest daemon_spark report_protos)
 armada_fuzzer(runs_api daemon_spark)

@@ -1,18 +1,21 @@
+// The daemon's config.yaml.
+
 #include "core/base/check.h"
 #include "core/base/text.h"
 #include "daemon/settings.h"
+#include "sandbox.h"
 #include "target.h"
 
 namespace armada {
 
-void Fuzz(std::string_view input) {
-  // A configuration can name files to read, which are to be looked for only where there are none.
-  if (input.find_first_of("/\\") != std::string_view::npos ||
-      input.find("..") != std::string_view::npos)
-    return;
-  static const Home home = *Home::Locate("/nonexistent");
-  const StatusOr<Settings> settings = ParseSettings(home, {}, std::string(input));
-  CHECK(settings.ok() || IsUtf8(Message(settings.status())), "its error cannot be shown");
+Status Fuzz(std::string_view input) {
+  static Sandbox sandbox;
+  static const Home home = *Home::Locate(sandbox.folder());
+  // With that flag, no variable stands in for what the file leaves out.
+  Status status = sandbox.Run(home.config(), input,
+                              [] { return LoadSettings(home, {.by_armadactl = true}).status(); });
+  CHECK(IsUtf8(Message(status)), "its error cannot be shown");
+  return status;
 }
 
 }  // namespace armada

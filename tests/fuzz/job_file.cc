@@ -7,12 +7,12 @@
 
 namespace armada {
 
-void Fuzz(std::string_view input) {
+Status Fuzz(std::string_view input) {
   const bool is_strict = JobFile::Read(std::string(input), "f", Strictness::kStrict).ok();
   StatusOr<JobFile> file = JobFile::Read(std::string(input), "f", Strictness::kLenient);
   if (!file.ok()) {
     CHECK(!is_strict && IsUtf8(Message(file.status())), "{}", Message(file.status()));
-    return;
+    return file.status();
   }
   for (api::JobSubmitRequest& request : file->requests()) {
     for (api::JobSubmitRequestItem& job : *request.mutable_job_request_items()) {
@@ -26,6 +26,8 @@ void Fuzz(std::string_view input) {
       CHECK(IsUtf8(ToYaml(job)), "it cannot be shown");
     }
   }
+  // A warning may tell of a key that was passed over.
+  return file->warnings().empty() ? OkStatus() : InvalidArgument("{}", file->warnings().front());
 }
 
 }  // namespace armada
