@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <exception>
 
+#include <absl/synchronization/mutex.h>
 #include <google/protobuf/stubs/logging.h>
 
 #include "cli/cli.h"
@@ -37,6 +38,8 @@ void FillClosedStandardFiles() {
   FillClosedStandardFiles();
   if (arguments == Command::Words{"--version"}) arguments = {"version"};
   google::protobuf::SetLogHandler(nullptr);  // The server says the same, and better.
+  // Debian's Abseil would look for a cycle whenever gRPC takes a lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Cli cli;
   StatusOr<int> code = cli.root().Run(arguments);
   if (const Status flushed = FlushOutput(); code.ok() && *code == kSuccess && !flushed.ok())

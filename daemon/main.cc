@@ -8,6 +8,7 @@
 #include <exception>
 
 #include <CLI/CLI.hpp>
+#include <absl/synchronization/mutex.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -266,6 +267,8 @@ int Main(int argc, char** argv) {
     return 0;
   }
 
+  // Debian's Abseil would look for a cycle whenever gRPC takes a lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.
   spdlog::set_default_logger(spdlog::stderr_logger_mt("armadad"));
