@@ -49,11 +49,17 @@ SpawnResult Explain(const LaunchFailure& failure, const supervisor::ContainerSpe
         .message = fmt::format(
             "cannot switch to the job's account: {}; `armadad --check` tests the accounts", cause)};
   }
+  if (failure.step == LaunchFailure::Step::kFolder && spec.stated_folder().empty()) {
+    return {.exit_code = kCannotRun,
+            .message = fmt::format("cannot enter the job's working folder: {}; restore the folder "
+                                   "that it was submitted from, or submit it from another",
+                                   cause)};
+  }
   if (failure.step == LaunchFailure::Step::kFolder) {
     return {.exit_code = kCannotRun,
             .message = fmt::format(
-                "cannot enter the job's working folder{}{}: {}; create it, or change workingDir",
-                spec.stated_folder().empty() ? "" : " ", spec.stated_folder(), cause)};
+                "cannot enter the job's working folder {}: {}; create it, or change workingDir",
+                spec.stated_folder(), cause)};
   }
 
   const std::string& program = spec.argv(0);

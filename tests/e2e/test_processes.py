@@ -138,6 +138,20 @@ def test_working_dir(armada):
     assert "workingDir" in missing["reason"]
 
 
+def test_a_job_whose_submitters_folder_is_gone_is_not_told_of_working_dir(armada):
+    armada("create", "queue", "held", "--cordon")
+    gone = armada.folder("work/gone")
+    job_id = armada("submit", "-o", "id", "--queue", "held", "--", "true", cwd=gone).stdout.strip()
+    gone.rmdir()
+
+    armada("uncordon", "queue", "held")
+
+    item = armada.ended(job_id)
+    assert outcome(item) == ("FAILED", "FailedToStart", 126)
+    assert "submitted from" in item["reason"]
+    assert "workingDir" not in item["reason"]
+
+
 @pytest.mark.parametrize(
     ("command", "expected", "reason"),
     [
