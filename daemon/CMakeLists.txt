@@ -30,7 +30,7 @@ add_subdirectory(workspace)
 
 armada_library(daemon_app
   SOURCES account_settings.cc daemon.cc log_commands.cc home_lock.cc home_mark.cc log_settings.cc
-          retention_settings.cc runtime_settings.cc server_settings.cc settings.cc
+          lost_records.cc retention_settings.cc runtime_settings.cc server_settings.cc settings.cc
           stop_conditions.cc
   PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_reload daemon_retention
          daemon_server daemon_spark

@@ -18,6 +18,7 @@
 #include "daemon/home_mark.h"
 #include "daemon/http/server.h"
 #include "daemon/lookout/lookout.h"
+#include "daemon/lost_records.h"
 #include "daemon/metrics/metrics_page.h"
 #include "daemon/metrics/recorder.h"
 #include "daemon/notify/doorbell.h"
@@ -121,7 +122,7 @@ class Daemon {
 
   // An error if it stopped because it cannot serve its log.
   Status RunUntilStopped() {
-    std::optional<std::string_view> cause;
+    std::optional<std::string> cause;
     while (!cause) cause = stop_.Await();
     spdlog::info("stopping, as {}", *cause);
     if (replica_ && !runs_here_) {
@@ -155,7 +156,10 @@ class Daemon {
       shared_log_ = log.get();
       log_ = std::move(log);
     } else {
-      ASSIGN_OR_RETURN(log_, OpenSqliteLog(home_.event_log()));
+      ASSIGN_OR_RETURN(log_, OpenWholeLog(home_));
+      // What is committed to a deleted file is lost.
+      stop_.Require(home_.event_log());
+      stop_.Require(home_.event_log() + "-wal");
     }
     ASSIGN_OR_RETURN(Recovered state, shared_log_ != nullptr ? RecoverLive(*log_) : Recover(*log_));
     RETURN_IF_ERROR(CheckNotMoved(state.db));
@@ -311,11 +315,14 @@ class Daemon {
     hub_->Suspend();
   }
 
-  void DeclareMachine(Engine& engine) const {
+  void DeclareMachine(Engine& engine) {
     engine.DeclareNodes(machine_);
     // A size that was only detected may be an accident of how we were started, such as by a mere
     // `get jobs` after a stop, and that must not cost anybody their queued jobs.
-    if (reject_unfit_) engine.RejectWhatCannotFit();
+    if (!reject_unfit_) return;
+    const std::size_t before = engine.db().jobs().size();
+    engine.RejectWhatCannotFit();
+    ended_by_size_ += before - engine.db().jobs().size();
   }
 
   StatusOr<v1::ReloadReply> Reload(const Reloader::Text& text) {
@@ -351,6 +358,7 @@ class Daemon {
         engine.SetPolicy(policy);
         machine_ = machine;
         reject_unfit_ = false;  // The next reload may undo a slip in this one.
+        ended_by_size_ = 0;
         DeclareMachine(engine);
       };
     };
@@ -451,6 +459,7 @@ class Daemon {
                                                              server.allowed_origins}));
     }
     ASSIGN_OR_RETURN(Fd socket, ListenAt(home_.socket()));
+    stop_.Require(home_.socket());  // Without it we would only keep the next daemon out.
     const std::scoped_lock lock(facts_mutex_);
     ASSIGN_OR_RETURN(server_,
                      GrpcServer::Start(router, {std::move(socket), settings_.server.grpc}));
@@ -484,6 +493,12 @@ class Daemon {
     const Status trouble = reloader_.trouble();
     const std::scoped_lock lock(facts_mutex_);
     status.MergeFrom(facts_);
+    if (const std::size_t ended = ended_by_size_; ended > 0) {
+      status.add_warnings(
+          fmt::format("this daemon's --cpus or --memory ended {} that could no longer run; see "
+                      "`armadactl get jobs --state REJECTED`, and `armadactl rerun`",
+                      Count(ended, "queued job")));
+    }
     if (!trouble.ok()) {
       status.add_warnings(
           fmt::format("the last good configuration is in force: {}", Printable(Message(trouble))));
@@ -497,6 +512,7 @@ class Daemon {
   logv1::NodesDeclared machine_;
   std::vector<std::string> gpus_;
   bool reject_unfit_;
+  std::atomic<std::size_t> ended_by_size_ = 0;  // Since the start, or until a reload.
   std::mutex reload_mutex_;
   Policy policy_ = settings_.policy;  // These two are under it.
   bool leading_ = false;

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
 #include <thread>
 
+#include "core/base/text.h"
 #include "core/os/sockets.h"
 
 namespace armada {
@@ -23,11 +25,14 @@ StatusOr<Fd> LockHome(const Home& home) {
                    "a daemon already serves {}; `armadactl daemon stop` stops it", home.folder());
     }
     if (std::chrono::steady_clock::now() > give_up) {
-      return Unavailable("another armadad holds {} and does not answer; end that process",
+      return Unavailable("another armadad (pid {}) holds {} and does not answer; end that process",
+                         ParseInt(ReadFile(home.daemon_lock()).value_or("")).value_or(0),
                          home.daemon_lock());
     }
     std::this_thread::sleep_for(kLookInterval);
   }
+  // Only for the message above, so a full disk is no fault.
+  if (ftruncate(lock.get(), 0) == 0) WriteAll(lock.get(), std::to_string(getpid())).IgnoreError();
   return lock;
 }
 

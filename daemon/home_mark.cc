@@ -8,19 +8,13 @@
 
 #include "core/base/names.h"
 #include "core/base/text.h"
+#include "daemon/lost_records.h"
 #include "daemon/replica/replica.h"
 
 namespace armada {
 namespace {
 
 std::string PathOfMark(const Home& home) { return home.folder() + "/shared-log"; }
-
-// 0 if they are missing or damaged, and so will be made anew.
-Position PositionOfViews(const Home& home) {
-  if (!Exists(home.views())) return 0;
-  const auto db = sqlite::Database::Open(home.views(), sqlite::Database::Mode::kRebuildable);
-  return db.ok() ? (*db)->QueryInt("SELECT position FROM progress").value_or(0) : 0;
-}
 
 }  // namespace
 
@@ -97,7 +91,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
         "for good, start this one once with node.enabled false, which fails them as lost",
         mark.place);
   }
-  if (const Position seen = PositionOfViews(home); seen > 0 && old.term > 0) {
+  if (const Position seen = ViewsOrigin::Of(home).position; seen > 0 && old.term > 0) {
     ASSIGN_OR_RETURN(const bool sound, log.StillHolds(old.term, seen));
     if (!sound) {
       spdlog::warn("rebuilding the views, as the log no longer has all that they were made from");

@@ -14,6 +14,7 @@
 #include "daemon/home_lock.h"
 #include "daemon/home_mark.h"
 #include "daemon/host/log_copy.h"
+#include "daemon/lost_records.h"
 #include "daemon/replica/replica.h"
 #include "daemon/retention/compaction.h"
 
@@ -100,7 +101,7 @@ StatusOr<std::unique_ptr<EventLog>> OpenExisting(const Home& home, const LogSett
     unchanged.as_found = true;
     ASSIGN_OR_RETURN(log, OpenSharedLog(unchanged));
   } else if (Exists(home.event_log())) {
-    ASSIGN_OR_RETURN(log, OpenSqliteLog(home.event_log()));
+    ASSIGN_OR_RETURN(log, OpenWholeLog(home));
   }
   RETURN_IF_ERROR(RequireRecords(home, settings, log.get()));
   return log;
@@ -317,16 +318,22 @@ StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
 }
 
 Status RunRecover(const Home& home) {
-  if (!Exists(home.event_log())) return NotFound("there is no event log at {}", home.event_log());
+  const bool had_one = !HomeMark::Load(home) && ViewsOrigin::Of(home).position > 0;
+  if (!Exists(home.event_log()) && !had_one) {
+    return NotFound("there is no event log at {}", home.event_log());
+  }
   RETURN_IF_ERROR(home.Prepare());
   ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
-  ASSIGN_OR_RETURN(const bool mended, MendBase(home.event_log(), home.views()));
+  const bool lost_records = absl::IsDataLoss(OpenWholeLog(home).status());
+  ASSIGN_OR_RETURN(const bool mended,
+                   lost_records ? false : MendBase(home.event_log(), home.views()));
   if (mended) {
     fmt::print("The history in {} was damaged, and was written anew from {}. Nothing was lost.\n",
                home.event_log(), home.views());
     return OkStatus();
   }
-  ASSIGN_OR_RETURN(const std::string report, Salvage(home.event_log()));
+  ASSIGN_OR_RETURN(const std::string report,
+                   (lost_records ? Salvage : SalvageIfDamaged)(home.event_log(), home.views()));
   fmt::print("{}\n", report);
   return OkStatus();
 }

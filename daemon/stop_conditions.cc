@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,21 +11,33 @@
 #include <utility>
 
 namespace armada {
+namespace {
+
+// 0 if there is no such file.
+ino_t InodeAt(const std::string& path) {
+  struct stat file{};
+  return stat(path.c_str(), &file) == 0 ? file.st_ino : 0;
+}
+
+}  // namespace
 
 StopConditions::StopConditions(const Home& home, std::function<void()> on_hangup)
-    : lock_path_(home.daemon_lock()),
-      on_hangup_(std::move(on_hangup)),
-      deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
+    : on_hangup_(std::move(on_hangup)), deletions_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
   sigset_t handled;
   sigemptyset(&handled);
   for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, number);
   sigprocmask(SIG_BLOCK, &handled, nullptr);
   signals_ = Fd(signalfd(-1, &handled, SFD_CLOEXEC));
-  // Unlinking a file changes its attributes.
-  inotify_add_watch(deletions_.get(), lock_path_.c_str(), IN_ATTRIB);
+  Require(home.daemon_lock());
 }
 
-std::optional<std::string_view> StopConditions::Await(int timeout_ms) const {
+void StopConditions::Require(const std::string& path) {
+  // Unlinking a file changes its attributes.
+  inotify_add_watch(deletions_.get(), path.c_str(), IN_ATTRIB | IN_MOVE_SELF);
+  required_.push_back({path, InodeAt(path)});
+}
+
+std::optional<std::string> StopConditions::Await(int timeout_ms) const {
   std::array<pollfd, 3> fds = {
       {{requested_.fd(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {deletions_.get(), POLLIN, 0}}};
   if (poll(fds.data(), fds.size(), timeout_ms) <= 0) return std::nullopt;
@@ -40,7 +53,10 @@ std::optional<std::string_view> StopConditions::Await(int timeout_ms) const {
     return std::nullopt;
   }
   if (signalled) return "a signal arrived";
-  return Exists(lock_path_) ? std::nullopt : std::optional("the state folder was deleted");
+  for (const auto& [path, inode] : required_) {
+    if (InodeAt(path) != inode) return path + " was deleted or replaced";
+  }
+  return std::nullopt;
 }
 
 }  // namespace armada

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "core/base/files.h"
 #include "core/os/home.h"
@@ -19,11 +21,19 @@ class StopConditions {
 
   void Request() const { requested_.Ring(); }
 
+  // Losing this file is one of them, as losing the lock is. Call it on the thread that awaits.
+  void Require(const std::string& path);
+
   // Says which of them came to pass, or nothing after `timeout_ms`.
-  std::optional<std::string_view> Await(int timeout_ms = -1) const;
+  std::optional<std::string> Await(int timeout_ms = -1) const;
 
  private:
-  std::string lock_path_;
+  struct File {
+    std::string path;
+    ino_t inode;
+  };
+
+  std::vector<File> required_;
   std::function<void()> on_hangup_;
   Doorbell requested_;
   Fd signals_;

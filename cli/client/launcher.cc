@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -25,8 +26,11 @@ Status RunArmadad(const Home& home, const std::vector<std::string>& flags) {
   std::vector<std::string> argv = {program, "--home=" + home.folder(),
                                    fmt::format("--ready-fd={}", kChannelFd)};
   argv.insert(argv.end(), flags.begin(), flags.end());
-  return Launch(program, argv, home.daemon_log(),
-                "armadad ended as it started; `armadactl daemon logs` may say why");
+  std::string if_silent = "armadad ended as it started; `armadactl daemon logs` may say why";
+  if (!flags.empty() && flags == SavedDaemonFlags(home)) {
+    if_silent += fmt::format(", and its flags are from {}", home.daemon_flags());
+  }
+  return Launch(program, argv, home.daemon_log(), if_silent);
 }
 
 }  // namespace
@@ -39,6 +43,10 @@ StatusOr<Fd> FindDaemon(const Home& home) {
   if (!socket.ok() && !absl::IsPermissionDenied(socket.status())) {
     return FailedPrecondition("{}; set ARMADA_HOME to a folder of your own",
                               Message(socket.status()));
+  }
+  if (struct stat folder{};
+      stat(home.folder().c_str(), &folder) == 0 && folder.st_uid == geteuid()) {
+    RETURN_IF_ERROR(home.CheckWritable());
   }
   return Error(StatusCode::kPermissionDenied,
                "the state folder {} belongs to another user; set ARMADA_HOME to one of your own",

@@ -51,6 +51,10 @@ void CheckStateFolder(const Home& home, const Check& check) {
   const std::string& folder = home.folder();
   const std::string existing = NearestExisting(folder);
   if (!CheckAccess(folder, existing, check)) return;
+  if (!home.CheckWritable().ok()) {
+    return check.Fail(folder + " holds files that cannot be written to",
+                      "chmod -R u+w " + ShellQuote(folder));
+  }
 
   bool sound = true;
   const auto warn = [&](std::string message, std::string fix) {

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "core/base/files.h"
+#include "core/base/text.h"
 #include "core/os/file_systems.h"
 #include "core/os/system.h"
 
@@ -59,6 +60,18 @@ Status Home::Prepare() const {
   if ((info.st_mode & 0777U) != 0700 && chmod(folder_.c_str(), 0700) != 0) {
     const int error = errno;
     return SystemError(error, fmt::format("cannot make {} private", folder_));
+  }
+  return CheckWritable();
+}
+
+Status Home::CheckWritable() const {
+  for (const std::string& path :
+       {event_log(), event_log() + "-wal", event_log() + "-shm", views(), blobs(), scratch(),
+        socket(), daemon_log(), daemon_lock(), start_lock(), supervisor_records()}) {
+    if (access(path.c_str(), W_OK) == 0 || errno != EACCES) continue;
+    return FailedPrecondition(
+        "{} cannot be written to; run `chmod -R u+w {}`, or if it is not yours, {}", path,
+        ShellQuote(folder_), kFix);
   }
   return OkStatus();
 }

@@ -19,6 +19,8 @@ class Home {
 
   // Creates the folder if need be, and checks that it is ours, private and on a local disk.
   Status Prepare() const;
+  // That none of the files which a daemon writes is read-only.
+  Status CheckWritable() const;
 
   const std::string& folder() const { return folder_; }
 

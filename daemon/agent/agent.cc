@@ -47,7 +47,7 @@ Status RunAgent(const AgentFiles& files, const AgentSettings& settings,
   uplink->Start(*runtime);
   on_ready();
 
-  std::optional<std::string_view> cause;
+  std::optional<std::string> cause;
   while (!cause) cause = stop.Await();
   spdlog::info("stopping, as {}", *cause);
   uplink->Stop();

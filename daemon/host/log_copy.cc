@@ -132,11 +132,7 @@ Status MarkMoved(EventLog& log, const std::string& place) {
   return Amend(log, [&](Engine& engine) { NoteMove(log.id(), place, engine); }).status();
 }
 
-StatusOr<std::string> Salvage(const std::string& path) {
-  Status verdict = VerifyFile(path);
-  if (verdict.ok()) return fmt::format("{} is sound; nothing was changed.", path);
-  if (!absl::IsDataLoss(verdict)) return verdict;
-
+StatusOr<std::string> Salvage(const std::string& path, const std::string& views_path) {
   const std::string draft = path + ".new";
   sqlite::Database::Remove(draft);
   LogSummary kept;
@@ -149,14 +145,23 @@ StatusOr<std::string> Salvage(const std::string& path) {
                      }));
   }
 
-  const std::string old = fmt::format("{}.damaged-{}", path, ToMicros(Now()) / 1'000'000);
-  RETURN_IF_ERROR(MoveDatabase(path, old));
+  const std::string suffix = fmt::format(".damaged-{}", ToMicros(Now()) / 1'000'000);
+  RETURN_IF_ERROR(MoveDatabase(path, path + suffix));
   RETURN_IF_ERROR(MoveDatabase(draft, path));
+  // Last, since until now they keep a daemon from serving the damaged log.
+  RETURN_IF_ERROR(MoveDatabase(views_path, views_path + suffix));
   return fmt::format(
       "Kept the first {} of the event log; what followed the damage is gone.\n"
       "{} had not ended by then, and now show as failed.\n"
-      "The damaged file is kept as {}.",
-      Count(kept.end, "record"), Count(kept.unfinished, "job"), old);
+      "The old files are kept beside it, with names that end in {}.",
+      Count(kept.end, "record"), Count(kept.unfinished, "job"), suffix);
+}
+
+StatusOr<std::string> SalvageIfDamaged(const std::string& path, const std::string& views_path) {
+  Status verdict = VerifyFile(path);
+  if (verdict.ok()) return fmt::format("{} is sound; nothing was changed.", path);
+  if (!absl::IsDataLoss(verdict)) return verdict;
+  return Salvage(path, views_path);
 }
 
 Status MoveDatabase(const std::string& from, const std::string& to) {

@@ -32,9 +32,11 @@ StatusOr<LogSummary> CopyLog(EventLog& from, EventLog& to, const std::string& ab
 Status MarkMoved(EventLog& log, const std::string& place);
 
 // Replaces a damaged log with a new one that holds its base and its records up to the damage, and
-// keeps the old file beside it. Jobs that had not ended by then fail, since they may have run
-// since. No daemon may be running. Returns a report for the user.
-StatusOr<std::string> Salvage(const std::string& path);
+// sets the old file and its views aside. Jobs that had not ended by then fail, since they may have
+// run since. No daemon may be running. Returns a report for the user.
+StatusOr<std::string> Salvage(const std::string& path, const std::string& views_path);
+// The same, unless VerifyLog finds it sound.
+StatusOr<std::string> SalvageIfDamaged(const std::string& path, const std::string& views_path);
 
 // Renames a closed SQLite database with its side files.
 Status MoveDatabase(const std::string& from, const std::string& to);

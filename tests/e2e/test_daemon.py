@@ -291,7 +291,7 @@ def test_a_start_that_nobody_asked_for_rejects_no_queued_job(armada_once):
     assert armada.job(job_id)["state"] == "QUEUED"
     assert "requests 4096 cpu" in armada("describe", "job", job_id).stdout
 
-    armada("daemon", "restart", "--cpus", "1")
+    assert "ended 1 queued job" in armada("daemon", "restart", "--cpus", "1").stderr
     assert armada.job(job_id)["state"] == "REJECTED"
 
 

@@ -1,10 +1,12 @@
 """Crashes, damaged files and a full disk."""
 
+import bisect
 import functools
 import os
 import random
 import signal
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,6 @@ from harness import FOREVER, alive, edit_database, job, job_file, kill, outcome,
 SEEDS = [int(seed) for seed in os.environ.get("ARMADA_TEST_SEEDS", "1 2").split()]
 KILLS = int(os.environ.get("ARMADA_TEST_KILLS", "8"))
 SLOTS = 2
-MOST_LOST = KILLS * SLOTS  # Only a job that is running when its supervisor dies may be lost.
 
 
 def test_jobs_outlive_a_killed_daemon(armada):
@@ -74,10 +75,11 @@ def has_got_to(armada, count):
 
 
 def run_stream_under_kills(armada, seed, victims):
-    """Returns the code that each acknowledged job was to exit with."""
+    """Returns the code that each acknowledged job was to exit with, and the kills' times."""
     chance = random.Random(seed)
     armada.start(cpus=SLOTS)
     codes = {}
+    kill_times = []
     for _ in range(KILLS):
         status = armada.status()
         batch = [chance.choice([0, 0, 0, 1, 42]) for _ in range(60)]
@@ -85,6 +87,7 @@ def run_stream_under_kills(armada, seed, victims):
         codes.update(zip(ids, batch, strict=True))
         kill_at = len(armada.lines("ran")) + chance.randrange(40)
         until(functools.partial(has_got_to, armada, kill_at), "the stream has gone on")
+        kill_times.append(datetime.now(UTC))
         for victim in chance.choice(victims):
             kill(status[victim])
         armada.jobs("--state", "RUNNING")  # Starts the daemon again.
@@ -92,12 +95,12 @@ def run_stream_under_kills(armada, seed, victims):
     while armada("wait", "--job-set", "default", "--timeout=30s", code=None).code == 124:
         assert armada.status()["runningJobs"] > 0
     armada("wait", "--job-set", "default", code=1)
-    return codes
+    return codes, kill_times
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kills_in_a_stream_lose_no_job_and_repeat_none(armada, seed):
-    codes = run_stream_under_kills(armada, seed, [["pid"]])
+    codes, _ = run_stream_under_kills(armada, seed, [["pid"]])
 
     assert Counter(armada.lines("ran")) == Counter(codes.keys())
     assert {item["id"]: (item["exitCode"], item["attempts"]) for item in armada.jobs()} == {
@@ -108,7 +111,7 @@ def test_kills_in_a_stream_lose_no_job_and_repeat_none(armada, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kills_of_the_supervisor_too_repeat_no_job(armada, seed):
     victims = [["supervisorPid"], ["pid", "supervisorPid"]]
-    codes = run_stream_under_kills(armada, seed, victims)
+    codes, kill_times = run_stream_under_kills(armada, seed, victims)
 
     runs = Counter(armada.lines("ran"))
     jobs = armada.jobs()
@@ -116,7 +119,10 @@ def test_kills_of_the_supervisor_too_repeat_no_job(armada, seed):
     assert [item["id"] for item in jobs] == list(codes)
     assert set(runs.values()) == {1}
     assert [i for i in seen if (i["exitCode"], runs[i["id"]]) != (codes[i["id"]], 1)] == []
-    assert len(jobs) - len(seen) <= MOST_LOST
+    # Only a job that is running when its supervisor dies may be lost.
+    ends = [datetime.fromisoformat(item["ended"]) for item in jobs if item["cause"] == "Lost"]
+    lost_by_kill = Counter(bisect.bisect(kill_times, end) for end in ends)
+    assert max(lost_by_kill.values(), default=0) <= SLOTS
 
 
 @pytest.mark.parametrize("victim", ["client", "daemon"])
@@ -259,6 +265,91 @@ def test_a_log_that_is_all_garbage_can_be_set_aside(armada, history):
 
     assert armada.jobs() == []
     assert armada("run", "--", "echo", "new").stdout == "new\n"
+
+
+def flip_a_byte(path):
+    with path.open("r+b") as file:
+        file.seek(100)
+        byte = file.read(1)[0]
+        file.seek(100)
+        file.write(bytes([byte ^ 0xFF]))
+
+
+def empty(path):
+    os.truncate(path, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("log.db-wal", flip_a_byte),
+        ("log.db-wal", Path.unlink),
+        ("log.db", empty),
+        ("log.db", Path.unlink),
+    ],
+)
+def test_a_log_that_has_lost_commits_runs_no_job_again(armada, name, damage):
+    armada("create", "queue", "default", "--cordon")
+    job_id = armada.submit("echo once >> ran")
+    armada.stop()  # So far, all is in log.db itself.
+    armada("uncordon", "queue", "default")
+    armada("wait", job_id)
+    armada.crash()
+
+    damage(armada.home / name)
+
+    for _ in range(2):
+        assert "armadad recover" in armada("get", "jobs", code=3).stderr
+    for command in ("verify", "rebuild-views"):
+        assert "views.db was made from" in armada.execute("armadad", command, code=1).stderr
+    assert "Kept the first" in armada.execute("armadad", "recover").stdout
+    kept = [(job_id, "FAILED")] if name == "log.db-wal" else []
+    assert [(item["id"], item["state"]) for item in armada.jobs()] == kept
+    assert list(armada.home.glob("views.db.damaged-*"))
+    assert armada("run", "--queue", "other", "--", "cat", "ran").stdout == "once\n"
+
+
+@pytest.mark.parametrize("name", ["armadad.sock", "armadad.lock", "log.db-wal"])
+def test_a_daemon_that_loses_a_file_makes_way_for_another(armada, name):
+    gate = armada.gate()
+    job_id = armada.submit(f"echo $$ >> pids; {gate.wait}")
+    armada.await_pids()
+    daemon = armada.status()["pid"]
+
+    (armada.home / name).unlink()
+
+    until(lambda: not alive(daemon), "the daemon has stopped")
+    gate.open()
+    armada("wait", job_id)
+    assert len(armada.lines("pids")) == 1
+    assert f"{name} was deleted" in armada("daemon", "logs").stdout
+
+
+def test_a_daemon_whose_log_is_deleted_acknowledges_nothing_more(armada):
+    armada("run", "--", "true")
+    daemon = armada.status()["pid"]
+
+    (armada.home / "log.db").unlink()
+
+    until(lambda: not alive(daemon), "the daemon has stopped")
+    assert "log.db is missing" in armada("submit", "--", "true", code=3).stderr
+
+
+@pytest.mark.parametrize("stopped", [True, False], ids=["stopped", "running"])
+def test_a_read_only_state_folder_is_named_with_its_remedy(armada_unprivileged, stopped):
+    armada = armada_unprivileged
+    armada("run", "--", "true")
+    if stopped:
+        armada.stop()
+    name = "log.db" if stopped else "armadad.sock"
+    armada.execute("chmod", "a-w", armada.home / name)
+
+    remedy = f"chmod -R u+w {armada.home}"
+    assert remedy in armada("run", "--", "true", code=None).stderr
+    assert remedy in armada("doctor", code=1).stdout
+
+    armada.execute(*remedy.split())
+    armada("run", "--", "true")
 
 
 def test_recover_leaves_a_sound_log_alone(armada, history):

@@ -239,11 +239,13 @@ TEST_F(Host, SalvageKeepsWholeSubmitsOnlyAndRunsNothingAgain) {
   ASSERT_EQ(host->Execute(SubmitJobs(2)), OkStatus());
   ASSERT_EQ(host->Execute(SubmitJobs(3)), OkStatus());
   Stop();
-  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("nothing was changed"));
+  EXPECT_THAT(SalvageIfDamaged(folder / "log", folder / "views").value(),
+              HasSubstr("nothing was changed"));
 
   RunSql(folder / "log",
          "UPDATE records SET crc = 0 WHERE position = (SELECT max(position) FROM records)");
-  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("2 jobs had not ended"));
+  EXPECT_THAT(SalvageIfDamaged(folder / "log", folder / "views").value(),
+              HasSubstr("2 jobs had not ended"));
   Start();
   EXPECT_EQ(JobsInEngine(), 0);
   EXPECT_EQ(JobsInViews(), 2);
@@ -390,11 +392,13 @@ TEST_F(TrimmedLog, SalvageKeepsTheBase) {
   SubmitAndCancel(1);
   SubmitAndCancel(2);
   Stop();
-  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("nothing was changed"));
+  EXPECT_THAT(SalvageIfDamaged(folder / "log", folder / "views").value(),
+              HasSubstr("nothing was changed"));
 
   RunSql(folder / "log",
          "UPDATE records SET crc = 0 WHERE position = (SELECT max(position) FROM records)");
-  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("Kept the first"));
+  EXPECT_THAT(SalvageIfDamaged(folder / "log", folder / "views").value(),
+              HasSubstr("Kept the first"));
   Start();
   EXPECT_EQ(JobsInViews(), 5);
 }
@@ -416,7 +420,8 @@ TEST_F(TrimmedLog, ADamagedBaseIsMendedFromTheViewsOrElseSetAside) {
   DamageHistory();
   Database::Remove(folder / "views");
   EXPECT_FALSE(MendBase(folder / "log", folder / "views").value());
-  EXPECT_THAT(Salvage(folder / "log").value(), HasSubstr("first 0 records"));
+  EXPECT_THAT(SalvageIfDamaged(folder / "log", folder / "views").value(),
+              HasSubstr("first 0 records"));
   Start();
   EXPECT_EQ(JobsInViews(), 0);
 }
