@@ -15,7 +15,7 @@
 
 namespace armada {
 
-Cli::Cli()
+Cli::Cli(std::string_view first_word)
     : root_("armadactl",
             "Submits and steers batch jobs. With no server configured they run on this machine.") {
   root_.Option("--armadaUrl", "HOST:PORT", flags_.url, "Use this server")
@@ -25,14 +25,16 @@ Cli::Cli()
       .Examples({"armadactl run -- make test", "armadactl submit jobs.yaml --wait",
                  "armadactl get jobs", "armadactl help submit"});
 
+  AddSubmitCommands(*this);
+  // Scripts call these in loops, and defining the others would be a twentieth of their time.
+  if (first_word == "run" || first_word == "submit") return;
   for (const auto add :
-       {AddSubmitCommands,   AddWaitCommands,    AddRerunCommand,   AddWatchCommand,
-        AddTopCommand,       AddLookoutCommand,  AddJobCommands,    AddFleetCommands,
-        AddOutputsCommand,   AddControlCommands, AddBulkCommands,   AddQueueCommands,
-        AddResourceCommands, AddCordonCommands,  AddReportCommands, AddSimulateCommand,
-        AddConfigCommands,   AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,
-        AddClusterCommands,  AddRemoteCommands,  AddRunsCommands,   AddDoctorCommand,
-        AddHelpCommands}) {
+       {AddWaitCommands,    AddRerunCommand,   AddWatchCommand,    AddTopCommand,
+        AddLookoutCommand,  AddJobCommands,    AddFleetCommands,   AddOutputsCommand,
+        AddControlCommands, AddBulkCommands,   AddQueueCommands,   AddResourceCommands,
+        AddCordonCommands,  AddReportCommands, AddSimulateCommand, AddConfigCommands,
+        AddLoginCommands,   AddPruneCommand,   AddDaemonCommands,  AddClusterCommands,
+        AddRemoteCommands,  AddRunsCommands,   AddDoctorCommand,   AddHelpCommands}) {
     add(*this);
   }
 }

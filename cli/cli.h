@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <utility>
 
 #include "cli/client/client.h"
@@ -11,7 +12,8 @@ namespace armada {
 // The root command, and the flags that every command takes.
 class Cli {
  public:
-  Cli();
+  // `first_word` is that of the command line.
+  explicit Cli(std::string_view first_word);
 
   Command& root() { return root_; }
   // Filled in by the time that an action runs.

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -40,7 +41,8 @@ void FillClosedStandardFiles() {
   google::protobuf::SetLogHandler(nullptr);  // The server says the same, and better.
   // Debian's Abseil would look for a cycle whenever gRPC takes a lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  Cli cli;
+  mallopt(M_ARENA_MAX, 1);  // Or each of gRPC's threads would map one of its own.
+  Cli cli(arguments.empty() ? "" : arguments.front());
   StatusOr<int> code = cli.root().Run(arguments);
   if (const Status flushed = FlushOutput(); code.ok() && *code == kSuccess && !flushed.ok())
     code = flushed;
