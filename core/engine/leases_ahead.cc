@@ -10,7 +10,7 @@ namespace {
 // As many leases are given ahead as there were ends in the last window, within these bounds.
 constexpr Duration kPaceWindow = std::chrono::milliseconds(250);
 constexpr std::size_t kFewestAhead = 8;
-constexpr std::size_t kMostAhead = 64;
+constexpr std::size_t kMostAhead = 128;
 
 }  // namespace
 

@@ -38,28 +38,62 @@ bool Starts(const Order& order) {
   return order.kind == Order::Kind::kStart || order.kind == Order::Kind::kStartWhenFree;
 }
 
-// The views must hold the job's submit.
-StatusOr<PodOrder> LookUp(const Order& order, ViewReader& views) {
-  ASSIGN_OR_RETURN(const JobRow job, views.Job(order.job));
-  ASSIGN_OR_RETURN(const SubmitRow submit, views.Submit(job.submit));
-  PodOrder pod{.run = order.run,
-               .job = order.job,
-               .job_id = job.id,
-               .queue = job.queue,
-               .job_set = job.job_set,
-               .owner = submit.owner,
-               .from_network = submit.from_network,
-               .array_item = job.array_item,
-               .memory_growth = order.memory_growth,
-               .log_key = std::bind_front(JobLogKey, order.job, job.id, order.attempt),
-               .outputs_key = OutputsKey(order.job, job.id, order.attempt)};
-  if (job.array != 0) pod.array_index = job.array_index;
-  ASSIGN_OR_RETURN(pod.context, views.Context(job.submit));
-  RETURN_IF_ERROR(views.Spec(job.spec, pod.spec));
-  ASSIGN_OR_RETURN(const std::string node, views.NodeDefinition(order.node));
-  if (!pod.node.ParseFromString(node)) return absl::DataLossError("a node cannot be read");
-  return pod;
-}
+// Reads what runs need from the views, which must hold their submits. Jobs that start together
+// mostly share their set, submit, spec and node, so those are read only when they change.
+class OrderReader {
+ public:
+  explicit OrderReader(ViewReader& views) : views_(views) {}
+
+  StatusOr<PodOrder> LookUp(const Order& order) {
+    ASSIGN_OR_RETURN(JobStartRow job, views_.JobStart(order.job));
+    RETURN_IF_ERROR(ReadShared(job, order.node));
+    PodOrder pod = shared_;
+    pod.run = order.run;
+    pod.job = order.job;
+    pod.job_id = job.id;
+    pod.array_index = job.array_index;
+    pod.array_item = std::move(job.array_item);
+    pod.memory_growth = order.memory_growth;
+    pod.log_key = std::bind_front(JobLogKey, order.job, job.id, order.attempt);
+    pod.outputs_key = OutputsKey(order.job, job.id, order.attempt);
+    return pod;
+  }
+
+ private:
+  Status ReadShared(const JobStartRow& job, std::uint32_t node) {
+    if (job_set_ != job.job_set) {
+      ASSIGN_OR_RETURN(const JobSetRow set, views_.JobSet(job.job_set));
+      shared_.queue = set.queue;
+      shared_.job_set = set.name;
+      job_set_ = job.job_set;
+    }
+    if (submit_ != job.submit) {
+      ASSIGN_OR_RETURN(const SubmitRow submit, views_.Submit(job.submit));
+      ASSIGN_OR_RETURN(shared_.context, views_.Context(job.submit));
+      shared_.owner = submit.owner;
+      shared_.from_network = submit.from_network;
+      submit_ = job.submit;
+    }
+    if (spec_ != job.spec) {
+      RETURN_IF_ERROR(views_.Spec(job.spec, shared_.spec));
+      spec_ = job.spec;
+    }
+    if (node_ != node) {
+      ASSIGN_OR_RETURN(const std::string bytes, views_.NodeDefinition(node));
+      if (!shared_.node.ParseFromString(bytes)) return absl::DataLossError("a node cannot be read");
+      node_ = node;
+    }
+    return OkStatus();
+  }
+
+  ViewReader& views_;
+  PodOrder shared_;
+  // What that was read for:
+  std::optional<JobSetId> job_set_;
+  std::optional<JobNumber> submit_;
+  std::optional<SpecId> spec_;
+  std::optional<std::uint32_t> node_;
+};
 
 }  // namespace
 
@@ -179,17 +213,18 @@ Status LocalExecutor::Translate(const std::vector<Order>& orders, supervisor::Or
   std::unique_lock lock(mutex_);
   const std::vector<std::string> gpus = gpus_;
   lock.unlock();
-  const auto plan = [&](const Order& order, ViewReader& views) -> StatusOr<supervisor::PodSpec> {
-    ASSIGN_OR_RETURN(PodOrder found, LookUp(order, views));
+  const auto plan = [&](const Order& order, OrderReader& reader) -> StatusOr<supervisor::PodSpec> {
+    ASSIGN_OR_RETURN(PodOrder found, reader.LookUp(order));
     ASSIGN_OR_RETURN(supervisor::PodSpec pod,
                      PlanPod(std::move(found), blobs_, home_.scratch(), runtime_, gpus));
     RETURN_IF_ERROR(client_->Prepare(pod));
     return pod;
   };
   return views_.Read([&](ViewReader& views) {
+    OrderReader reader(views);
     for (int i = 0; i < message.orders_size(); ++i) {
       if (!Starts(orders[i])) continue;
-      StatusOr<supervisor::PodSpec> pod = plan(orders[i], views);
+      StatusOr<supervisor::PodSpec> pod = plan(orders[i], reader);
       if (absl::IsInvalidArgument(pod.status()) || absl::IsPermissionDenied(pod.status())) {
         // The supervisor records this, as it does any failure to start.
         message.mutable_orders(i)->mutable_pod()->set_refusal(Printable(Message(pod.status())));

@@ -41,7 +41,7 @@ constexpr milliseconds kEnforceInterval(50);
 constexpr milliseconds kObserveInterval(500);
 
 // While runs follow each other from a good supply of leases, their reports are sent together.
-constexpr milliseconds kLongestReportDelay(10);
+constexpr milliseconds kLongestReportDelay(25);
 // A start is kept back for a moment, so that the shortest jobs cost one disk sync for start and
 // end.
 constexpr milliseconds kStartReportDelay(2);
