@@ -8,6 +8,3 @@ armada_library(daemon_http
   PUBLIC daemon_rpc
   PRIVATE core_codec core_os Boost::url dep::tls spdlog::spdlog)
 target_compile_definitions(daemon_http PRIVATE BOOST_ASIO_NO_DEPRECATED)
-if(ARMADA_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  target_compile_options(daemon_http PRIVATE -Wno-tsan)  # Asio has fences, which it cannot follow.
-endif()

@@ -26,7 +26,7 @@ using CallWords = std::array<long, 5>;
 
 // A child that runs beside us shares our errno, so it calls the kernel without the C library. The
 // sanitisers keep more than that for each thread.
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(ARMADA_TSAN)
 constexpr bool kCallsLeaveErrno = true;
 
 long CallKernel(long number, const CallWords& words) {
