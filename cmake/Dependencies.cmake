@@ -51,10 +51,17 @@ armada_dependency(absl absl_statusor absl_flat_hash_map absl_flat_hash_set absl_
                   absl_inlined_vector absl_strings)
 armada_dependency(protobuf protobuf)
 armada_dependency(grpc grpc++ protobuf)
-if(TARGET thread_sanitizer)
-  get_target_property(libraries dep::grpc INTERFACE_LINK_LIBRARIES)
-  set_target_properties(dep::grpc PROPERTIES INTERFACE_LINK_LIBRARIES "thread_sanitizer;${libraries}")
-endif()
 armada_dependency(re2 re2)
 armada_dependency(yaml yaml-0.1)
 armada_dependency(zlib zlib)
+
+# Defined in every build, so that it is linted.
+add_library(thread_sanitizer STATIC EXCLUDE_FROM_ALL cmake/thread_sanitizer.cc)
+set(begin _Z16grpc_cq_begin_opP21grpc_completion_queuePv)
+set(next grpc_completion_queue_next)
+target_compile_definitions(thread_sanitizer PRIVATE ARMADA_BEGIN="${begin}" ARMADA_NEXT="${next}")
+target_link_options(thread_sanitizer INTERFACE
+                    "LINKER:--wrap=${begin},--wrap=${next},--undefined=__wrap_${next}")
+if(ARMADA_SANITIZE STREQUAL thread)
+  target_link_libraries(dep::grpc INTERFACE thread_sanitizer)
+endif()

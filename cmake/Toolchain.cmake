@@ -27,14 +27,6 @@ if(ARMADA_SANITIZE STREQUAL thread)
   # libstdc++ must still know. GCC warns of Asio's fences, which the sanitiser cannot follow.
   add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1 -DARMADA_TSAN
                       $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
-  add_library(thread_sanitizer STATIC cmake/thread_sanitizer.cc)
-  function(armada_wrap macro symbol)
-    target_compile_definitions(thread_sanitizer PRIVATE ${macro}="${symbol}")
-    target_link_options(thread_sanitizer INTERFACE "LINKER:--wrap=${symbol}")
-  endfunction()
-  armada_wrap(ARMADA_BEGIN_OPERATION _Z16grpc_cq_begin_opP21grpc_completion_queuePv)
-  armada_wrap(ARMADA_NEXT_COMPLETION grpc_completion_queue_next)
-  target_link_options(thread_sanitizer INTERFACE "LINKER:--undefined=__wrap_grpc_completion_queue_next")
 endif()
 
 find_program(CCACHE_PROGRAM ccache)

@@ -13,6 +13,11 @@ import sys
 import tarfile
 from pathlib import Path
 
+from cluster import Cluster
+from harness import BIN_DIR, FOREVER, REPO, alive, descendants, freeze, gang, job, kill, until
+from repositories import Repository
+from sites import site
+from spark_runs import task, template
 from stored_state import (
     BACKUP,
     CAUGHT,
@@ -25,12 +30,6 @@ from stored_state import (
     TRUSTING,
     history,
 )
-
-from cluster import Cluster
-from harness import BIN_DIR, FOREVER, REPO, alive, descendants, freeze, gang, job, kill, until
-from repositories import Repository
-from sites import site
-from spark_runs import task, template
 
 # A host name and a boot id that are no machine's, so every later reader is on another boot.
 BOOT_ID = "00000000-0000-4000-8000-000000000000"

@@ -10,6 +10,9 @@ import ssl
 from hashlib import sha256
 
 import pytest
+
+from cluster import Executor, free_port
+from harness import outcome
 from stored_state import (
     BACKUP,
     CAUGHT,
@@ -21,9 +24,6 @@ from stored_state import (
     TRUSTING,
     history,
 )
-
-from cluster import Executor, free_port
-from harness import outcome
 
 LOST = "FAILED", "Lost", None
 
