@@ -16,6 +16,8 @@ namespace v1 = ::armadad::v1;
 
 using Instant = std::chrono::steady_clock::time_point;
 
+inline Instant SteadyNow() { return std::chrono::steady_clock::now(); }
+
 // One container of a pod: a first process and all that it starts. Like a real container it lasts as
 // long as that first process; what is left then is stopped too. One with an image has a
 // driver for its only process.

@@ -17,8 +17,7 @@ namespace {
 void AwaitDrivers(const supervisor::RunRecord& record, Instant give_up) {
   for (const supervisor::RunRecord::Process& process : record.processes()) {
     for (ProcessStat stat; (stat = ReadStat(process.pid())).alive &&
-                           stat.start_ticks == process.start_ticks() &&
-                           std::chrono::steady_clock::now() < give_up;) {
+                           stat.start_ticks == process.start_ticks() && SteadyNow() < give_up;) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
   }
@@ -35,11 +34,11 @@ void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgro
   }
   // They are not our children, so there is nothing to wait on. One that is stuck in the kernel must
   // not keep every later job from running.
-  const Instant give_up = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  const Instant give_up = SteadyNow() + std::chrono::seconds(5);
   for (Family& family : families) {
     for (std::vector<pid_t> members; !(members = FindMembers(family)).empty();) {
       SignalMembers(family, members, SIGKILL);
-      if (std::chrono::steady_clock::now() > give_up) break;
+      if (SteadyNow() > give_up) break;
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
@@ -50,7 +49,7 @@ void KillSurvivors(Id run, const supervisor::RunRecord& record, const MemoryCgro
 
 void EndInheritedRuns(Records& records, const MemoryCgroups& cgroups) {
   std::vector<supervisor::RunRecord> unfinished;
-  const Instant give_up = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  const Instant give_up = SteadyNow() + std::chrono::seconds(5);
   for (const auto& [run, record] : records.runs()) {
     if (record.report().has_outcome()) continue;
     unfinished.push_back(record);

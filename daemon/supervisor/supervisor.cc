@@ -49,8 +49,6 @@ constexpr milliseconds kStartReportDelay(2);
 // Each start holds a file open until its exec is confirmed.
 constexpr std::size_t kMostUnconfirmed = 4;
 
-Instant SteadyNow() { return std::chrono::steady_clock::now(); }
-
 void Earliest(std::optional<Instant>& earliest, std::optional<Instant> time) {
   if (time && (!earliest || *time < *earliest)) earliest = time;
 }
