@@ -19,7 +19,7 @@
 namespace armada {
 namespace {
 
-using Remote = v1::RemoteSummary;
+using v1::RemoteSummary;
 
 struct Flags {
   RemoteFlags remote;
@@ -45,7 +45,7 @@ StatusOr<v1::RemoteList> AskRemotes(Client& daemon, const std::string& name) {
   return daemon.Call<v1::RemoteList>("/armadad.v1.Remotes/ListRemotes", request);
 }
 
-StatusOr<Remote> AskRemote(const Call& call) {
+StatusOr<RemoteSummary> AskRemote(const Call& call) {
   ASSIGN_OR_RETURN(const v1::RemoteList list, AskRemotes(call.daemon, call.name()));
   if (list.remotes().empty()) return absl::InternalError("the daemon's reply lacks the remote");
   return list.remotes(0);
@@ -55,20 +55,20 @@ Status ReloadRemotes(Client& daemon) {
   return daemon.Call<v1::ReloadReply>("/armadad.v1.Daemon/Reload", v1::ReloadRequest()).status();
 }
 
-std::string HealthName(const Remote& remote) {
+std::string HealthName(const RemoteSummary& remote) {
   switch (remote.health()) {
-    case Remote::HEALTHY:
+    case RemoteSummary::HEALTHY:
       return "healthy";
-    case Remote::UNAUTHENTICATED:
+    case RemoteSummary::UNAUTHENTICATED:
       return "unauthenticated";
-    case Remote::UNCONFIGURED:
+    case RemoteSummary::UNCONFIGURED:
       return "unconfigured";
     default:
       return "unreachable";
   }
 }
 
-JsonObject ToJsonObject(const Remote& remote) {
+JsonObject ToJsonObject(const RemoteSummary& remote) {
   return JsonObject()
       .Text("name", remote.name())
       .TextOrNull("address", remote.address())
@@ -92,7 +92,7 @@ void PrintRemotes(const v1::RemoteList& list) {
                {"QUEUED", 0, true},
                {"RUNNING", 0, true},
                {"CANCELLING", 0, true}});
-  for (const Remote& remote : list.remotes()) {
+  for (const RemoteSummary& remote : list.remotes()) {
     table.AddRow({{remote.name()},
                   {remote.address()},
                   {HealthName(remote), remote.problem().empty() ? Colour::kGreen : Colour::kYellow},
@@ -105,7 +105,7 @@ void PrintRemotes(const v1::RemoteList& list) {
   table.Print();
 }
 
-void WarnOfProblem(const Remote& remote) {
+void WarnOfProblem(const RemoteSummary& remote) {
   if (!remote.problem().empty())
     Warn(fmt::format("remote {}: {}", remote.name(), remote.problem()));
 }
@@ -114,16 +114,16 @@ StatusOr<int> ListRemotes(const Call& call) {
   ASSIGN_OR_RETURN(const v1::RemoteList list, AskRemotes(call.daemon, ""));
   if (call.flags.output == "json") {
     JsonArrayPrinter array;
-    for (const Remote& remote : list.remotes()) array.Add(ToJsonObject(remote));
+    for (const RemoteSummary& remote : list.remotes()) array.Add(ToJsonObject(remote));
     array.Close();
   } else if (call.flags.output == "name") {
-    for (const Remote& remote : list.remotes()) PrintLine("{}", remote.name());
+    for (const RemoteSummary& remote : list.remotes()) PrintLine("{}", remote.name());
   } else if (list.remotes().empty()) {
     Note("there are no remotes; `armadactl remote add NAME HOST:PORT` adds one");
   } else {
     PrintRemotes(list);
     RETURN_IF_ERROR(FlushOutput());
-    for (const Remote& remote : list.remotes()) WarnOfProblem(remote);
+    for (const RemoteSummary& remote : list.remotes()) WarnOfProblem(remote);
   }
   return kSuccess;
 }
@@ -148,7 +148,7 @@ StatusOr<int> Add(const Call& call) {
     unlink(call.file().c_str());
     return WithContext(loaded, "nothing was added");
   }
-  ASSIGN_OR_RETURN(const Remote remote, AskRemote(call));
+  ASSIGN_OR_RETURN(const RemoteSummary remote, AskRemote(call));
   PrintLine("Added remote {} at {}", remote.name(), remote.address());
   RETURN_IF_ERROR(FlushOutput());
   WarnOfProblem(remote);
@@ -165,7 +165,7 @@ Status RemoveFile(const Call& call) {
 }
 
 StatusOr<int> Remove(const Call& call) {
-  ASSIGN_OR_RETURN(const Remote remote, AskRemote(call));
+  ASSIGN_OR_RETURN(const RemoteSummary remote, AskRemote(call));
   if (!remote.source().empty() && remote.source() != Printable(call.file())) {
     return FailedPrecondition(
         "remote {} is defined in {}; take it out there, and run `armadactl daemon reload`",
@@ -192,7 +192,7 @@ StatusOr<int> Remove(const Call& call) {
 }
 
 StatusOr<int> LogInToRemote(const Call& call) {
-  ASSIGN_OR_RETURN(const Remote before, AskRemote(call));
+  ASSIGN_OR_RETURN(const RemoteSummary before, AskRemote(call));
   if (before.source().empty()) return FailedPrecondition("{}", before.problem());
   ASSIGN_OR_RETURN(const RemoteSettings settings, ReadRemote(before.name(), before.source()));
   const auto credentials = Credentials::Create(settings, TerminalLoginHost(!call.flags.no_browser));
@@ -200,10 +200,10 @@ StatusOr<int> LogInToRemote(const Call& call) {
     return InvalidArgument("remote {} has no login; add one in {}", before.name(), before.source());
   }
   RETURN_IF_ERROR(WithContext(credentials->LogIn(), settings.login_source));
-  ASSIGN_OR_RETURN(const Remote after, AskRemote(call));
-  if (after.health() != Remote::HEALTHY) {
-    return Error(after.health() == Remote::UNREACHABLE ? StatusCode::kUnavailable
-                                                       : StatusCode::kUnauthenticated,
+  ASSIGN_OR_RETURN(const RemoteSummary after, AskRemote(call));
+  if (after.health() != RemoteSummary::HEALTHY) {
+    return Error(after.health() == RemoteSummary::UNREACHABLE ? StatusCode::kUnavailable
+                                                              : StatusCode::kUnauthenticated,
                  "remote {}: {}", after.name(), after.problem());
   }
   PrintLine("Logged in to remote {}", after.name());

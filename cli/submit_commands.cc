@@ -209,7 +209,7 @@ StatusOr<int> Submit(Client& client, const SubmitFlags& flags) {
   return code;
 }
 
-StatusOr<int> Run(Client& client, const SubmitFlags& flags) {
+StatusOr<int> RunAsJob(Client& client, const SubmitFlags& flags) {
   if (!flags.command)
     return InvalidArgument("give a command after --, as in `armadactl run -- make`");
   if (flags.job.IsArray()) {
@@ -263,7 +263,7 @@ void AddSubmitCommands(Cli& cli) {
                     .Examples({"armadactl run -- make test",
                                "armadactl run --cpu 4 --memory 8Gi --time-limit 1h -- ./train.py",
                                "armadactl run -- sh -c 'sort big.txt | uniq -c > counts.txt'"})
-                    .Does(cli.WithClient(Run, run)));
+                    .Does(cli.WithClient(RunAsJob, run)));
 
   auto& submit = cli.Keep<SubmitFlags>();
   submit.job.AddTo(

@@ -19,8 +19,6 @@
 namespace armada {
 namespace {
 
-using Job = api::JobSubmitRequestItem;
-
 constexpr std::uint64_t kPieceBytes = std::uint64_t{1} << 20U;
 
 class ServerStore final : public PartStore {
@@ -64,7 +62,7 @@ class DryStore final : public PartStore {
   Status Put(const std::string&, int) override { return OkStatus(); }
 };
 
-void SetAnnotation(Job& job, std::string_view key, const std::string& value) {
+void SetAnnotation(api::JobSubmitRequestItem& job, std::string_view key, const std::string& value) {
   if (value.empty()) {
     job.mutable_annotations()->erase(std::string(key));
   } else {
@@ -154,7 +152,7 @@ Status PinSources(Client& client, SubmitPlan& plan) {
   std::map<std::string, Pinned> known;
   std::size_t count = 0;
   for (api::JobSubmitRequest& request : plan.requests) {
-    for (Job& job : *request.mutable_job_request_items()) {
+    for (api::JobSubmitRequestItem& job : *request.mutable_job_request_items()) {
       const std::size_t index = count++;
       const std::optional<JobSource> source = SourceOf(job);
       if (!source || (!source->snapshot.empty() && source->snapshot != kTakeSnapshot)) continue;

@@ -61,7 +61,8 @@ set(begin _Z16grpc_cq_begin_opP21grpc_completion_queuePv)
 set(next grpc_completion_queue_next)
 target_compile_definitions(thread_sanitizer PRIVATE ARMADA_BEGIN="${begin}" ARMADA_NEXT="${next}")
 target_link_options(thread_sanitizer INTERFACE
-                    "LINKER:--wrap=${begin},--wrap=${next},--undefined=__wrap_${next}")
+                    "LINKER:--wrap=${begin},--wrap=${next},--wrap=pthread_mutex_clocklock"
+                    "LINKER:--undefined=__tsan_default_options")
 if(ARMADA_SANITIZE STREQUAL thread)
-  target_link_libraries(dep::grpc INTERFACE thread_sanitizer)
+  target_link_libraries(dep::absl INTERFACE thread_sanitizer)
 endif()

@@ -5,7 +5,7 @@
 # For all that is written here. Most of a source's time goes to its headers, so those of a target are
 # compiled in batches, and a name that is private to one must be unlike those of the others.
 function(armada_sources target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ARMADA_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ARMADA_UNITY} UNITY_BUILD_BATCH_SIZE 24)
   # GCC takes a source in a batch for a header, where a private type in a named class is a fault.
   if(ARMADA_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
@@ -16,6 +16,15 @@ function(armada_sources target)
     # GCC's manual warns that sanitisers cause false reports of this kind.
     target_compile_options(${target} PRIVATE -Wno-maybe-uninitialized)
   endif()
+endfunction()
+
+# armada_cold(<target>...)
+#
+# For code that mostly waits, or seldom runs. Optimising it less shortens the first build.
+function(armada_cold)
+  foreach(target IN LISTS ARGV)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
 endfunction()
 
 # armada_library(<target> SOURCES <file>... [PUBLIC <dependency>...] [PRIVATE <dependency>...])

@@ -16,6 +16,11 @@ add_compile_definitions(NDEBUG)
 add_compile_options(-ffunction-sections -fdata-sections "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Up to 512 MiB, collecting its garbage costs the compiler more time than it is worth.
+  add_compile_options(--param=ggc-min-heapsize=524288)
+endif()
+
 if(ARMADA_SANITIZE)
   add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all
                       -fsanitize=${ARMADA_SANITIZE})

@@ -1,5 +1,9 @@
-// Linked with gRPC in a ThreadSanitizer build. The system's gRPC is not instrumented, so this
-// tells the sanitiser how it orders threads. The linker sends each call of a wrapped function here.
+// Part of every program in a ThreadSanitizer build. It tells the sanitiser of orderings that it
+// cannot see, such as those in the system's gRPC. The linker sends calls of wrapped functions here.
+
+#include <pthread.h>
+
+#include <ctime>
 
 #include <grpc/grpc.h>
 
@@ -16,6 +20,8 @@ grpc_event RealNextCompletion(grpc_completion_queue* queue, gpr_timespec deadlin
                               void* reserved) asm("__real_" ARMADA_NEXT);
 grpc_event NextCompletion(grpc_completion_queue* queue, gpr_timespec deadline,
                           void* reserved) asm("__wrap_" ARMADA_NEXT);
+int LockByClock(pthread_mutex_t* mutex, clockid_t clock,
+                const timespec* until) asm("__wrap_pthread_mutex_clocklock");
 
 // What gRPC does through memcpy and the like is ordered by atomics that the sanitiser cannot see.
 const char* TsanOptions() { return "ignore_interceptors_accesses=1"; }
@@ -30,6 +36,18 @@ grpc_event NextCompletion(grpc_completion_queue* queue, gpr_timespec deadline, v
   const grpc_event event = RealNextCompletion(queue, deadline, reserved);
   if (event.type == GRPC_OP_COMPLETE) TsanAcquire(event.tag);
   return event;
+}
+
+// GCC 12's sanitiser knows only the timed lock that goes by the wall clock.
+int LockByClock(pthread_mutex_t* mutex, clockid_t clock, const timespec* until) {
+  constexpr long kSecond = 1'000'000'000;
+  timespec now{};
+  timespec wall{};
+  clock_gettime(clock, &now);
+  clock_gettime(CLOCK_REALTIME, &wall);
+  const long nanos = kSecond + wall.tv_nsec + until->tv_nsec - now.tv_nsec;
+  wall = {wall.tv_sec + until->tv_sec - now.tv_sec - 1 + (nanos / kSecond), nanos % kSecond};
+  return pthread_mutex_timedlock(mutex, &wall);
 }
 
 }  // namespace armada

@@ -11,6 +11,7 @@ add_subdirectory(json)
 add_subdirectory(kubernetes)
 add_subdirectory(link)
 add_subdirectory(log)
+add_subdirectory(logging)
 add_subdirectory(lookout)
 add_subdirectory(machine)
 add_subdirectory(metrics)
@@ -34,7 +35,7 @@ armada_library(daemon_app
           stop_conditions.cc
   PUBLIC daemon_executorapi daemon_lookout daemon_metrics daemon_reload daemon_retention
          daemon_server daemon_spark
-  PRIVATE core_config daemon_replica daemon_rest spdlog::spdlog)
+  PRIVATE core_config daemon_replica daemon_rest daemon_logging)
 
 armada_program(armadad SOURCES describe_flags.cc main.cc
-  LIBRARIES core_codec core_tls daemon_agent daemon_app CLI11::CLI11 spdlog::spdlog)
+  LIBRARIES core_codec core_tls daemon_agent daemon_app CLI11::CLI11 daemon_logging)

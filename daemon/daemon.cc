@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "core/engine/retries.h"
 #include "core/os/addresses.h"
@@ -17,6 +15,7 @@
 #include "daemon/federation/federation.h"
 #include "daemon/home_mark.h"
 #include "daemon/http/server.h"
+#include "daemon/logging/logging.h"
 #include "daemon/lookout/lookout.h"
 #include "daemon/lost_records.h"
 #include "daemon/metrics/metrics_page.h"
@@ -115,8 +114,8 @@ class Daemon {
       RETURN_IF_ERROR(StartReplica(std::move(state)));
     }
     reloader_.Configure(settings_.reload);
-    spdlog::info("armadad {} serves {} as process {}, with {} not ended", Version(), home_.folder(),
-                 getpid(), Count(jobs, "job"));
+    LogInfo("armadad {} serves {} as process {}, with {} not ended", Version(), home_.folder(),
+            getpid(), Count(jobs, "job"));
     return OkStatus();
   }
 
@@ -124,7 +123,7 @@ class Daemon {
   Status RunUntilStopped() {
     std::optional<std::string> cause;
     while (!cause) cause = stop_.Await();
-    spdlog::info("stopping, as {}", *cause);
+    LogInfo("stopping, as {}", *cause);
     if (replica_ && !runs_here_) {
       replica_->Retire();
       const std::scoped_lock lock(facts_mutex_);
@@ -181,7 +180,7 @@ class Daemon {
         return state;
       }
       if (std::exchange(told, state.status()) != state.status()) {
-        spdlog::warn("waiting for the event log: {}", Message(told));
+        LogWarning("waiting for the event log: {}", Message(told));
       }
       if (stop_.Await(kRetryDelayMs)) return absl::CancelledError();
     }
@@ -343,8 +342,8 @@ class Daemon {
     for (const std::string& warning : NeedsRestart(settings_, *settings)) {
       reply.add_warnings(warning);
     }
-    for (const std::string& warning : reply.warnings()) spdlog::warn("{}", warning);
-    spdlog::info("reloaded {}", reply.path());
+    for (const std::string& warning : reply.warnings()) LogWarning("{}", warning);
+    LogInfo("reloaded {}", reply.path());
     return reply;
   }
 
@@ -466,7 +465,7 @@ class Daemon {
     facts_.set_grpc_address(server_->tcp_address());
     if (http_server_) facts_.set_http_address(http_server_->address());
     NoteFacts(settings_);
-    for (const std::string& warning : facts_.warnings()) spdlog::warn("{}", warning);
+    for (const std::string& warning : facts_.warnings()) LogWarning("{}", warning);
     return OkStatus();
   }
 

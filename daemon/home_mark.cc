@@ -4,10 +4,9 @@
 
 #include <algorithm>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/names.h"
 #include "core/base/text.h"
+#include "daemon/logging/logging.h"
 #include "daemon/lost_records.h"
 #include "daemon/replica/replica.h"
 
@@ -94,7 +93,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
   if (const Position seen = ViewsOrigin::Of(home).position; seen > 0 && old.term > 0) {
     ASSIGN_OR_RETURN(const bool sound, log.StillHolds(old.term, seen));
     if (!sound) {
-      spdlog::warn("rebuilding the views, as the log no longer has all that they were made from");
+      LogWarning("rebuilding the views, as the log no longer has all that they were made from");
       sqlite::Database::Remove(home.views());
     }
   }

@@ -9,8 +9,6 @@
 
 #include <CLI/CLI.hpp>
 #include <absl/synchronization/mutex.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
 #include "core/os/launch.h"
@@ -26,6 +24,7 @@
 #include "daemon/executor/gpus.h"
 #include "daemon/home_lock.h"
 #include "daemon/log_commands.h"
+#include "daemon/logging/logging.h"
 #include "daemon/supervisor/cgroups.h"
 #include "daemon/supervisor/processes.h"
 #include "daemon/supervisor/supervisor.h"
@@ -71,11 +70,11 @@ Status RunDaemon(const Home& home, const DaemonFlags& flags, Fd& starter) {
     std::string saved;
     for (const std::string& argument : flags.ToArguments()) saved.append(argument) += '\0';
     if (const Status status = ReplaceFile(home.daemon_flags(), saved); !status.ok()) {
-      spdlog::warn("cannot save the daemon's flags: {}", Message(status));
+      LogWarning("cannot save the daemon's flags: {}", Message(status));
     }
     Announce(starter, OkStatus());
     if (const Status told = NotifyReady(service_manager); !told.ok()) {
-      spdlog::warn("{}", Message(told));
+      LogWarning("{}", Message(told));
     }
   });
 }
@@ -177,7 +176,7 @@ CLI::App& AddExecutor(CLI::App& app, ExecutorOptions& options, std::string& outp
 int Exit(std::string_view program, const Status& status) {
   if (status.ok()) return 0;
   if (CurrentLogFormat() == LogFormat::kJson) {
-    spdlog::error("{}", Message(status));
+    LogError("{}", Message(status));
   } else {
     fmt::print(stderr, "{}: {}\n", program, Message(status));
   }
@@ -271,7 +270,7 @@ int Main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("armadad"));
+  LogToStandardError();
   SetLogFormat(LogFormat::kText);
   Fd starter(ready_fd);
   if (starter) fcntl(starter.get(), F_SETFD, FD_CLOEXEC);

@@ -25,7 +25,8 @@ ROOT = Path(__file__).resolve().parent.parent
 CLANG_TIDY = "clang-tidy-22"
 SCAN_DEPS = "clang-scan-deps-22"
 # The commands are GCC's, whose warning flags mean something else to clang. The build checks those.
-TIDY_FLAGS = ["--quiet", "--extra-arg=-Wno-error", "--extra-arg=-Wno-unknown-warning-option"]
+CLANG_FLAGS = ["-Wno-error", "-Wno-unknown-warning-option", "-Qunused-arguments"]
+TIDY_FLAGS = ["--quiet", *(f"--extra-arg={flag}" for flag in CLANG_FLAGS)]
 FORGET_AFTER_SECONDS = 30 * 24 * 3600
 CPUS = len(os.sched_getaffinity(0))
 
@@ -61,7 +62,11 @@ def load_units(build: Path) -> list[Unit]:
         if not (source := resolve(entry["file"])).is_relative_to(build) or is_batch(source)
     }
     with tempfile.NamedTemporaryFile("w", suffix=".json") as database:
-        json.dump(list(entries.values()), database)
+        for_clang = [
+            {**entry, "command": " ".join([entry["command"], *CLANG_FLAGS])}
+            for entry in entries.values()
+        ]
+        json.dump(for_clang, database)
         database.flush()
         scan = subprocess.run(
             [SCAN_DEPS, "-format=experimental-full", f"-compilation-database={database.name}"],

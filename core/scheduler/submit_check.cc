@@ -85,7 +85,9 @@ class Check {
   };
 
   void AddKind(const logv1::Shape& shape) {
-    Kind& kind = kinds_.emplace_back(Kind{.shape = &shape, .reach = fleet_.ReachOf(shape)});
+    Kind& kind = kinds_.emplace_back();
+    kind.shape = &shape;
+    kind.reach = fleet_.ReachOf(shape);
     for (const logv1::Amount& request : shape.requests()) {
       if (IsFloating(request.resource())) continue;
       const std::optional<ResourceId> id = fleet_.FindResource(request.resource());

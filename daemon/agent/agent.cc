@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
 #include "daemon/agent/runtimes.h"
 #include "daemon/link/grpc_uplink.h"
+#include "daemon/logging/logging.h"
 #include "daemon/stop_conditions.h"
 
 namespace armada {
@@ -16,7 +15,7 @@ Status RunAgent(const AgentFiles& files, const AgentSettings& settings,
   ASSIGN_OR_RETURN(Fd lock, files.Lock());
   lock.Release();  // Held until the process is gone, which is what `executor stop` waits for.
   const StopConditions stop(files.own(), [] {
-    spdlog::warn("an executor reads its settings at start only; restart it, and its jobs go on");
+    LogWarning("an executor reads its settings at start only; restart it, and its jobs go on");
   });
   RaiseOpenFileLimit();
 
@@ -32,14 +31,14 @@ Status RunAgent(const AgentFiles& files, const AgentSettings& settings,
     state.connected = status.ok();
     state.problem = status;
     if (const Status written = files.WriteState(state); !written.ok()) {
-      spdlog::warn("`armadad executor status` will be out of date: {}", Message(written));
+      LogWarning("`armadad executor status` will be out of date: {}", Message(written));
     }
   };
 
-  spdlog::info("armadad {} runs executor {} in {} as process {}", Version(), settings.name,
-               files.outer().folder(), getpid());
-  for (const std::string& warning : settings.warnings) spdlog::warn("{}", warning);
-  if (const auto notice = NoticeOfAccounts(settings)) spdlog::info("{}", *notice);
+  LogInfo("armadad {} runs executor {} in {} as process {}", Version(), settings.name,
+          files.outer().folder(), getpid());
+  for (const std::string& warning : settings.warnings) LogWarning("{}", warning);
+  if (const auto notice = NoticeOfAccounts(settings)) LogInfo("{}", *notice);
 
   const std::unique_ptr<GrpcUplink> uplink =
       GrpcUplink::Create({settings.name, settings.control_plane, files.lease(), on_state});
@@ -49,7 +48,7 @@ Status RunAgent(const AgentFiles& files, const AgentSettings& settings,
 
   std::optional<std::string> cause;
   while (!cause) cause = stop.Await();
-  spdlog::info("stopping, as {}", *cause);
+  LogInfo("stopping, as {}", *cause);
   uplink->Stop();
   return OkStatus();
 }

@@ -10,8 +10,6 @@
 #include <thread>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/api/codec/emit.h"
 #include "core/base/text.h"
 #include "core/os/launch.h"
@@ -21,6 +19,7 @@
 #include "daemon/agent/join.h"
 #include "daemon/agent/runtimes.h"
 #include "daemon/link/lease.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -217,7 +216,7 @@ Status RunExecutor(const Home& home, const ExecutorOptions& options, Fd& starter
   return RunAgent(files, settings, [&] {
     Announce(starter, OkStatus());
     if (const Status told = NotifyReady(service_manager); !told.ok()) {
-      spdlog::warn("{}", Message(told));
+      LogWarning("{}", Message(told));
     }
   });
 }

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "core/http/fetch.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -123,8 +122,8 @@ void ProviderKeys::KeepCurrent() {
       next.status =
           Unavailable("the keys of the OpenID provider cannot be had: {}", Message(next.status));
     }
-    if (failed && last->status.ok()) spdlog::warn("{}", Message(next.status));
-    if (!failed && !last->status.ok()) spdlog::info("the OpenID provider answers again");
+    if (failed && last->status.ok()) LogWarning("{}", Message(next.status));
+    if (!failed && !last->status.ok()) LogInfo("the OpenID provider answers again");
 
     lock.lock();
     snapshot_ = std::make_shared<Snapshot>(std::move(next));

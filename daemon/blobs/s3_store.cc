@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
 #include "daemon/blobs/key_locks.h"
 #include "daemon/blobs/keys.h"
@@ -14,6 +12,7 @@
 #include "daemon/blobs/s3_index.h"
 #include "daemon/blobs/s3_uploads.h"
 #include "daemon/blobs/store_support.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -43,8 +42,8 @@ class S3Store final : public BlobStore {
   Status Check() {
     const Status status = client_.Check(prefix_ + "check");
     if (!absl::IsUnavailable(status)) return WithContext(status, "blobs.s3");
-    spdlog::warn("blobs.s3: {}; logs, outputs and snapshots must wait until it is back",
-                 Message(status));
+    LogWarning("blobs.s3: {}; logs, outputs and snapshots must wait until it is back",
+               Message(status));
     return OkStatus();
   }
 
@@ -170,7 +169,7 @@ class S3Store final : public BlobStore {
     }
     const Status outage = Unavailable("cannot use {}: {}", url_, Message(status));
     const std::int64_t minute = ToMicros(Now()) / Duration(std::chrono::minutes(1)).count();
-    if (warned_in_minute_.exchange(minute) != minute) spdlog::warn("{}", Message(outage));
+    if (warned_in_minute_.exchange(minute) != minute) LogWarning("{}", Message(outage));
     return outage;
   }
 

@@ -2,12 +2,11 @@
 
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/cluster/executor_input.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -96,7 +95,7 @@ StatusOr<SessionId> ExecutorHub::Connect(const Principal& caller, Introduction i
     Disconnect(session);
     return status;
   }
-  spdlog::info("{}", news);
+  LogInfo("{}", news);
   return session;
 }
 
@@ -149,7 +148,7 @@ void ExecutorHub::Disconnect(SessionId session) {
   const std::scoped_lock lock(mutex_);
   const StatusOr<Member*> member = MemberOf(nullptr, session);
   if (!member.ok()) return;
-  spdlog::info("executor {} has disconnected", sessions_.at(session));
+  LogInfo("executor {} has disconnected", sessions_.at(session));
   (*member)->waker = nullptr;
   EndSession(**member);
 }
@@ -341,8 +340,8 @@ ExecutorHub::Clock::time_point ExecutorHub::LookAtLeases(std::vector<std::string
   Clock::time_point next = now + std::chrono::hours(1);
   for (auto& [executor, member] : members_) {
     if (member.session != 0 && member.heard + SilenceOf(member) <= now) {
-      spdlog::warn("executor {} has been silent for {}, and gets no work until it is back",
-                   executor, HumanDuration(SilenceOf(member)));
+      LogWarning("executor {} has been silent for {}, and gets no work until it is back", executor,
+                 HumanDuration(SilenceOf(member)));
       EndSession(member);
     }
     if (member.expired) continue;
@@ -383,7 +382,7 @@ void ExecutorHub::ExpireIfStillDue(Engine& engine, const std::string& executor) 
   const std::size_t before = engine.db().runs().size();
   engine.runs().Expire(executor, lease);
   if (const std::size_t lost = before - engine.db().runs().size(); lost > 0) {
-    spdlog::warn("the lease of executor {} has passed, with {} lost", executor, Count(lost, "run"));
+    LogWarning("the lease of executor {} has passed, with {} lost", executor, Count(lost, "run"));
   }
 }
 

@@ -3,4 +3,4 @@ armada_library(daemon_executor
           local_executor.cc machine.cc pod_plan.cc pod_variables.cc process_runtime.cc
           runtime_check.cc supervisor_client.cc
   PUBLIC core_engine core_os core_spec daemon_blobs daemon_supervisor daemon_views daemon_workspace
-  PRIVATE spdlog::spdlog)
+  PRIVATE daemon_logging)

@@ -4,13 +4,12 @@
 #include <chrono>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "daemon/blobs/keys.h"
 #include "daemon/executor/pod_plan.h"
 #include "daemon/executor/supervisor_client.h"
+#include "daemon/logging/logging.h"
 #include "daemon/workspace/outputs.h"
 
 namespace armada {
@@ -115,7 +114,7 @@ void LocalExecutor::Start() {
   client_->Start();
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, kStartTimeout, [&] { return supervisor_.pid != 0; })) {
-    spdlog::warn("the job supervisor does not answer; jobs will wait until it does");
+    LogWarning("the job supervisor does not answer; jobs will wait until it does");
   }
 }
 

@@ -7,10 +7,9 @@
 #include <chrono>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/sockets.h"
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 #include "daemon/supervisor/supervisor.h"
 
 namespace armada {
@@ -81,7 +80,7 @@ void SupervisorClient::Run(const std::stop_token& stop) {
       Converse(channel, stop);
       listeners_.on_disconnect();
     } else {
-      spdlog::error("cannot start the job supervisor: {}", Message(socket.status()));
+      LogError("cannot start the job supervisor: {}", Message(socket.status()));
     }
     if (std::chrono::steady_clock::now() - began > kHealthySession) delay = kFirstRetry;
     SleepFor(delay, stop);
@@ -114,7 +113,7 @@ void SupervisorClient::Converse(Channel& channel, const std::stop_token& stop) {
         }
         listeners_.on_reports(message);
       }
-      if (!connected) return spdlog::warn("lost the job supervisor; connecting to a new one");
+      if (!connected) return LogWarning("lost the job supervisor; connecting to a new one");
     }
     if (fds[1].revents == 0) continue;
 
@@ -125,7 +124,7 @@ void SupervisorClient::Converse(Channel& channel, const std::stop_token& stop) {
     supervisor::Orders message;
     if (const Status status = listeners_.take_orders(message); !status.ok()) {
       // The next session is told again what should run.
-      return spdlog::error("cannot start jobs: {}", Message(status));
+      return LogError("cannot start jobs: {}", Message(status));
     }
     if (!message.orders().empty() || !message.loans().empty()) channel.Send(message);
   }

@@ -6,14 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include <spdlog/spdlog.h>
-
 #include "core/api/proto/armada/job.pb.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/federation/ledger.h"
 #include "daemon/federation/outgoing_jobs.h"
 #include "daemon/federation/set_readers.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -213,8 +212,8 @@ class Liaison::Session {
     }));
     wanted_ = work.wanted;
     if (changed) {
-      if (!problem.empty()) spdlog::warn("remote {}: {}", name_, problem);
-      if (problem.empty() && IsFresh()) spdlog::info("remote {} is in order again", name_);
+      if (!problem.empty()) LogWarning("remote {}: {}", name_, problem);
+      if (problem.empty() && IsFresh()) LogInfo("remote {} is in order again", name_);
       told_problem_ = problem;
       around_.on_health();
     }
@@ -469,7 +468,7 @@ void Liaison::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const Status status = Session(*this, stop).Serve();
     if (status.ok()) continue;
-    spdlog::error("remote {} has to wait: {}", client_.config().name, Message(status));
+    LogError("remote {} has to wait: {}", client_.config().name, Message(status));
     const Clock::time_point later = Clock::now() + seconds(1);
     Await(stop, later, later);
   }

@@ -3,9 +3,8 @@
 #include <array>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -21,7 +20,7 @@ RemoteClient::RemoteClient(RemoteConfig config, const std::string& token_folder)
           config_.connection,
           {.cache_folder = token_folder,
            .warn = [name = config_.name](
-                       std::string_view text) { spdlog::warn("remote {}: {}", name, text); },
+                       std::string_view text) { LogWarning("remote {}: {}", name, text); },
            .cancelled = &closed_})) {}
 
 Status RemoteClient::Call(const std::string& path, const Proto& request, Proto& reply,

@@ -7,10 +7,9 @@
 #include <iterator>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
 #include "daemon/host/engine_meter.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -229,7 +228,7 @@ void EngineHost::Rebuild(const Status& failure) {
     return;
   }
 
-  spdlog::error("cannot read the event log: {}", Message(state.status()));
+  LogError("cannot read the event log: {}", Message(state.status()));
   RefuseAll(state.status());
   engine_wanted_.wait_for(lock, kRebuildRetryDelay, [&] { return stopping_; });
 }
@@ -248,7 +247,7 @@ void EngineHost::RunCommits() {
     lock.lock();
 
     if (!status.ok()) {
-      spdlog::error("cannot write the event log: {}", Message(status));
+      LogError("cannot write the event log: {}", Message(status));
       failure_ = status;
       Append(batches_, batches);  // Rebuild answers their waiters.
       engine_wanted_.notify_one();
@@ -283,7 +282,7 @@ Status EngineHost::Commit(std::vector<Batch>& batches) {
   if (with_snapshot != nullptr) {
     // Without it the next start is slower, and that is all.
     const Status saved = log_.SaveSnapshot(snapshot_position, with_snapshot->snapshot);
-    if (!saved.ok()) spdlog::warn("cannot save a snapshot: {}", Message(saved));
+    if (!saved.ok()) LogWarning("cannot save a snapshot: {}", Message(saved));
   }
   return OkStatus();
 }

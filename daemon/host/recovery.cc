@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/engine/journal.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -30,7 +29,7 @@ StatusOr<Recovered> Restore(LogReader& log, Position latest_snapshot) {
   const StatusOr<Position> snapshot = log.ReadSnapshot(
       base, latest_snapshot, [&](std::string_view bytes) { return RestorePart(state.db, bytes); });
   if (absl::IsDataLoss(snapshot.status())) {
-    spdlog::warn("replaying the whole log: {}", Message(snapshot.status()));
+    LogWarning("replaying the whole log: {}", Message(snapshot.status()));
   } else {
     ASSIGN_OR_RETURN(state.position, snapshot);
   }

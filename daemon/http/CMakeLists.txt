@@ -6,5 +6,5 @@ armada_library(daemon_http
   SOURCES
     browser_guard.cc heads.cc message.cc routes.cc server.cc tls.cc url.cc
   PUBLIC daemon_rpc
-  PRIVATE core_codec core_os Boost::url dep::tls spdlog::spdlog)
+  PRIVATE core_codec core_os Boost::url dep::tls daemon_logging)
 target_compile_definitions(daemon_http PRIVATE BOOST_ASIO_NO_DEPRECATED)

@@ -25,12 +25,11 @@
 #include <thread>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "daemon/http/browser_guard.h"
 #include "daemon/http/heads.h"
 #include "daemon/http/tls.h"
+#include "daemon/logging/logging.h"
 #include "daemon/notify/workers.h"
 #include "daemon/rpc/gzip.h"
 #include "daemon/rpc/listening.h"
@@ -92,7 +91,7 @@ void Report(const std::exception_ptr& failure) {
   try {
     if (failure) std::rethrow_exception(failure);
   } catch (const std::exception& error) {
-    spdlog::error("internal error in the HTTP server: {}", error.what());
+    LogError("internal error in the HTTP server: {}", error.what());
   }
 }
 

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -41,7 +40,7 @@ StatusOr<TlsContext> TlsContext::Load(const TlsFiles& files) {
 
 SSL* TlsContext::NewSession() {
   if (const Status status = Refresh(); !status.ok()) {
-    spdlog::warn("the HTTP port keeps its old certificate: {}", Message(status));
+    LogWarning("the HTTP port keeps its old certificate: {}", Message(status));
   }
   return SSL_new(context_.get());
 }

@@ -7,12 +7,12 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
-#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/rpc/channel.h"
 #include "daemon/link/pinning.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -122,7 +122,7 @@ ControlPlane::ControlPlane(ControlPlaneSettings settings)
       replicas_(settings_.remote.Replicas()),
       credentials_(Credentials::Create(
           settings_.remote, {.cache_folder = settings_.token_folder,
-                             .warn = [](std::string_view text) { spdlog::warn("{}", text); },
+                             .warn = [](std::string_view text) { LogWarning("{}", text); },
                              .cancelled = &cancelled_})) {}
 
 StatusOr<std::shared_ptr<ControlPlane::Channel>> ControlPlane::Open() {

@@ -7,12 +7,11 @@
 #include <thread>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/link/lease.h"
 #include "daemon/link/run_table.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -260,10 +259,10 @@ class Link final : public GrpcUplink {
   void Announce(const Status& state) {
     if (std::exchange(announced_, state) == state) return;
     if (state.ok()) {
-      spdlog::info("connected to the control plane at {} as executor {}",
-                   options_.control_plane.remote.url, options_.executor);
+      LogInfo("connected to the control plane at {} as executor {}",
+              options_.control_plane.remote.url, options_.executor);
     } else {
-      spdlog::warn("{} (trying again)", Message(state));
+      LogWarning("{} (trying again)", Message(state));
     }
     if (options_.on_state) options_.on_state(state);
   }
@@ -322,8 +321,8 @@ class Link final : public GrpcUplink {
     const Duration length = lease_.length();
     linkv1::Orders orders = table_.Lapse(Now(), length);
     lock.unlock();
-    spdlog::error("the lease of {} has passed with no word from the control plane; stopping {}",
-                  HumanDuration(length), Count(orders.orders_size(), "run"));
+    LogError("the lease of {} has passed with no word from the control plane; stopping {}",
+             HumanDuration(length), Count(orders.orders_size(), "run"));
     runtime_->Obey(std::move(orders));
   }
 

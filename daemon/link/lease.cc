@@ -4,11 +4,10 @@
 #include <ctime>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -54,7 +53,7 @@ void Lease::Save() {
       ReplaceFile(file_, fmt::format("{},{},{},{}\n", boot_, length_.count(), renewed_.count(),
                                      ToMicros(Now() - (Uptime() - renewed_))));
   if (!std::exchange(warned_, !status.ok()) && !status.ok()) {
-    spdlog::warn("cannot record the lease, so a restart may cut it short: {}", Message(status));
+    LogWarning("cannot record the lease, so a restart may cut it short: {}", Message(status));
   }
 }
 

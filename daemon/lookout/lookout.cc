@@ -2,11 +2,10 @@
 
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/os/addresses.h"
+#include "daemon/logging/logging.h"
 #include "daemon/lookout/queries.h"
 #include "web/assets.h"
 
@@ -95,7 +94,7 @@ StatusOr<std::string> Lookout::OpenOwnPort() {
     ASSIGN_OR_RETURN(own_port_, std::move(server));
     const std::string& address = own_port_->address();
     ReplaceFile(path, address.substr(address.rfind(':') + 1) + "\n").IgnoreError();
-    spdlog::info("serving Lookout at {}", address);
+    LogInfo("serving Lookout at {}", address);
   }
   return "http://" + own_port_->address();
 }

@@ -2,9 +2,8 @@
 
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
+#include "daemon/logging/logging.h"
 #include "daemon/supervisor/exit_codes.h"
 
 namespace armada {
@@ -147,7 +146,7 @@ void Shipper::Conclude(Id run, Entry& entry, const Status& outputs) {
   linkv1::RunReport ending = *std::exchange(entry.ending, std::nullopt);
   v1::Outcome& outcome = *ending.mutable_outcome();
   if (!entry.logs_refused.ok()) {
-    spdlog::warn("cannot send the logs of run {}: {}", run.Uuid(), Message(entry.logs_refused));
+    LogWarning("cannot send the logs of run {}: {}", run.Uuid(), Message(entry.logs_refused));
     outcome.set_logs(v1::Outcome::LOGS_NOT_SENT);
   } else if (!entry.shipment.has_logs()) {
     outcome.set_logs(v1::Outcome::LOGS_EMPTY);

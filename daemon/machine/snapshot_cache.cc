@@ -3,9 +3,8 @@
 #include <chrono>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 #include "daemon/workspace/snapshot_copy.h"
 
 namespace armada {
@@ -51,7 +50,7 @@ void SnapshotCache::Work(const std::stop_token& stop) {
 void SnapshotCache::Trim() {
   const std::scoped_lock lock(trimming_);
   const Status trimmed = TrimSnapshots(blobs_, max_bytes_, Now() - kSpared);
-  if (!trimmed.ok()) spdlog::warn("cannot remove old snapshots: {}", Message(trimmed));
+  if (!trimmed.ok()) LogWarning("cannot remove old snapshots: {}", Message(trimmed));
 }
 
 Status SnapshotCache::Copy(const Want& want, const std::stop_token& stop) {

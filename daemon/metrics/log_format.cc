@@ -11,6 +11,7 @@
 
 #include "core/api/codec/emit.h"
 #include "core/config/section.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -36,12 +37,12 @@ class QuotedMessage final : public spdlog::custom_flag_formatter {
 // These would write to standard error in forms of their own.
 void AdoptLibraryLogs() {
   gpr_set_log_function([](gpr_log_func_args* line) {
-    const bool grave = line->severity == GPR_LOG_SEVERITY_ERROR;
-    spdlog::log(grave ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", line->message);
+    if (line->severity == GPR_LOG_SEVERITY_ERROR) return LogWarning("gRPC: {}", line->message);
+    LogInfo("gRPC: {}", line->message);
   });
   google::protobuf::SetLogHandler(
       [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
-        spdlog::warn("protobuf: {}", message);
+        LogWarning("protobuf: {}", message);
       });
 }
 

@@ -2,9 +2,8 @@
 
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 #include "daemon/reload/config_url.h"
 
 namespace armada {
@@ -53,7 +52,7 @@ StatusOr<Reloader::Reply> Reloader::Reload(bool even_if_unchanged) {
   const std::scoped_lock lock(mutex_);
   const bool is_news = std::exchange(trouble_, reply.status()) != reply.status();
   if (!reply.ok() && (is_news || even_if_unchanged) && !stop_.stop_requested()) {
-    spdlog::error("keeping the old configuration: {}", Message(reply.status()));
+    LogError("keeping the old configuration: {}", Message(reply.status()));
   }
   return reply;
 }
@@ -87,9 +86,9 @@ HttpResponse Reloader::OnSnsMessage(const std::string& body) {
   if (*news == SnsInbox::News::kNotification) {
     ReloadSoon(/*even_if_unchanged=*/false);
   } else if (*news == SnsInbox::News::kSubscribed) {
-    spdlog::info("subscribed to {}", topic);
+    LogInfo("subscribed to {}", topic);
   } else {
-    spdlog::warn("the subscription to {} has ended", topic);
+    LogWarning("the subscription to {} has ended", topic);
   }
   return {.body = "{}"};
 }

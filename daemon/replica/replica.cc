@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/tls/certificates.h"
 #include "daemon/auth/secrets.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -150,7 +149,7 @@ Status Replica::CheckCompany(const LogStanding& standing) {
         "trust one refuse the other; copy tls/ca.crt and tls/ca.key from there, and run `armadactl "
         "cluster init` again",
         Excerpt(note.name()));
-    spdlog::warn("{}", warning_);
+    LogWarning("{}", warning_);
   }
   return OkStatus();
 }
@@ -199,7 +198,7 @@ Status Replica::TakeLead() {
     log_.Resign();
     return caught_up;
   }
-  spdlog::info("this replica leads, in term {}, from record {}", *term, standing->end);
+  LogInfo("this replica leads, in term {}, from record {}", *term, standing->end);
   std::unique_lock advancing(state_mutex_);
   Recovered state = *std::exchange(state_, std::nullopt);
   advancing.unlock();
@@ -241,9 +240,9 @@ void Replica::GiveUpLead(const Status& cause) {
   lock.unlock();
   leading_ = false;
   if (cause.ok()) {
-    spdlog::info("this replica hands over the lead");
+    LogInfo("this replica hands over the lead");
   } else {
-    spdlog::warn("this replica no longer leads: {}", Message(cause));
+    LogWarning("this replica no longer leads: {}", Message(cause));
     log_.Resign();
   }
   listeners_.step_down();
@@ -288,7 +287,7 @@ StatusOr<LogStanding> Replica::Look() {
   if (!last_look_.ok()) return last_look_;
 
   if (!*whole) {
-    spdlog::error(
+    LogError(
         "the log has not all of the {} records that it had: its store has lost what was "
         "acknowledged. "
         "This replica goes on from what is left",
@@ -332,7 +331,7 @@ void Replica::Learn(const StatusOr<LogStanding>& standing) {
   link = nullptr;
   if (by_another) {
     link = std::make_shared<LeaderLink>(std::move(note), term_, settings_.failover_timeout);
-    spdlog::info("replica {} leads, in term {}", Excerpt(link->note().name()), term_);
+    LogInfo("replica {} leads, in term {}", Excerpt(link->note().name()), term_);
   }
 }
 
@@ -343,9 +342,9 @@ void Replica::Publish() {
   lock.unlock();
   if (std::exchange(logged_, trouble) != trouble) {
     if (trouble.ok()) {
-      spdlog::info("the event log can be read again");
+      LogInfo("the event log can be read again");
     } else {
-      spdlog::error("{}", Message(trouble));
+      LogError("{}", Message(trouble));
     }
   }
   const std::string summary =

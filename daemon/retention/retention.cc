@@ -6,10 +6,9 @@
 #include <algorithm>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 #include "daemon/retention/choice.h"
 
 namespace armada {
@@ -22,11 +21,11 @@ void LogReport(const PruneReport& report) {
   const std::string freed = HumanBytes(report.history_bytes + report.log_bytes +
                                        report.output_bytes + report.snapshot_bytes);
   if (report.logs != 0) {
-    spdlog::info("pruned {}the logs of {}, freeing {}",
-                 report.jobs == 0 ? "" : Count(report.jobs, "job") + " and ",
-                 Count(report.logs, report.jobs == 0 ? "job" : "other job"), freed);
+    LogInfo("pruned {}the logs of {}, freeing {}",
+            report.jobs == 0 ? "" : Count(report.jobs, "job") + " and ",
+            Count(report.logs, report.jobs == 0 ? "job" : "other job"), freed);
   } else if (report.jobs != 0) {
-    spdlog::info("pruned {}, freeing {}", Count(report.jobs, "job"), freed);
+    LogInfo("pruned {}, freeing {}", Count(report.jobs, "job"), freed);
   }
 }
 
@@ -94,7 +93,7 @@ void Retention::Run(const std::stop_token& stop) {
     const StatusOr<std::optional<Time>> due = Look(policy.limits, stop);
     malloc_trim(0);
     if (!due.ok() && !stop.stop_requested()) {
-      spdlog::warn("cannot apply the retention limits: {}", Message(due.status()));
+      LogWarning("cannot apply the retention limits: {}", Message(due.status()));
     }
     lock.lock();
 

@@ -20,10 +20,10 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
-#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
 #include "core/os/sockets.h"
+#include "daemon/logging/logging.h"
 #include "daemon/rpc/gzip.h"
 #include "daemon/rpc/listening.h"
 #include "daemon/rpc/socket_listener.h"
@@ -379,14 +379,14 @@ class Server final : public GrpcServer {
   // Our own user alone: whoever can submit can run code.
   void AdmitLocal(Fd connection) {
     const uid_t uid = PeerOf(connection.get()).uid;
-    if (uid != geteuid()) return spdlog::warn("refused a connection from uid {}", uid);
+    if (uid != geteuid()) return LogWarning("refused a connection from uid {}", uid);
     grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
   }
 
   void AdmitRemote(const Fd& listening, Fd connection) {
     if (IsAmongLastFiles(connection.get())) {
       if (std::exchange(turned_away_, true)) return;
-      return spdlog::warn("turning connections away for lack of files; raise `ulimit -Hn`");
+      return LogWarning("turning connections away for lack of files; raise `ulimit -Hn`");
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
         .listener_fd = listening.get(), .fd = connection.Release()};

@@ -40,7 +40,7 @@ StatusOr<Submit::Options> OptionsOf(const v1::SubmitOptions& sent, const Caller&
   return options;
 }
 
-std::unique_ptr<ReplyStream> Refuse(const JobProblem& refusal) {
+std::unique_ptr<ReplyStream> RefusalStream(const JobProblem& refusal) {
   v1::SubmitReply reply;
   reply.mutable_problem()->set_job(refusal.job);
   reply.mutable_problem()->set_field(Printable(refusal.problem.field));
@@ -73,7 +73,8 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
     submit.emplace(backend, std::move(options));
   }
   if (!request.array_items().empty()) {
-    if (const auto refusal = submit->AddArrayItems(request.array_items())) return Refuse(*refusal);
+    if (const auto refusal = submit->AddArrayItems(request.array_items()))
+      return RefusalStream(*refusal);
   }
   for (const std::string& job : request.jobs()) {
     ScratchJob scratch;
@@ -81,12 +82,12 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
       return InvalidArgument("a job is not a valid api.JobSubmitRequestItem");
     }
     if (const auto refusal = submit->Add(request.queue(), request.job_set(), scratch.item())) {
-      return Refuse(*refusal);
+      return RefusalStream(*refusal);
     }
   }
   if (!request.last()) return nullptr;
   ASSIGN_OR_RETURN(const Submit::Result result, submit->Commit());
-  return result.refusal ? Refuse(*result.refusal) : Acknowledge(result);
+  return result.refusal ? RefusalStream(*result.refusal) : Acknowledge(result);
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include <spdlog/spdlog.h>
-
 #include "core/api/proto/armadad/join.pb.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
@@ -12,6 +10,7 @@
 #include "core/tls/certificates.h"
 #include "daemon/cluster/executor_input.h"
 #include "daemon/cluster/hub.h"
+#include "daemon/logging/logging.h"
 #include "daemon/server/join_tokens.h"
 
 namespace armada {
@@ -80,7 +79,7 @@ StatusOr<v1::Invitation> Issue(JoinTokenStore& tokens, const std::function<Entra
   if (request.lifetime_us() > 0) token.set_expires_us(token.issued_us() + request.lifetime_us());
   ASSIGN_OR_RETURN(*invitation.mutable_secret(), tokens.Issue(token));
   *invitation.mutable_token() = DescribeToken(token);
-  spdlog::info("issued the join token {}", token.id());
+  LogInfo("issued the join token {}", token.id());
   return invitation;
 }
 
@@ -108,7 +107,7 @@ StatusOr<v1::JoinToken> Revoke(const Backend& backend, JoinTokenStore& tokens, c
     if (user == holder) described.add_connected(executor);
     return user == holder;
   });
-  spdlog::info("deleted the join token {}", token.id());
+  LogInfo("deleted the join token {}", token.id());
   return described;
 }
 

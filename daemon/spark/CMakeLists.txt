@@ -12,4 +12,4 @@ armada_library(daemon_spark
     spark_settings.cc "${CMAKE_CURRENT_BINARY_DIR}/bundled.cc"
   PUBLIC core_config daemon_http daemon_server spark_runs_protos
   PRIVATE core_codec core_git core_http core_os daemon_json daemon_link_core dep::re2
-          spdlog::spdlog)
+          daemon_logging)

@@ -3,8 +3,7 @@
 #include <limits>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
+#include "daemon/logging/logging.h"
 #include "daemon/notify/workers.h"
 
 namespace armada {
@@ -114,7 +113,7 @@ void SparkConductor::Step(std::int64_t run, Entry& entry, const std::stop_token&
   const StatusOr<SparkStepResult> result = StepSparkRun(backend_, run, entry.notes, stop);
   if (std::exchange(entry.trouble, result.status()) != result.status() && !result.ok() &&
       !stop.stop_requested()) {
-    spdlog::warn("Spark run {} is held up: {}", run, Message(result.status()));
+    LogWarning("Spark run {} is held up: {}", run, Message(result.status()));
   }
   const std::optional<Duration> again = result.ok() ? result->again : kRetryDelay;
   const std::scoped_lock lock(mutex_);

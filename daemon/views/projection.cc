@@ -4,8 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
+#include "daemon/logging/logging.h"
 #include "daemon/views/archive.h"
 #include "daemon/views/removal.h"
 #include "daemon/views/schema.h"
@@ -44,7 +43,7 @@ StatusOr<std::unique_ptr<Projection>> Projection::Open(const std::string& path,
   if (!absl::IsDataLoss(existing.status()) && !absl::IsFailedPrecondition(existing.status())) {
     return existing;
   }
-  spdlog::warn("rebuilding the views from the log: {}", Message(existing.status()));
+  LogWarning("rebuilding the views from the log: {}", Message(existing.status()));
   Database::Remove(path);
   return OpenExisting(path, log_id, log_end);
 }

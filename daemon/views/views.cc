@@ -3,8 +3,7 @@
 #include <chrono>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
+#include "daemon/logging/logging.h"
 #include "daemon/views/archive.h"
 #include "daemon/views/projection.h"
 
@@ -37,7 +36,7 @@ StatusOr<std::unique_ptr<Projection>> Project(const std::string& path, const std
     }
     if (status.ok()) return projection;
     if (rebuilt || !absl::IsDataLoss(status)) return status;
-    spdlog::warn("rebuilding the views from the log: {}", Message(status));
+    LogWarning("rebuilding the views from the log: {}", Message(status));
     projection.reset();
     sqlite::Database::Remove(path);
   }
@@ -186,14 +185,14 @@ void Views::Follow(const std::stop_token& stop) {
     lock.lock();
     if (topics.ok()) rebuilds_due_ -= rebuilds;
     if (overtaken) {
-      spdlog::warn("the log was trimmed past the views, which are rebuilt from its base");
+      LogWarning("the log was trimmed past the views, which are rebuilt from its base");
       ++rebuilds_due_;
       projected_changed_.notify_all();
       continue;
     }
 
     if (!topics.ok() && last_failure_.ok()) {
-      spdlog::error("cannot update the views: {}", Message(WithRemedy(topics.status())));
+      LogError("cannot update the views: {}", Message(WithRemedy(topics.status())));
     }
     last_failure_ = topics.status();
     projected_ = reached;

@@ -5,5 +5,5 @@ armada_library(daemon_kubernetes_api
     attach.cc client.cc credentials.cc frames.cc kubeconfig.cc pacing.cc requests.cc transfer.cc
     watch.cc
   PUBLIC core_base core_http kubernetes_protos Threads::Threads
-  PRIVATE core_codec core_login core_os spdlog::spdlog)
+  PRIVATE core_codec core_login core_os daemon_logging)
 target_include_directories(daemon_kubernetes_api SYSTEM PRIVATE ${PC_curl_INCLUDE_DIRS})

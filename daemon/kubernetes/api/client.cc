@@ -9,12 +9,11 @@
 #include <thread>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/check.h"
 #include "core/os/system.h"
 #include "daemon/kubernetes/api/transfer.h"
 #include "daemon/kubernetes/api/wire.pb.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -273,7 +272,7 @@ class CurlClient final : public KubeClient {
     if (stop.stop_requested()) return;
     if (!wait) return errand->done(std::move(reply));
     if (reply.code == 429 && Steady::now() > warned_ + 1min) {
-      spdlog::warn("the API server is overloaded (429); sending it less");
+      LogWarning("the API server is overloaded (429); sending it less");
       warned_ = Steady::now();
     }
     const Steady::time_point due = Steady::now() + *wait;

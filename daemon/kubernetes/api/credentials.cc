@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include <absl/strings/escaping.h>
-#include <spdlog/spdlog.h>
 
 #include "core/api/codec/emit.h"
 #include "core/api/codec/scalars.h"
@@ -12,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/login/command_token.h"
 #include "core/os/system.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -109,7 +109,7 @@ StatusOr<KubeCredentials::Ptr> KubeCredentials::GetUnless(const Ptr& refused,
     Status renewed = Renew(stop);
     if (stop.stop_requested() && !renewed.ok()) return Unavailable("the request was cancelled");
     if (!renewed.ok() && renewed != failure_ && current_ != nullptr) {
-      spdlog::warn("cannot renew the credentials for Kubernetes: {}", Message(renewed));
+      LogWarning("cannot renew the credentials for Kubernetes: {}", Message(renewed));
     }
     failure_ = std::move(renewed);
     if (access_.plugin && (refused != nullptr || Now() >= renew_at_)) {

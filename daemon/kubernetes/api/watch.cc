@@ -2,12 +2,11 @@
 
 #include <optional>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
 #include "daemon/kubernetes/api/frames.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/api/wire.pb.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -37,7 +36,7 @@ class Follower {
       if (!listing && Steady::now() > began + 5s && failure_.ok()) backoff.Reset();
       // The second comes from a server that is behind the version, as after a restore from backup.
       if (reply.code == 410 || (reply.code == 504 && reply.reason == "Timeout" && !listing)) {
-        spdlog::info("listing {} again: {}", selection_.kind.plural, reply.message);
+        LogInfo("listing {} again: {}", selection_.kind.plural, reply.message);
         version_.clear();
       } else if (!reply.ok()) {
         SetHealth(reply.status());
@@ -117,9 +116,9 @@ class Follower {
   void SetHealth(const Status& health) {
     if (health.ok() && failure_.ok()) return;
     if (health.ok()) {
-      spdlog::info("watching {} again", selection_.kind.plural);
+      LogInfo("watching {} again", selection_.kind.plural);
     } else if (health != failure_) {
-      spdlog::warn("cannot watch {}: {}; trying again", selection_.kind.plural, Message(health));
+      LogWarning("cannot watch {}: {}; trying again", selection_.kind.plural, Message(health));
     }
     failure_ = health;
     if (watcher_.health) watcher_.health(health);
@@ -142,7 +141,7 @@ KubeWatch::KubeWatch(KubeClient& client, KubeSelection selection, KubeWatcher<st
       }) {}
 
 void KubeWatch::WarnOfMalformed(const std::string& type) {
-  spdlog::error("the API server sent a malformed {}, which is ignored", type);
+  LogError("the API server sent a malformed {}, which is ignored", type);
 }
 
 }  // namespace armada

@@ -8,13 +8,13 @@
 #include <utility>
 
 #include <absl/container/flat_hash_map.h>
-#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/log_cursor.h"
 #include "daemon/kubernetes/cluster/pod_source.h"
+#include "daemon/logging/logging.h"
 #include "daemon/notify/workers.h"
 
 namespace armada {
@@ -278,8 +278,8 @@ class PodLogs::State {
       if (MayPass(status) && Steady::now() < limit && SleepFor(backoff.Next(), stop)) continue;
       if (log.progress.end == log.progress.offset) return !log.progress.gap;
       if (!stop.stop_requested()) {
-        spdlog::warn("cannot keep the log of {} in run {}: {}", log.name, log.run.Uuid(),
-                     Message(status));
+        LogWarning("cannot keep the log of {} in run {}: {}", log.name, log.run.Uuid(),
+                   Message(status));
       }
       return false;
     }

@@ -9,12 +9,12 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <google/protobuf/util/json_util.h>
-#include <spdlog/spdlog.h>
 
 #include "core/os/system.h"
 #include "core/spec/quantity.h"
 #include "daemon/kubernetes/api/pacing.h"
 #include "daemon/kubernetes/cluster/usage.pb.h"
+#include "daemon/logging/logging.h"
 #include "daemon/notify/workers.h"
 
 namespace armada {
@@ -213,11 +213,11 @@ class PodUsage::State {
 
   void Warn(const Status& status) {
     if (warned_.exchange(true)) return;
-    spdlog::warn("cannot measure what pods use: {}; {}, or change kubernetes.usage.source",
-                 Message(status),
-                 options_.source == Source::kMetricsApi
-                     ? "see that the cluster serves metrics.k8s.io"
-                     : "see that kubelets can be reached and that nodes/stats is granted");
+    LogWarning("cannot measure what pods use: {}; {}, or change kubernetes.usage.source",
+               Message(status),
+               options_.source == Source::kMetricsApi
+                   ? "see that the cluster serves metrics.k8s.io"
+                   : "see that kubelets can be reached and that nodes/stats is granted");
   }
 
   void Record(const std::string& place, const Samples& samples) {

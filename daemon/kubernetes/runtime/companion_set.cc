@@ -2,10 +2,9 @@
 
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
 #include "daemon/kubernetes/runtime/pod_checks.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -112,8 +111,8 @@ void CompanionSet::DeleteNext() {
       if (item.found) return;
     }
     if (reply.code == 403) {
-      spdlog::warn("{} is left to the cluster's garbage collector: {}", item.Description(),
-                   reply.message);
+      LogWarning("{} is left to the cluster's garbage collector: {}", item.Description(),
+                 reply.message);
     }
     ++deleted_;
   });

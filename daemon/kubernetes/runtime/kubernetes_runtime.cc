@@ -8,7 +8,6 @@
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
-#include <spdlog/spdlog.h>
 
 #include "core/base/text.h"
 #include "daemon/kubernetes/api/watch.h"
@@ -16,6 +15,7 @@
 #include "daemon/kubernetes/objects/names.h"
 #include "daemon/kubernetes/runtime/pod_run.h"
 #include "daemon/kubernetes/runtime/surveys.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -255,8 +255,8 @@ class KubernetesRuntime final : public Runtime {
     if (!listed_ || !nodes_) return;
     std::vector<linkv1::RunReport> known;
     for (const auto& [id, pod] : first_pods_) known.emplace_back().set_run(id.Bytes());
-    spdlog::info("the cluster at {} has {}, and {} of this executor", client_->server(),
-                 Count(context_.nodes.size(), "node"), Count(known.size(), "pod"));
+    LogInfo("the cluster at {} has {}, and {} of this executor", client_->server(),
+            Count(context_.nodes.size(), "node"), Count(known.size(), "pod"));
     // In another cluster, or under another label, there is no record of the runs that were begun.
     uplink_.Begin(fmt::format("{} {}", context_.owner, client_->server()), NodesToDeclare(),
                   std::move(known));
@@ -294,7 +294,7 @@ class KubernetesRuntime final : public Runtime {
         for (const FoundCompanion& orphan : orphans) {
           const KubeReply reply = client_->Call(orphan.deletion, chores_.stopping());
           if (reply.transient()) return again();
-          if (reply.ok()) spdlog::info("deleted {}, whose pod is gone", orphan.deletion.path);
+          if (reply.ok()) LogInfo("deleted {}, whose pod is gone", orphan.deletion.path);
         }
       });
     });
@@ -317,7 +317,7 @@ class KubernetesRuntime final : public Runtime {
             ReadPodEvents(*client_, space, warnings_only, events, chores_.stopping());
         if (read.ok()) all.merge(events);
         if (read.code() == StatusCode::kPermissionDenied && without_events_.insert(space).second) {
-          spdlog::warn("stuck pods are judged without their events: {}", Message(read));
+          LogWarning("stuck pods are judged without their events: {}", Message(read));
         }
       }
       // However many events there are, this takes little of the API server's time.

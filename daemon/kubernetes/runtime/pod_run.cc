@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/os/system.h"
 #include "daemon/kubernetes/runtime/pod_checks.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -46,7 +45,7 @@ void PodRun::Start(PodCreation::Job job, linkv1::Assignment assignment) {
 
 void PodRun::Stop(Halt why) {
   if (stage_ != Stage::kLive || (history_.halt && why.kind != Halt::Kind::kStop)) return;
-  if (has_pod() && why.kind != Halt::Kind::kStop) spdlog::info("{}: {}", Name(), why.message);
+  if (has_pod() && why.kind != Halt::Kind::kStop) LogInfo("{}: {}", Name(), why.message);
   if (creation_) creation_->Cancel(why);
   history_.halt = std::move(why);
   requester_.Hurry();
@@ -299,7 +298,7 @@ void PodRun::Delete(bool at_once) {
                     if (!reply.ok() && !IsNoMore(reply)) {
                       return requester_.BackOff("delete " + Name(), reply);
                     }
-                    if (at_once && reply.ok()) spdlog::warn("deleted {} by force", Name());
+                    if (at_once && reply.ok()) LogWarning("deleted {} by force", Name());
                     deleting_ = true;
                     gone_ = gone_ || at_once || !reply.ok();
                   });

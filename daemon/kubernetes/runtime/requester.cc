@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include <spdlog/spdlog.h>
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -42,7 +42,7 @@ void Requester::BackOff(std::string_view action, const KubeReply& reply) {
   BackOff();
   // The watch tells of an outage, once for all runs.
   if (reply.code != 0 && std::has_single_bit(static_cast<unsigned>(failures_))) {
-    spdlog::warn("cannot {}, and will try again: {}", action, reply.message);
+    LogWarning("cannot {}, and will try again: {}", action, reply.message);
   }
 }
 

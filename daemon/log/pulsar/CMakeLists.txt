@@ -4,7 +4,7 @@ armada_library(daemon_log_pulsar
   SOURCES admin.cc archives.cc checkpoints.cc client.cc fold.cc lead.cc libpulsar.cc pieces.cc
           policies.cc presence.cc pulsar_log.cc reader.cc session.cc tail.cc
   PUBLIC daemon_json daemon_log daemon_log_pulsar_protos
-  PRIVATE core_http core_os spdlog::spdlog ${CMAKE_DL_LIBS})
+  PRIVATE core_http core_os daemon_logging ${CMAKE_DL_LIBS})
 
 # Only the client's headers: the library is loaded when it is first needed. Beside them may lie those
 # of another protobuf, Abseil and OpenSSL, which must stay out of sight.

@@ -10,12 +10,11 @@
 #include <set>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/files.h"
 #include "core/base/text.h"
 #include "core/http/urls.h"
 #include "daemon/log/pulsar/libpulsar.h"
+#include "daemon/logging/logging.h"
 
 namespace armada::pulsar {
 namespace {
@@ -281,7 +280,7 @@ void OnLibraryLog(pulsar_logger_level_t /*level*/, const char* /*file*/, int /*l
   static std::atomic<Clock::time_point> quiet_until{};
   if (std::strstr(text, "andshake") == nullptr || Clock::now() < quiet_until.load()) return;
   quiet_until = Clock::now() + std::chrono::minutes(1);
-  spdlog::warn("Pulsar's client: {}; check log.url and log.caPath", Excerpt(text, 300));
+  LogWarning("Pulsar's client: {}; check log.url and log.caPath", Excerpt(text, 300));
 }
 
 // The library asks at each connection and challenge, and frees the answer.

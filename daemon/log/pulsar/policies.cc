@@ -4,9 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include <spdlog/spdlog.h>
-
 #include "core/base/text.h"
+#include "daemon/logging/logging.h"
 
 namespace armada::pulsar {
 namespace {
@@ -154,7 +153,7 @@ Status CheckPolicies(const Admin& admin) {
   Inspection own(admin, admin.log_topic(), "topicPolicies", admin.FullName(admin.log_topic()));
   RETURN_IF_ERROR(own.Run());
   const Inspection& shown = own.warnings().size() > space.warnings().size() ? own : space;
-  for (const std::string& warning : shown.warnings()) spdlog::warn("{}", warning);
+  for (const std::string& warning : shown.warnings()) LogWarning("{}", warning);
   return OkStatus();
 }
 

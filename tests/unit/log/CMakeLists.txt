@@ -6,7 +6,7 @@ if(TARGET daemon_log_pulsar)
   armada_test(pulsar_fold_test SOURCES pulsar_fold_test.cc LIBRARIES daemon_log_pulsar)
 
   add_executable(pulsar_shell pulsar_shell.cc)
-  target_link_libraries(pulsar_shell PRIVATE daemon_log spdlog::spdlog)
+  target_link_libraries(pulsar_shell PRIVATE daemon_log daemon_logging)
   set_target_properties(pulsar_shell PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   armada_sources(pulsar_shell)

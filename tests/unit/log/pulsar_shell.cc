@@ -10,10 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
-
 #include "daemon/log/shared_log.h"
+#include "daemon/logging/logging.h"
 
 namespace armada {
 namespace {
@@ -139,7 +137,7 @@ void Answer(const StatusOr<std::string>& result) {
 
 int Main(const std::vector<std::string>& arguments) {
   if (arguments.size() != 7) return 2;
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("log"));
+  LogToStandardError();
   const auto log = OpenSharedLog({.store = LogSettings::Store::kPulsar,
                                   .url = arguments[1],
                                   .failover_timeout = ParseDuration(arguments[4]).value(),

@@ -1,0 +1,1 @@
+armada_library(daemon_logging SOURCES logging.cc PUBLIC core_base PRIVATE spdlog::spdlog)
