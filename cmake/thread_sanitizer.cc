@@ -13,6 +13,7 @@ namespace armada {
 void TsanRelease(void* address) asm("__tsan_release");
 void TsanAcquire(void* address) asm("__tsan_acquire");
 const char* TsanOptions() asm("__tsan_default_options");
+const char* TsanSuppressions() asm("__tsan_default_suppressions");
 
 bool RealBeginOperation(grpc_completion_queue* queue, void* tag) asm("__real_" ARMADA_BEGIN);
 bool BeginOperation(grpc_completion_queue* queue, void* tag) asm("__wrap_" ARMADA_BEGIN);
@@ -24,7 +25,10 @@ int LockByClock(pthread_mutex_t* mutex, clockid_t clock,
                 const timespec* until) asm("__wrap_pthread_mutex_clocklock");
 
 // What gRPC does through memcpy and the like is ordered by atomics that the sanitiser cannot see.
-const char* TsanOptions() { return "ignore_interceptors_accesses=1"; }
+const char* TsanOptions() { return "ignore_interceptors_accesses=1:atexit_sleep_ms=0"; }
+
+// gRPC destroys our verifier of certificates after a count of references that is as hidden.
+const char* TsanSuppressions() { return "race:~grpc_tls_credentials_options"; }
 
 // All that came before an operation was begun comes before its completion.
 bool BeginOperation(grpc_completion_queue* queue, void* tag) {

@@ -197,6 +197,7 @@ class Podman:
         result = subprocess.run(
             [*self.prefix(), "podman", *map(str, arguments)],
             env={"PATH": "/usr/bin:/usr/sbin", "HOME": str(self.root)},
+            cwd=self.root,  # The checkout may be in a folder that its namespace hides.
             capture_output=True,
             text=True,
             timeout=PATIENCE_SECONDS,
