@@ -439,8 +439,8 @@ def test_a_failure_to_start_gives_its_cause(armada):
 
 def test_images_are_pulled_as_the_policy_says(armada, podman):
     podman("push", BUSYBOX, f"oci:{armada.work}/layout")
-    script = Path(__file__).with_name("registry.py")
-    registry = armada.spawn(script, "layout", program="/usr/bin/python3")
+    armada.write("registry.py", Path(__file__).with_name("registry.py").read_text())
+    registry = armada.spawn("registry.py", "layout", program="/usr/bin/python3")
     registry.await_output("listening")
 
     def pulls_after(**fields):
