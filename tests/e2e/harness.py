@@ -180,10 +180,11 @@ class User:
     gid: int
 
     @property
-    def popen_options(self):
+    def prefix(self):
+        """Popen's `user` would make it fork, at which gRPC restarts its threads, and may abort."""
         if self.uid == os.getuid():
-            return {}
-        return {"user": self.uid, "group": self.gid, "extra_groups": []}
+            return []
+        return ["/usr/bin/setpriv", f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups"]
 
     @contextlib.contextmanager
     def impersonated(self):
@@ -317,14 +318,15 @@ class Sandbox:
 
     # Commands
 
-    def popen(self, *argv, env=None, **options):
+    def popen(self, *argv, env=None, user=None, **options):
         """A value of None in `env` unsets the variable."""
         merged = {**self.env, **(env or {})}
+        prefix = [*(user or self.user).prefix, *self.prefix]
         return subprocess.Popen(
-            [*self.prefix, *(word if isinstance(word, bytes) else str(word) for word in argv)],
+            [*prefix, *(word if isinstance(word, bytes) else str(word) for word in argv)],
             env={name: str(value) for name, value in merged.items() if value is not None},
             start_new_session=True,
-            **{"cwd": self.work, "stdin": subprocess.DEVNULL, **self.user.popen_options, **options},
+            **{"cwd": self.work, "stdin": subprocess.DEVNULL, **options},
         )
 
     def execute(self, *argv, code=0, stdin=b"", **options):

@@ -85,8 +85,8 @@ class EnteringUser(User):
     """Only root may enter the namespaces, so `nsenter` becomes the user afterwards."""
 
     @property
-    def popen_options(self):
-        return {}
+    def prefix(self):
+        return []
 
 
 def _own_cgroups():

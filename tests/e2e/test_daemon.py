@@ -264,7 +264,7 @@ def test_another_user_is_refused(armada):
     assert greeting(NOBODY) != b""
     assert greeting(INVOKER) == b""
 
-    result = armada("run", "--", "true", user=0, group=0, code=None)
+    result = armada("run", "--", "true", user=INVOKER, code=None)
     assert result.code != 0
     assert "another user" in result.stderr
     assert armada.jobs() == []
