@@ -89,9 +89,7 @@ StatusOr<int> Delete(Client& client, const QueueFlags& flags) {
 // A protobuf map's own order differs from run to run.
 template <typename Value>
 std::map<std::string, Value> Sorted(const google::protobuf::Map<std::string, Value>& map) {
-  std::map<std::string, Value> sorted;
-  for (const auto& [key, value] : map) sorted.emplace(key, value);
-  return sorted;
+  return {map.begin(), map.end()};
 }
 
 // The keys of a queue file. As in the other listings, each is there even if it is empty.

@@ -7,8 +7,8 @@
 #include "core/base/names.h"
 #include "core/base/text.h"
 #include "daemon/logging/logging.h"
-#include "daemon/lost_records.h"
 #include "daemon/replica/replica.h"
+#include "daemon/views/origin.h"
 
 namespace armada {
 namespace {
@@ -79,8 +79,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
   if (!old.first_id.empty() && old.first_id != mark.first_id) {
     return FailedPrecondition(
         "this state folder has followed a log in {}, and {} holds another; check the `log` "
-        "section, "
-        "or delete {} to follow that one",
+        "section, or delete {} to follow that one",
         old.place, mark.place, Printable(PathOfMark(home)));
   }
   const bool anothers_runs = old.term != mark.term && CountLocalRuns(db) > 0;
@@ -90,7 +89,7 @@ StatusOr<HomeMark> AdoptSharedLog(const Home& home, const LogSettings& settings,
         "for good, start this one once with node.enabled false, which fails them as lost",
         mark.place);
   }
-  if (const Position seen = ViewsOrigin::Of(home).position; seen > 0 && old.term > 0) {
+  if (const Position seen = ViewsOrigin::Of(home.views()).position; seen > 0 && old.term > 0) {
     ASSIGN_OR_RETURN(const bool sound, log.StillHolds(old.term, seen));
     if (!sound) {
       LogWarning("rebuilding the views, as the log no longer has all that they were made from");

@@ -17,6 +17,7 @@
 #include "daemon/lost_records.h"
 #include "daemon/replica/replica.h"
 #include "daemon/retention/compaction.h"
+#include "daemon/views/origin.h"
 
 namespace armada {
 namespace {
@@ -298,6 +299,15 @@ StatusOr<std::string> RebuildViews(const Home& home, const LogSettings& given) {
                      PlaceOf(home, log), end);
 }
 
+StatusOr<std::string> Mend(const Home& home) {
+  if (absl::IsDataLoss(OpenWholeLog(home).status())) return Salvage(home.event_log(), home.views());
+  ASSIGN_OR_RETURN(const bool mended, MendBase(home.event_log(), home.views()));
+  if (!mended) return SalvageIfDamaged(home.event_log(), home.views());
+  return fmt::format(
+      "The history in {} was damaged, and was written anew from {}. Nothing was lost.",
+      home.event_log(), home.views());
+}
+
 }  // namespace
 
 StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
@@ -318,22 +328,13 @@ StatusOr<std::string> RunLogCommand(const Home& home, const DaemonFlags& flags,
 }
 
 Status RunRecover(const Home& home) {
-  const bool had_one = !HomeMark::Load(home) && ViewsOrigin::Of(home).position > 0;
+  const bool had_one = !HomeMark::Load(home) && ViewsOrigin::Of(home.views()).position > 0;
   if (!Exists(home.event_log()) && !had_one) {
     return NotFound("there is no event log at {}", home.event_log());
   }
   RETURN_IF_ERROR(home.Prepare());
   ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
-  const bool lost_records = absl::IsDataLoss(OpenWholeLog(home).status());
-  ASSIGN_OR_RETURN(const bool mended,
-                   lost_records ? false : MendBase(home.event_log(), home.views()));
-  if (mended) {
-    fmt::print("The history in {} was damaged, and was written anew from {}. Nothing was lost.\n",
-               home.event_log(), home.views());
-    return OkStatus();
-  }
-  ASSIGN_OR_RETURN(const std::string report,
-                   (lost_records ? Salvage : SalvageIfDamaged)(home.event_log(), home.views()));
+  ASSIGN_OR_RETURN(const std::string report, Mend(home));
   fmt::print("{}\n", report);
   return OkStatus();
 }

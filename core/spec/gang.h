@@ -33,6 +33,8 @@ class GangChecker {
 
   // `job` is valid, with or without its defaults.
   std::optional<Problem> Add(std::string_view queue, const api::JobSubmitRequestItem& job);
+  // In place of that, for a job that is known to be in no gang.
+  void AddLoner() { ++added_; }
 
   // For the server, which knows the class that members get if they name none. Gives the first job
   // that names another, by its place among those added.

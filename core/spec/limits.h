@@ -14,6 +14,7 @@ inline constexpr std::size_t kMaxJobBytes = std::size_t{2} << 20U;  // One job, 
 inline constexpr std::size_t kMaxElementsPerSubmit = 2'000'000;  // Jobs, with arrays written out.
 inline constexpr std::size_t kMaxArrayItemBytes = std::size_t{64} << 10U;
 inline constexpr std::size_t kMaxParentsPerSubmit = 10'000'000;  // Summed over distinct conditions.
+inline constexpr std::size_t kMaxClientIdBytes = 100;
 inline constexpr std::size_t kMaxSubmitIdBytes = 100;
 inline constexpr std::int64_t kMaxJobRetries = 1000;
 

@@ -25,7 +25,6 @@ using Job = api::JobSubmitRequestItem;
 
 constexpr std::size_t kMaxNameBytes = 253;
 constexpr std::size_t kMaxJobSetIdBytes = 1023;
-constexpr std::size_t kMaxClientIdBytes = 100;
 constexpr std::int64_t kMaxPort = 65535;
 constexpr std::size_t kMaxStrictPodBytes = 65535;
 constexpr std::int64_t kMaxStrictGraceSeconds = 300;

@@ -1,5 +1,6 @@
 #include "daemon/rpc/router.h"
 
+#include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/unknown_field_set.h>
 
@@ -47,7 +48,7 @@ bool HasUnknownFields(const pb::Message& message) {
 Status ParseRequest(std::string_view bytes, pb::Message& message) {
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return InvalidArgument("the request is not a valid {}; its text fields must be UTF-8",
-                           message.GetTypeName());
+                           absl::StrReplaceAll(message.GetTypeName(), {{".unparsed.", "."}}));
   }
   if (message.GetTypeName().starts_with("armadad.") && HasUnknownFields(message)) {
     return Error(StatusCode::kUnimplemented,

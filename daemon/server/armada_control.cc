@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "core/api/proto/armadad/unparsed.pb.h"
 #include "core/base/text.h"
 #include "daemon/server/armada_forms.h"
 #include "daemon/server/selection.h"
@@ -29,16 +30,14 @@ Status Invalid(const JobProblem& refusal) {
 }
 
 StatusOr<api::JobSubmitResponse> SubmitJobs(const Backend& backend, const Caller& caller,
-                                            const api::JobSubmitRequest& request) {
+                                            const api::unparsed::JobSubmitRequest& request) {
   if (const auto problem = ValidateQueueName(request.queue())) return Invalid(*problem);
   if (const auto problem = ValidateJobSetId(request.job_set_id())) return Invalid(*problem);
   Submit submit(backend, {.owner = caller.user,
                           .from_network = !caller.local,
                           .watches_all = caller.Has(Permission::kWatchAllEvents)});
-  for (const api::JobSubmitRequestItem& item : request.job_request_items()) {
-    ScratchJob scratch;
-    scratch.item() = item;
-    if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), scratch.item())) {
+  for (const std::string& job : request.job_request_items()) {
+    if (const auto refusal = submit.Add(request.queue(), request.job_set_id(), job)) {
       return Invalid(*refusal);
     }
   }
@@ -184,8 +183,8 @@ StatusOr<api::PreemptionResult> PreemptJobs(const Backend& backend, const Caller
 }  // namespace
 
 void AddArmadaControl(Router& router, const Backend& backend) {
-  router.AddUnary<api::JobSubmitRequest>("/api.Submit/SubmitJobs",
-                                         std::bind_front(SubmitJobs, backend));
+  router.AddUnary<api::unparsed::JobSubmitRequest>("/api.Submit/SubmitJobs",
+                                                   std::bind_front(SubmitJobs, backend));
   router.AddUnary<api::JobCancelRequest>("/api.Submit/CancelJobs",
                                          std::bind_front(CancelJobs, backend));
   router.AddUnary<api::JobSetCancelRequest>("/api.Submit/CancelJobSet",

@@ -77,11 +77,7 @@ OpenedStream Receive(const Backend& backend, const Caller& caller, std::optional
       return RefusalStream(*refusal);
   }
   for (const std::string& job : request.jobs()) {
-    ScratchJob scratch;
-    if (!scratch.item().ParseFromString(job)) {
-      return InvalidArgument("a job is not a valid api.JobSubmitRequestItem");
-    }
-    if (const auto refusal = submit->Add(request.queue(), request.job_set(), scratch.item())) {
+    if (const auto refusal = submit->Add(request.queue(), request.job_set(), job)) {
       return RefusalStream(*refusal);
     }
   }

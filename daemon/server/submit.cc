@@ -1,10 +1,12 @@
 #include "daemon/server/submit.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
 #include <absl/hash/hash.h>
+#include <google/protobuf/arena.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -25,6 +27,21 @@ namespace {
 
 constexpr std::size_t kMaxResourceNames = 64;
 constexpr std::size_t kMaxNameBytes = 200;
+constexpr std::size_t kMostModels = 256;
+// A submit with nothing to look up overlaps the views' work, but must not leave them far behind.
+constexpr Position kRecordsAheadOfViews = 4;
+
+// A job for as long as it is prepared. An ordinary one takes next to nothing from the heap.
+class ScratchJob {
+ public:
+  api::JobSubmitRequestItem& item() { return *item_; }
+
+ private:
+  alignas(8) std::array<char, 8 << 10> block_;
+  google::protobuf::Arena arena_{block_.data(), block_.size()};
+  api::JobSubmitRequestItem* item_ =
+      google::protobuf::Arena::CreateMessage<api::JobSubmitRequestItem>(&arena_);
+};
 
 // Equal messages give equal bytes only if their maps are written in order.
 std::string CanonicalBytes(const api::JobSubmitRequestItem& item) {
@@ -40,8 +57,7 @@ std::string CanonicalBytes(const api::JobSubmitRequestItem& item) {
 }
 
 std::string NameOf(const api::JobSubmitRequestItem& item) {
-  const auto given = item.annotations().find(std::string(annotation::kName));
-  if (given != item.annotations().end()) return given->second;
+  if (const std::string* given = FindAnnotation(item, annotation::kName)) return *given;
   return Excerpt(CommandLineOf(item.pod_spec().containers(0)), kMaxNameBytes);
 }
 
@@ -98,8 +114,8 @@ Submit::Submit(const Backend& backend, Options options)
 }
 
 std::optional<JobProblem> Submit::Add(const std::string& queue, const std::string& job_set,
-                                      api::JobSubmitRequestItem& item) {
-  std::optional<Problem> problem = Prepare(queue, job_set, item);
+                                      std::string_view job) {
+  std::optional<Problem> problem = Prepare(queue, job_set, job);
   if (!problem) return std::nullopt;
   return JobProblem{jobs_.size(), *std::move(problem)};
 }
@@ -132,21 +148,43 @@ std::optional<Problem> Submit::TakeArray(api::JobSubmitRequestItem& item, Prepar
     // Each element has its own, and all would else be read whenever one starts.
     if (has_items) (*item.mutable_annotations())[std::string(annotation::kArrayItems)].clear();
   }
-  elements_ += prepared.size();
+  return CountElements(prepared.size());
+}
+
+std::optional<Problem> Submit::CountElements(std::size_t more) {
+  elements_ += more;
   if (elements_ <= kMaxElementsPerSubmit) return std::nullopt;
   return Refuse("", "with its arrays written out, a submit holds at most {} jobs; split it",
                 kMaxElementsPerSubmit);
 }
 
 std::optional<Problem> Submit::Prepare(const std::string& queue, const std::string& job_set,
-                                       api::JobSubmitRequestItem& item) {
-  bytes_ += item.ByteSizeLong();
+                                       std::string_view job) {
+  bytes_ += job.size();
   RETURN_IF_PROBLEM(CheckSize());
   if (targets_.empty() || targets_.back().queue != queue || targets_.back().job_set != job_set) {
     if (auto problem = ValidateQueueName(queue)) return problem;
     if (auto problem = ValidateJobSetId(job_set)) return problem;
     targets_.push_back({queue, job_set});
+    models_.clear();
   }
+  const std::optional<JobOutline> outline = JobOutline::Of(job);
+  const auto model = outline ? models_.find(outline->frame()) : models_.end();
+  if (model == models_.end() || !array_items_.empty()) return PrepareInFull(job, outline);
+  RETURN_IF_PROBLEM(CountElements(1));
+  PrepareLike(model->second, *outline);
+  return std::nullopt;
+}
+
+std::optional<Problem> Submit::PrepareInFull(std::string_view job,
+                                             const std::optional<JobOutline>& outline) {
+  ScratchJob scratch;
+  api::JobSubmitRequestItem& item = scratch.item();
+  if (!item.ParseFromArray(job.data(), static_cast<int>(job.size()))) {
+    return Refuse("", "the job is not a valid {}; its text fields must be UTF-8",
+                  item.GetTypeName());
+  }
+  const std::string& queue = targets_.back().queue;
   if (auto problem = ValidateJob(item, Strictness::kLenient)) return problem;
   if (auto problem = gangs_.Add(queue, item)) return problem;
   ApplyDefaults(item);
@@ -163,17 +201,56 @@ std::optional<Problem> Submit::Prepare(const std::string& queue, const std::stri
   std::uint32_t spec = 0;
   if (auto problem = InternSpec(item, route, spec)) return problem;
   prepared.job.set_spec(spec);
+
+  if (outline && models_.size() < kMostModels && !prepared.array && !prepared.job.has_gang() &&
+      outline->HasWordsOf(specs_[spec].logged.item())) {
+    models_[outline->frame()] = {.spec = spec,
+                                 .priority = prepared.job.priority(),
+                                 .route = route ? route->SerializeAsString() : "",
+                                 .named = FindAnnotation(item, annotation::kName) != nullptr};
+  }
   jobs_.push_back(std::move(prepared));
   return std::nullopt;
+}
+
+void Submit::PrepareLike(const Model& model, const JobOutline& outline) {
+  std::string item = outline.Fill(specs_[model.spec].logged.item());
+  std::optional<std::uint32_t> index = FindSpec(item, model.route);
+  if (!index) {
+    Spec spec = specs_[model.spec];
+    spec.logged.set_item(std::move(item));
+    if (!model.named) {
+      spec.logged.set_name(Excerpt(CommandLineOf(outline.CommandLine()), kMaxNameBytes));
+    }
+    index = AddSpec(std::move(spec), model.route);
+  }
+  gangs_.AddLoner();
+  Prepared& prepared = jobs_.emplace_back();
+  prepared.target = targets_.size() - 1;
+  prepared.job.set_spec(*index);
+  prepared.job.set_priority(model.priority);
+  if (!outline.client_id().empty()) prepared.job.set_client_id(std::string(outline.client_id()));
+}
+
+std::optional<std::uint32_t> Submit::FindSpec(std::string_view item, std::string_view route) const {
+  const auto known = spec_indexes_.find({item, std::string(route)});
+  return known == spec_indexes_.end() ? std::nullopt : std::optional(known->second);
+}
+
+std::uint32_t Submit::AddSpec(Spec spec, std::string route) {
+  const std::uint32_t index = specs_.size();
+  const std::string_view item = specs_.emplace_back(std::move(spec)).logged.item();
+  spec_indexes_.emplace(std::pair(item, std::move(route)), index);
+  return index;
 }
 
 std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
                                           const std::optional<logv1::Route>& route,
                                           std::uint32_t& index) {
   std::string bytes = CanonicalBytes(item);
-  std::pair<std::string_view, std::string> key(bytes, route ? route->SerializeAsString() : "");
-  if (const auto known = spec_indexes_.find(key); known != spec_indexes_.end()) {
-    index = known->second;
+  std::string route_bytes = route ? route->SerializeAsString() : "";
+  if (const std::optional<std::uint32_t> known = FindSpec(bytes, route_bytes)) {
+    index = *known;
     return std::nullopt;
   }
   if (!route) RETURN_IF_PROBLEM(place_.Check(item));
@@ -196,23 +273,23 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
   const auto [entry, added] = shape_indexes_.try_emplace(shape.SerializeAsString(), shapes_.size());
   if (added) shapes_.push_back(std::move(shape));
 
-  index = specs_.size();
-  specs_.push_back({.dependencies = DependenciesOf(item), .max_running = MaxRunningOf(item)});
-  logv1::JobsSubmitted::Spec& spec = specs_.back().logged;
-  spec.set_item(std::move(bytes));
-  spec.set_shape(entry->second);
-  spec.set_name(NameOf(item));
-  spec.set_external_uri(item.external_job_uri());
-  key.first = spec.item();
-  spec_indexes_.emplace(std::move(key), index);
+  Spec spec{.dependencies = DependenciesOf(item), .max_running = MaxRunningOf(item)};
+  spec.logged.set_item(std::move(bytes));
+  spec.logged.set_shape(entry->second);
+  spec.logged.set_name(NameOf(item));
+  spec.logged.set_external_uri(item.external_job_uri());
+  index = AddSpec(std::move(spec), std::move(route_bytes));
   return std::nullopt;
 }
 
 StatusOr<Submit::Result> Submit::Commit() {
   Result result{.jobs = std::vector<Result::Job>(jobs_.size()), .notice = place_.Notice()};
-  const std::shared_ptr<void> claim = backend_.claims.Claim(DeduplicationKeys());
+  std::vector<std::size_t> keys = DeduplicationKeys();
+  const Position lag = keys.empty() ? kRecordsAheadOfViews : 0;
+  const std::shared_ptr<void> claim = backend_.claims.Claim(std::move(keys));
   bool resent = false;
-  RETURN_IF_ERROR(backend_.views.Read([&](ViewReader& views) {
+  RETURN_IF_ERROR(backend_.views.AwaitLag(lag));
+  RETURN_IF_ERROR(backend_.views.Peek([&](ViewReader& views) {
     ASSIGN_OR_RETURN(resent, FindStored(views, result));
     return OkStatus();
   }));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -11,27 +10,15 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
-#include <google/protobuf/arena.h>
 
 #include "core/spec/array.h"
 #include "core/spec/gang.h"
+#include "core/spec/outline.h"
 #include "daemon/server/backend.h"
 #include "daemon/server/hold_planner.h"
 #include "daemon/server/place_choice.h"
 
 namespace armada {
-
-// A job for the length of one Submit::Add. An ordinary one takes next to nothing from the heap.
-class ScratchJob {
- public:
-  api::JobSubmitRequestItem& item() { return *item_; }
-
- private:
-  alignas(8) std::array<char, 8 << 10> block_;
-  google::protobuf::Arena arena_{block_.data(), block_.size()};
-  api::JobSubmitRequestItem* item_ =
-      google::protobuf::Arena::CreateMessage<api::JobSubmitRequestItem>(&arena_);
-};
 
 // One submit on its way to the engine: validate, default, de-duplicate, then queue all or nothing.
 class Submit {
@@ -67,8 +54,9 @@ class Submit {
 
   // After a problem from either of these, the submit must be abandoned.
   std::optional<JobProblem> AddArrayItems(std::string_view text);  // For the next job.
+  // `job` is a serialised api.JobSubmitRequestItem.
   std::optional<JobProblem> Add(const std::string& queue, const std::string& job_set,
-                                api::JobSubmitRequestItem& item);  // It is used up.
+                                std::string_view job);
 
   // Returns once the jobs are durable. Call it once.
   StatusOr<Result> Commit();
@@ -90,13 +78,26 @@ class Submit {
     std::vector<Dependency> dependencies;
     std::uint32_t max_running = 0;
   };
+  // What was made of one job, and so of all with its frame.
+  struct Model {
+    std::uint32_t spec = 0;
+    std::uint32_t priority = 0;
+    std::string route;  // Serialised.
+    bool named = false;
+  };
 
   std::optional<Problem> Prepare(const std::string& queue, const std::string& job_set,
-                                 api::JobSubmitRequestItem& item);
+                                 std::string_view job);
+  std::optional<Problem> PrepareInFull(std::string_view job,
+                                       const std::optional<JobOutline>& outline);
+  void PrepareLike(const Model& model, const JobOutline& outline);
   std::optional<Problem> TakeArray(api::JobSubmitRequestItem& item, Prepared& prepared);
   std::optional<Problem> CheckSize() const;
+  std::optional<Problem> CountElements(std::size_t more);
   std::optional<Problem> InternSpec(const api::JobSubmitRequestItem& item,
                                     const std::optional<logv1::Route>& route, std::uint32_t& index);
+  std::optional<std::uint32_t> FindSpec(std::string_view item, std::string_view route) const;
+  std::uint32_t AddSpec(Spec spec, std::string route);
 
   std::vector<std::size_t> DeduplicationKeys() const;
   // Fills in the duplicates' ids. True if this very submit was stored before; then it fills in all.
@@ -120,6 +121,7 @@ class Submit {
   std::deque<Spec> specs_;  // Equal jobs share one.
   // By item and serialised route.
   absl::flat_hash_map<std::pair<std::string_view, std::string>, std::uint32_t> spec_indexes_;
+  absl::flat_hash_map<std::string, Model> models_;  // By frame, for the last target.
   std::deque<logv1::Shape> shapes_;
   absl::flat_hash_map<std::string, std::uint32_t> shape_indexes_;
   std::set<std::string> resources_;

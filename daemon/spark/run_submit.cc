@@ -70,9 +70,9 @@ StatusOr<std::vector<std::string>> QueueGangs(const Backend& backend, const Spar
     StatusOr<SparkGang> gang = PlanSparkGang(request, place, plan, settings);
     RETURN_IF_ERROR(WithContext(gang.status(), "task " + request.tasks[place].key));
     *plan.add_tasks() = std::move(gang->task);
-    for (api::JobSubmitRequestItem& job : gang->jobs) {
+    for (const api::JobSubmitRequestItem& job : gang->jobs) {
       places.push_back(place);
-      if (auto refusal = submit.Add(plan.queue(), plan.job_set(), job)) {
+      if (auto refusal = submit.Add(plan.queue(), plan.job_set(), job.SerializeAsString())) {
         return refuse(*refusal);
       }
     }

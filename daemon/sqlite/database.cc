@@ -116,8 +116,6 @@ Status Database::Transact(absl::FunctionRef<Status()> body) {
   return status;
 }
 
-std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(handle_); }
-
 Status Database::RunWith(std::string_view sql, std::span<const Value> values) {
   ASSIGN_OR_RETURN(sqlite3_stmt* const statement, Prepare(sql));
   int index = 0;

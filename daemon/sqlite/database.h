@@ -109,8 +109,6 @@ class Database {
     return value;
   }
 
-  std::int64_t last_row_id() const;
-
   // The file's size, as it will be once the write-ahead log is merged into it.
   StatusOr<std::int64_t> FileBytes();
   // What is left on the disk that holds it.

@@ -71,7 +71,8 @@ StatusOr<std::unique_ptr<Projection>> Projection::OpenExisting(const std::string
 }
 
 Projection::Unwritten::Unwritten(Database& db)
-    : new_jobs(db,
+    : new_specs(db, "specs", 4),
+      new_jobs(db,
                "jobs(number, id, job_set, submit, spec, client_id, external_uri, state, priority,"
                " attempts, submitted_us, changed_us, gang, hold, array_first, array_index,"
                " array_item, first_event)",
@@ -232,17 +233,25 @@ Status Projection::OnJobsHeld(const logv1::JobsHeld& event) {
                   Blob{kept.SerializeAsString()});
 }
 
-StatusOr<SpecId> Projection::StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users) {
-  if (spec.same_as() != 0) {
+StatusOr<std::vector<SpecId>> Projection::StoreSpecs(const logv1::JobsSubmitted& event) {
+  std::vector<int> users(event.specs_size());
+  for (const logv1::JobsSubmitted::Job& job : event.jobs()) ++users.at(job.spec());
+  ASSIGN_OR_RETURN(SpecId last, db_->QueryInt("SELECT max(id) FROM specs"));
+  std::vector<SpecId> ids(event.specs_size());
+  for (int i = 0; i < event.specs_size(); ++i) {
+    const logv1::JobsSubmitted::Spec& spec = event.specs(i);
+    if (spec.same_as() == 0) {
+      ids[i] = ++last;
+      RETURN_IF_ERROR(unwritten_->new_specs.Add(last, users[i], spec.name(), Blob{spec.item()}));
+      continue;
+    }
     RETURN_IF_ERROR(unwritten_->jobs.Read(spec.same_as()).status());
-    ASSIGN_OR_RETURN(const SpecId id,
+    ASSIGN_OR_RETURN(ids[i],
                      db_->QueryInt("SELECT spec FROM jobs WHERE number = ?", spec.same_as()));
-    RETURN_IF_ERROR(db_->Run("UPDATE specs SET users = users + ? WHERE id = ?", users, id));
-    return id;
+    RETURN_IF_ERROR(db_->Run("UPDATE specs SET users = users + ? WHERE id = ?", users[i], ids[i]));
   }
-  RETURN_IF_ERROR(
-      db_->Run("INSERT INTO specs VALUES (NULL, ?, ?, ?)", users, spec.name(), Blob{spec.item()}));
-  return db_->last_row_id();
+  RETURN_IF_ERROR(unwritten_->new_specs.Flush());
+  return ids;
 }
 
 Status Projection::Supersede(JobNumber old_job, JobNumber new_job) {
@@ -269,13 +278,7 @@ Status Projection::OnJobsSubmitted(const logv1::JobsSubmitted& event) {
                                  event.job_set(), event.queue()));
   unfinished_changes_[job_set] += event.jobs_size();
 
-  std::vector<int> users(event.specs_size());
-  for (const logv1::JobsSubmitted::Job& job : event.jobs()) ++users.at(job.spec());
-  std::vector<SpecId> specs(event.specs_size());
-  for (int i = 0; i < event.specs_size(); ++i) {
-    ASSIGN_OR_RETURN(specs[i], StoreSpec(event.specs(i), users[i]));
-  }
-
+  ASSIGN_OR_RETURN(const std::vector<SpecId> specs, StoreSpecs(event));
   const Id first_id = Id::FromBytes(event.first_id());
   for (int i = 0; i < event.jobs_size(); ++i) {
     const logv1::JobsSubmitted::Job& job = event.jobs(i);

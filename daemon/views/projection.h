@@ -63,7 +63,8 @@ class Projection {
   Status OnJobsEnded(const logv1::JobsEnded& event);
   Status OnJobsPruned(const logv1::JobsPruned& event);
 
-  StatusOr<SpecId> StoreSpec(const logv1::JobsSubmitted::Spec& spec, int users);
+  // Gives their ids.
+  StatusOr<std::vector<SpecId>> StoreSpecs(const logv1::JobsSubmitted& event);
   Status Supersede(JobNumber old_job, JobNumber new_job);
 
   Status Requeue(JobNumber number);
@@ -82,6 +83,7 @@ class Projection {
   struct Unwritten {
     explicit Unwritten(sqlite::Database& db);
 
+    sqlite::BulkInsert new_specs;
     sqlite::BulkInsert new_jobs;
     sqlite::BulkInsert events;
     JobChanges jobs;

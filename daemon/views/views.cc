@@ -1,5 +1,6 @@
 #include "daemon/views/views.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -96,20 +97,22 @@ void Views::SetTransitionSink(TransitionSink& sink) {
   sink_ = &sink;
 }
 
-Status Views::Read(Query query) {
-  {
-    std::unique_lock lock(mutex_);
-    const Position wanted = committed_;
-    const std::uint64_t failures = failures_;
-    if (!last_failure_.ok()) {
-      retry_now_ = true;
-      committed_changed_.notify_one();
-    }
-    projected_changed_.wait(
-        lock, [&] { return projected_ >= wanted || failures_ != failures || rebuilds_due_ > 0; });
-    if (rebuilds_due_ > 0) return BeingRebuilt();
-    if (projected_ < wanted) return WithRemedy(last_failure_);
+Status Views::AwaitLag(Position records) {
+  std::unique_lock lock(mutex_);
+  const Position wanted = committed_ - (last_failure_.ok() ? std::min(records, committed_) : 0);
+  const std::uint64_t failures = failures_;
+  if (!last_failure_.ok()) {
+    retry_now_ = true;
+    committed_changed_.notify_one();
   }
+  projected_changed_.wait(
+      lock, [&] { return projected_ >= wanted || failures_ != failures || rebuilds_due_ > 0; });
+  if (rebuilds_due_ > 0) return BeingRebuilt();
+  return projected_ < wanted ? WithRemedy(last_failure_) : OkStatus();
+}
+
+Status Views::Read(Query query) {
+  RETURN_IF_ERROR(AwaitLag(0));
   return Peek(query);
 }
 

@@ -41,6 +41,9 @@ class Views {
   // From now on. The sink must outlive the views.
   void SetTransitionSink(TransitionSink& sink);
 
+  // Waits until they lack at most so many of the records committed so far; or none, if they have
+  // been failing.
+  Status AwaitLag(Position records);
   // Runs `query` on a state that holds every commit made before this call.
   Status Read(Query query);
   // Runs `query` on whatever state there is, without waiting. For a stream that has been woken.

@@ -131,6 +131,7 @@ def submits(options: Options) -> Iterator[Row]:
     batches = [specs[first : first + size] for first in range(0, count, size)]
     head = encode_submit('queue: "default" job_set_id: "bench"')
     requests = [head + b"".join(batch) for batch in batches]
+    query = encode_submit('queue: "default"')  # The same bytes as a request for that queue.
 
     def through_api() -> float:
         with (
@@ -142,6 +143,7 @@ def submits(options: Options) -> Iterator[Row]:
             began = time.perf_counter()
             for request in requests:
                 channel.unary_unary("/api.Submit/SubmitJobs")(request)
+            channel.unary_unary("/api.Submit/GetQueue")(query)  # It waits for the views.
             return time.perf_counter() - began
 
     samples = race(options.rounds, through_api, partial(peers.sqlite_alone, options, batches))

@@ -31,6 +31,7 @@ armada_fuzzer(config daemon_app fuzz_sandbox)
 armada_fuzzer(executor_config
   core_config daemon_agent daemon_app daemon_kubernetes_runtime daemon_link fuzz_sandbox)
 armada_fuzzer(job_file core_codec core_spec)
+armada_fuzzer(job_outline core_spec)
 armada_fuzzer(quantity core_spec)
 armada_fuzzer(rest_json admin_protos core_codec daemon_rest daemon_spark report_protos)
 armada_fuzzer(runs_api daemon_spark)

@@ -15,6 +15,7 @@ armada_protos(admin_protos
   PUBLIC armada_protos)
 
 armada_protos(control_protos SOURCES armadad/control.proto PUBLIC common_protos)
+armada_protos(unparsed_protos SOURCES armadad/unparsed.proto)
 armada_protos(files_protos SOURCES armadad/files.proto)
 armada_protos(fleet_protos SOURCES armadad/fleet.proto)
 armada_protos(monitor_protos SOURCES armadad/monitor.proto PUBLIC control_protos)
