@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/ui/job_text.h"
+#include "core/api/codec/encode.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/spec/annotations.h"
@@ -60,7 +61,7 @@ std::vector<std::string> Messages(const SubmitPlan& plan, v1::SubmitOptions opti
       }
       message.set_queue(request.queue());
       message.set_job_set(request.job_set_id());
-      message.add_jobs(job.SerializeAsString());
+      message.add_jobs(ToOrderedBytes(job));  // So that the server can see a sweep.
       bytes += job.GetCachedSize();
     }
   }

@@ -36,10 +36,11 @@ endif()
 
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # The base folder lets two checkouts share their results.
+  # The base folder lets two checkouts share their results. Without the depend mode, a source that
+  # is new to the cache would be preprocessed twice.
   set(CMAKE_CXX_COMPILER_LAUNCHER
       "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1
-      "${CCACHE_PROGRAM}")
+      CCACHE_DEPEND=1 "${CCACHE_PROGRAM}")
 endif()
 
 include(CheckLinkerFlag)

@@ -25,7 +25,7 @@ bool IsPlain(std::string_view text, std::size_t max_bytes) {
 
 }  // namespace
 
-// Messages come first, and then texts.
+// Those before kClientId are messages, and the rest are texts.
 enum class JobOutline::Part : std::uint8_t {
   kJob,
   kPod,

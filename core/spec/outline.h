@@ -12,7 +12,7 @@
 namespace armada {
 
 // A serialised api.JobSubmitRequestItem, split into its *words* and its *frame*. The words are its
-// containers' commands, arguments and variables' values.
+// containers' commands, arguments and variables' values; init containers belong to the frame.
 //
 // A word of up to 4 KiB of printable ASCII is *plain*, and so is a client id of that kind within
 // its own limit. No check, default or choice of place may tell one plain word from another. So

@@ -175,6 +175,7 @@ Verdict CheckContainers(const k8s::PodSpec& pod) {
       return Refuse("name", "two containers are called '{}'; rename one",
                     Excerpt(container.name()));
     }
+    // No check may refuse a plain word: see outline.h.
     RETURN_IF_PROBLEM(CheckEach("command", container.command(), CheckNoNul));
     RETURN_IF_PROBLEM(CheckEach("args", container.args(), CheckNoNul));
     RETURN_IF_PROBLEM(Inside("workingDir", CheckNoNul(container.workingdir())));

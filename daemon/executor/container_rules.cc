@@ -240,6 +240,7 @@ class Checker {
       return Refuse("imagePullPolicy", "'{}' is not a policy; write Always, IfNotPresent or Never",
                     Excerpt(policy));
     }
+    // No check of a command, argument or value may refuse a plain word: see core/spec/outline.h.
     if (!container.command().empty() && container.command(0).empty()) {
       return Refuse("command[0]", "the program's name is empty; give one, or remove command");
     }

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "core/api/codec/encode.h"
 #include "core/base/text.h"
 #include "daemon/logging/logging.h"
 
@@ -37,7 +38,7 @@ Status RemoteClient::Stream(const std::string& path, const Proto& request, OnRep
                             const std::stop_token& stop, Deadline deadline,
                             const std::string& address) {
   ASSIGN_OR_RETURN(const Connection connection, ConnectionTo(address, stop));
-  const std::array requests = {request.SerializeAsString()};
+  const std::array requests = {ToOrderedBytes(request)};
   bool answered = false;
   const auto take = [&](std::string_view reply) {
     answered = true;

@@ -7,6 +7,7 @@
 #include <google/protobuf/message.h>
 
 #include "core/api/codec/decode.h"
+#include "core/api/codec/encode.h"
 #include "core/api/codec/json.h"
 #include "core/api/codec/schema.h"
 #include "core/base/text.h"
@@ -86,7 +87,7 @@ StatusOr<std::string> ReadRequest(const RestEndpoint& endpoint, const HttpReques
     RETURN_IF_ERROR(CheckText(name, value));
     message->GetReflection()->SetString(message.get(), type.FindFieldByName(name), value);
   }
-  return message->SerializeAsString();
+  return ToOrderedBytes(*message);
 }
 
 }  // namespace armada

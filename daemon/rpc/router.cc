@@ -47,6 +47,7 @@ bool HasUnknownFields(const pb::Message& message) {
 
 Status ParseRequest(std::string_view bytes, pb::Message& message) {
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    // A client knows the messages of armadad/unparsed.proto by Armada's names.
     return InvalidArgument("the request is not a valid {}; its text fields must be UTF-8",
                            absl::StrReplaceAll(message.GetTypeName(), {{".unparsed.", "."}}));
   }

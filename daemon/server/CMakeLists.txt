@@ -13,5 +13,5 @@ armada_library(daemon_server
     join_tokens.cc joining.cc place_choice.cc remote_methods.cc
     batch_rerun.cc hold_planner.cc rerun.cc submission_writer.cc
   PUBLIC control_protos daemon_cluster daemon_executor daemon_federation daemon_host daemon_rpc
-  PRIVATE core_tls join_protos daemon_logging
+  PRIVATE core_codec core_tls join_protos daemon_logging
           admin_protos fleet_protos monitor_protos remotes_protos report_protos unparsed_protos)

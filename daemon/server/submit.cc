@@ -7,9 +7,8 @@
 
 #include <absl/hash/hash.h>
 #include <google/protobuf/arena.h>
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include "core/api/codec/encode.h"
 #include "core/base/text.h"
 #include "core/os/system.h"
 #include "core/spec/annotations.h"
@@ -28,8 +27,6 @@ namespace {
 constexpr std::size_t kMaxResourceNames = 64;
 constexpr std::size_t kMaxNameBytes = 200;
 constexpr std::size_t kMostModels = 256;
-// A submit with nothing to look up overlaps the views' work, but must not leave them far behind.
-constexpr Position kRecordsAheadOfViews = 4;
 
 // A job for as long as it is prepared. An ordinary one takes next to nothing from the heap.
 class ScratchJob {
@@ -42,19 +39,6 @@ class ScratchJob {
   api::JobSubmitRequestItem* item_ =
       google::protobuf::Arena::CreateMessage<api::JobSubmitRequestItem>(&arena_);
 };
-
-// Equal messages give equal bytes only if their maps are written in order.
-std::string CanonicalBytes(const api::JobSubmitRequestItem& item) {
-  std::string bytes;
-  bytes.reserve(item.ByteSizeLong());
-  {
-    google::protobuf::io::StringOutputStream output(&bytes);
-    google::protobuf::io::CodedOutputStream coded(&output);
-    coded.SetSerializationDeterministic(true);
-    item.SerializeWithCachedSizes(&coded);
-  }
-  return bytes;
-}
 
 std::string NameOf(const api::JobSubmitRequestItem& item) {
   if (const std::string* given = FindAnnotation(item, annotation::kName)) return *given;
@@ -202,6 +186,7 @@ std::optional<Problem> Submit::PrepareInFull(std::string_view job,
   if (auto problem = InternSpec(item, route, spec)) return problem;
   prepared.job.set_spec(spec);
 
+  // Parsing may have merged or reordered the words of a job that was oddly encoded.
   if (outline && models_.size() < kMostModels && !prepared.array && !prepared.job.has_gang() &&
       outline->HasWordsOf(specs_[spec].logged.item())) {
     models_[outline->frame()] = {.spec = spec,
@@ -247,7 +232,7 @@ std::uint32_t Submit::AddSpec(Spec spec, std::string route) {
 std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
                                           const std::optional<logv1::Route>& route,
                                           std::uint32_t& index) {
-  std::string bytes = CanonicalBytes(item);
+  std::string bytes = ToOrderedBytes(item);
   std::string route_bytes = route ? route->SerializeAsString() : "";
   if (const std::optional<std::uint32_t> known = FindSpec(bytes, route_bytes)) {
     index = *known;
@@ -285,7 +270,9 @@ std::optional<Problem> Submit::InternSpec(const api::JobSubmitRequestItem& item,
 StatusOr<Submit::Result> Submit::Commit() {
   Result result{.jobs = std::vector<Result::Job>(jobs_.size()), .notice = place_.Notice()};
   std::vector<std::size_t> keys = DeduplicationKeys();
-  const Position lag = keys.empty() ? kRecordsAheadOfViews : 0;
+  // With nothing to look up, a submit overlaps the views' work, but must not leave them far behind.
+  constexpr Position kRecordsAhead = 4;
+  const Position lag = keys.empty() ? kRecordsAhead : 0;
   const std::shared_ptr<void> claim = backend_.claims.Claim(std::move(keys));
   bool resent = false;
   RETURN_IF_ERROR(backend_.views.AwaitLag(lag));

@@ -41,8 +41,8 @@ class Views {
   // From now on. The sink must outlive the views.
   void SetTransitionSink(TransitionSink& sink);
 
-  // Waits until they lack at most so many of the records committed so far; or none, if they have
-  // been failing.
+  // Waits until they lack at most so many of the records committed so far. Views that have
+  // been failing must take in all.
   Status AwaitLag(Position records);
   // Runs `query` on a state that holds every commit made before this call.
   Status Read(Query query);

@@ -118,15 +118,18 @@ def encode_submit(text: str) -> bytes:
     return subprocess.check_output(command, input=text.encode(), cwd=REPO)
 
 
-def submits(options: Options) -> Iterator[Row]:
-    """Distinct pod specs through Armada's API, against SQLite alone; and as a job file."""
+def race_submits(options: Options, what: str, word: str, label: str) -> Row:
+    """Each job has its number where `word` or `label` has ########."""
     count, size = 10 * options.jobs, 1000
     wanted = {"cpu": "1", "memory": "64Mi"}.items()
     amounts = " ".join(f'requests {{ key: "{k}" value {{ string: "{v}" }} }}' for k, v in wanted)
     container = (
-        f'name: "main" image: "busybox" command: ["echo", "########"] resources {{ {amounts} }}'
+        f'name: "main" image: "busybox" command: ["echo", "{word}"] resources {{ {amounts} }}'
     )
-    one = encode_submit(f"job_request_items {{ pod_spec {{ containers {{ {container} }} }} }}")
+    labels = f'labels {{ key: "n" value: "{label}" }}' if label else ""
+    one = encode_submit(
+        f"job_request_items {{ {labels} pod_spec {{ containers {{ {container} }} }} }}"
+    )
     specs = [one.replace(b"########", b"%08d" % number) for number in range(count)]
     batches = [specs[first : first + size] for first in range(0, count, size)]
     head = encode_submit('queue: "default" job_set_id: "bench"')
@@ -147,8 +150,15 @@ def submits(options: Options) -> Iterator[Row]:
             return time.perf_counter() - began
 
     samples = race(options.rounds, through_api, partial(peers.sqlite_alone, options, batches))
-    yield compare(f"{count:,} specs in calls of {size:,}", "SQLite alone", samples, 2.5)
+    return compare(f"{count:,} specs with their own {what}", "SQLite alone", samples, 2.5)
 
+
+def submits(options: Options) -> Iterator[Row]:
+    """Distinct pod specs through Armada's API, against SQLite alone; and as a job file."""
+    yield race_submits(options, "argument", word="########", label="")
+    yield race_submits(options, "label", word="word", label="########")
+
+    count = 10 * options.jobs
     peaks: dict[Path, list[float]] = {}
 
     def from_file(path: Path) -> float:

@@ -7,6 +7,8 @@
 
 #include <fmt/core.h>
 #include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/message.h>
 
 #include "core/api/codec/emit.h"
@@ -145,6 +147,17 @@ std::string ToJson(const google::protobuf::Message& message) {
 
 std::string ToYaml(const google::protobuf::Message& message) {
   return EmitYaml(FromMessage(message));
+}
+
+std::string ToOrderedBytes(const google::protobuf::MessageLite& message) {
+  std::string bytes(message.ByteSizeLong(), '\0');
+  {
+    google::protobuf::io::ArrayOutputStream output(bytes.data(), static_cast<int>(bytes.size()));
+    google::protobuf::io::CodedOutputStream coded(&output);
+    coded.SetSerializationDeterministic(true);
+    message.SerializeWithCachedSizes(&coded);
+  }
+  return bytes;
 }
 
 }  // namespace armada

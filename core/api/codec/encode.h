@@ -7,7 +7,8 @@
 
 namespace google::protobuf {
 class Message;
-}
+class MessageLite;
+}  // namespace google::protobuf
 
 namespace armada {
 
@@ -16,5 +17,8 @@ std::string ToJson(const google::protobuf::Message& message);
 
 // Block style, keys sorted, ending in a newline.
 std::string ToYaml(const google::protobuf::Message& message);
+
+// Not text, but the wire's form. Maps are in order, so that equal messages give equal bytes.
+std::string ToOrderedBytes(const google::protobuf::MessageLite& message);
 
 }  // namespace armada

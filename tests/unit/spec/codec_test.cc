@@ -207,6 +207,18 @@ std::string AwkwardText() {
   return text;
 }
 
+TEST(Codec, WritesMapsInOrderOnTheWire) {
+  api::Job job;
+  std::string one_by_one;
+  for (char key = 'a'; key <= 'z'; ++key) {
+    api::Job single;
+    for (api::Job* each : {&job, &single}) (*each->mutable_labels())[std::string(1, key)] = "value";
+    one_by_one += single.SerializeAsString();
+  }
+  EXPECT_EQ(ToOrderedBytes(job), one_by_one);
+  EXPECT_EQ(ToOrderedBytes(api::Job()), "");
+}
+
 TEST(Codec, ReadsBackWhatItWrites) {
   EXPECT_TRUE(rc::check([] {
     api::Job job;
