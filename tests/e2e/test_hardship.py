@@ -27,6 +27,12 @@ def sockets(pid):
     return sum(1 for path in Path(f"/proc/{pid}/fd").iterdir() if is_socket(path))
 
 
+def fake_time(**settings):
+    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    require(libraries, "libfaketime")
+    return {"LD_PRELOAD": libraries[0], "ASAN_OPTIONS": "verify_asan_link_order=0", **settings}
+
+
 @pytest.mark.parametrize("port", ["socket", "grpcAddress", "httpAddress"])
 def test_a_daemon_out_of_files_loses_nothing_and_recovers(armada_once, port):
     armada, limit = armada_once, 96
@@ -64,16 +70,10 @@ def test_a_daemon_out_of_files_loses_nothing_and_recovers(armada_once, port):
 @pytest.mark.parametrize("jump", ["+3d", "-3d"])
 def test_a_clock_that_jumps_stops_no_job_and_keeps_their_order(armada_once, jump):
     armada = armada_once
-    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-    require(libraries, "libfaketime")
     clock = armada.write("clock", "+0")
-    fake = {
-        "LD_PRELOAD": libraries[0],
-        "FAKETIME_TIMESTAMP_FILE": clock,
-        "FAKETIME_NO_CACHE": 1,
-        "FAKETIME_DONT_FAKE_MONOTONIC": 1,
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
-    }
+    fake = fake_time(
+        FAKETIME_TIMESTAMP_FILE=clock, FAKETIME_NO_CACHE=1, FAKETIME_DONT_FAKE_MONOTONIC=1
+    )
     armada("daemon", "start", "--cpus", 2, env=fake)
     gate = armada.gate()
     before = armada.submit(gate.wait, "--time-limit", "1h")
@@ -91,6 +91,35 @@ def test_a_clock_that_jumps_stops_no_job_and_keeps_their_order(armada_once, jump
     assert armada.ended(last)["state"] == "SUCCEEDED"
     assert [each["id"] for each in armada.jobs()] == sorted([before, after["id"], last])
     assert before < after["id"] < last
+
+
+def test_a_daemon_that_hangs_with_the_lock_is_named(armada_once):
+    armada = armada_once
+    armada.start()
+    pid = armada.status()["pid"]
+    freeze(pid)
+    (armada.home / "armadad.sock").unlink()
+
+    try:  # The second waits a minute for the first.
+        second = armada.execute("armadad", env=fake_time(FAKETIME="+0 x100"), code=None)
+    finally:
+        kill(pid)
+
+    assert second.code != 0
+    assert f"another armadad (pid {pid}) holds" in second.stderr
+
+
+def test_saved_flags_that_stop_the_daemon_are_named(armada_once):
+    armada = armada_once
+    armada.start()
+    armada.crash()
+    flags = armada.write(armada.home / "armadad.flags", "--nonsense\0")
+
+    failed = armada("get", "jobs", code=3)
+    flags.unlink()
+
+    assert f"its flags are from {flags}" in failed.stderr
+    assert armada.jobs() == []
 
 
 def test_a_flood_of_output_and_a_reader_that_stalls_cost_no_memory(armada_once):
