@@ -1,3 +1,4 @@
+#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/util/message_differencer.h>
 
 #include "core/base/check.h"
@@ -14,6 +15,7 @@ Status Fuzz(std::string_view input) {
   const std::optional<JobOutline> first = JobOutline::Of(outline->frame());
   CHECK(first && first->frame() == outline->frame(), "the frame has another frame");
 
+  const google::protobuf::LogSilencer silencer;  // It would tell of each text that is not UTF-8.
   api::JobSubmitRequestItem job;
   api::JobSubmitRequestItem model;
   const bool parsed = job.ParseFromString(std::string(input));
