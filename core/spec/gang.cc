@@ -60,9 +60,8 @@ std::optional<Problem> ValidateGang(const api::JobSubmitRequestItem& job) {
   return std::nullopt;
 }
 
-std::optional<Problem> GangChecker::Add(std::string_view queue,
+std::optional<Problem> GangChecker::Add(std::size_t index, std::string_view queue,
                                         const api::JobSubmitRequestItem& job) {
-  const std::size_t index = added_++;
   const std::optional<GangSpec> gang = GangOf(job);
   if (!gang) return std::nullopt;
   const std::string& priority_class = PodOf(job).priorityclassname();

@@ -31,13 +31,12 @@ class GangChecker {
   // When strict, naming any priority class differs from naming none.
   explicit GangChecker(Strictness strictness) : strictness_(strictness) {}
 
-  // `job` is valid, with or without its defaults.
-  std::optional<Problem> Add(std::string_view queue, const api::JobSubmitRequestItem& job);
-  // In place of that, for a job that is known to be in no gang.
-  void AddLoner() { ++added_; }
+  // `job` is valid, with or without its defaults. `index` is its place in the submit.
+  std::optional<Problem> Add(std::size_t index, std::string_view queue,
+                             const api::JobSubmitRequestItem& job);
 
   // For the server, which knows the class that members get if they name none. Gives the first job
-  // that names another, by its place among those added.
+  // that names another, by its index.
   std::optional<std::pair<std::size_t, Problem>> CheckDefaultClass(std::string_view name) const;
 
  private:
@@ -49,7 +48,6 @@ class GangChecker {
   };
 
   Strictness strictness_ = Strictness::kLenient;
-  std::size_t added_ = 0;
   std::map<std::pair<std::string, std::string>, Members> gangs_;  // By queue and gang id.
 };
 

@@ -237,8 +237,9 @@ class JobFile::Reader {
     auto& first_lines = client_ids_[request.queue()];
     std::size_t index = 0;
     for (const api::JobSubmitRequestItem& job : request.job_request_items()) {
-      if (const std::optional<Problem> problem = gangs_.Add(request.queue(), job)) {
-        return InvalidArgument("{}", file_.Describe(earlier_jobs_ + index, *problem));
+      const std::size_t in_file = earlier_jobs_ + index;
+      if (const std::optional<Problem> problem = gangs_.Add(in_file, request.queue(), job)) {
+        return InvalidArgument("{}", file_.Describe(in_file, *problem));
       }
       if (!job.client_id().empty()) {
         const auto first = first_lines.try_emplace(job.client_id(), id_lines[index]);

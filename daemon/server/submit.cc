@@ -170,7 +170,7 @@ std::optional<Problem> Submit::PrepareInFull(std::string_view job,
   }
   const std::string& queue = targets_.back().queue;
   if (auto problem = ValidateJob(item, Strictness::kLenient)) return problem;
-  if (auto problem = gangs_.Add(queue, item)) return problem;
+  if (auto problem = gangs_.Add(jobs_.size(), queue, item)) return problem;
   ApplyDefaults(item);
   std::optional<logv1::Route> route;
   RETURN_IF_PROBLEM(place_.Choose(queue, item, route));
@@ -209,7 +209,6 @@ void Submit::PrepareLike(const Model& model, const JobOutline& outline) {
     }
     index = AddSpec(std::move(spec), model.route);
   }
-  gangs_.AddLoner();
   Prepared& prepared = jobs_.emplace_back();
   prepared.target = targets_.size() - 1;
   prepared.job.set_spec(*index);

@@ -326,10 +326,10 @@ Job MemberOfClass(const std::string& name) {
 
 TEST(GangChecker, LeavesTheDefaultClassToTheServer) {
   GangChecker checker;
-  EXPECT_EQ(Show(checker.Add("q", MemberOfClass(""))), "valid");
+  EXPECT_EQ(Show(checker.Add(0, "q", MemberOfClass(""))), "valid");
   EXPECT_FALSE(checker.CheckDefaultClass("low"));
-  EXPECT_EQ(Show(checker.Add("q", MemberOfClass("high"))), "valid");
-  EXPECT_THAT(Show(checker.Add("q", MemberOfClass("low"))),
+  EXPECT_EQ(Show(checker.Add(1, "q", MemberOfClass("high"))), "valid");
+  EXPECT_THAT(Show(checker.Add(2, "q", MemberOfClass("low"))),
               StartsWith("podSpec.priorityClassName: "));
 
   EXPECT_FALSE(checker.CheckDefaultClass("high"));
@@ -342,17 +342,17 @@ TEST(GangChecker, LeavesTheDefaultClassToTheServer) {
 TEST(GangChecker, ComparesMembersWithinAQueue) {
   const Job first = Make<Job>(InGang("2"));
   GangChecker checker;
-  EXPECT_EQ(Show(checker.Add("q", first)), "valid");
-  EXPECT_EQ(Show(checker.Add("q", Defaulted(InGang("2")))), "valid");
-  EXPECT_EQ(Show(checker.Add("other", Make<Job>(InGang("3")))), "valid");
-  EXPECT_THAT(Show(checker.Add("q", Make<Job>(InGang("3")))), HasSubstr("gangCardinality: "));
-  EXPECT_THAT(
-      Show(checker.Add("q", Make<Job>(InGang("2", "armadaproject.io/gangNodeUniformityLabel: a")))),
-      HasSubstr("gangNodeUniformityLabel: "));
+  EXPECT_EQ(Show(checker.Add(0, "q", first)), "valid");
+  EXPECT_EQ(Show(checker.Add(1, "q", Defaulted(InGang("2")))), "valid");
+  EXPECT_EQ(Show(checker.Add(2, "other", Make<Job>(InGang("3")))), "valid");
+  EXPECT_THAT(Show(checker.Add(3, "q", Make<Job>(InGang("3")))), HasSubstr("gangCardinality: "));
+  EXPECT_THAT(Show(checker.Add(
+                  4, "q", Make<Job>(InGang("2", "armadaproject.io/gangNodeUniformityLabel: a")))),
+              HasSubstr("gangNodeUniformityLabel: "));
 
   GangChecker strict(Strictness::kStrict);
-  EXPECT_EQ(Show(strict.Add("q", first)), "valid");
-  EXPECT_THAT(Show(strict.Add("q", MemberOfClass("armada-default"))),
+  EXPECT_EQ(Show(strict.Add(0, "q", first)), "valid");
+  EXPECT_THAT(Show(strict.Add(1, "q", MemberOfClass("armada-default"))),
               HasSubstr("priorityClassName: "));
 }
 
